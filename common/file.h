@@ -1,0 +1,46 @@
+// Small files, and file descriptors that close themselves.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace canvass {
+
+// Owns a file descriptor. A negative one stands for none.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+// open(2), closed on exec. Errors name the path; a missing file is NOT_FOUND.
+absl::StatusOr<Descriptor> OpenFile(const std::string& path, int flags);
+
+// Reads to the end. Errors call the source `name`.
+absl::StatusOr<std::string> ReadAll(int fd, const std::string& name);
+
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+
+// Writes all of `bytes`, or returns false with errno set.
+bool WriteAll(int fd, std::string_view bytes);
+
+// Replaces the file in one step, creating its folders if need be.
+absl::Status WriteFile(const std::string& path, std::string_view contents);
+
+// Creates the folders that `path` lies in.
+absl::Status MakeParents(const std::string& path);
+
+}  // namespace canvass

@@ -1,0 +1,47 @@
+// The files of one model, from a folder or the Hugging Face hub.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/hub/hub_options.h"
+
+namespace canvass {
+
+// Finds a model's files, downloading each into the standard cache when it is first asked for.
+// All files come from one commit. Several processes may share a cache.
+class ModelFiles {
+ public:
+  // `model` is a folder, or a hub id with an optional "@revision". If the hub cannot be asked, a
+  // revision that is already in the cache is used.
+  static absl::StatusOr<ModelFiles> Open(const std::string& model, HubOptions options);
+
+  // "ID@commit", or the folder's name.
+  const std::string& name() const { return name_; }
+
+  // The local path of `file`. NOT_FOUND if the model has no such file.
+  absl::StatusOr<std::string> Path(const std::string& file) const;
+
+  // The paths of the safetensors file, or of all its shards.
+  absl::StatusOr<std::vector<std::string>> WeightPaths() const;
+
+  // The Jinja chat template; empty if the model has none.
+  absl::StatusOr<std::string> ChatTemplate() const;
+
+ private:
+  ModelFiles() = default;
+  absl::StatusOr<std::string> ResolveCommit(const std::string& revision);
+  absl::Status Fetch(const std::string& file) const;
+  std::string Url(const std::string& revision, const std::string& file) const;
+  std::string CacheName() const;
+  std::string CacheDir() const { return options_.cache_dir + "/" + CacheName(); }
+
+  HubOptions options_;
+  std::string name_;
+  std::string folder_;
+  std::string id_;  // Empty for a local folder.
+  std::string commit_;
+};
+
+}  // namespace canvass

@@ -1,0 +1,104 @@
+#include "common/json.h"
+
+#include <utility>
+#include <vector>
+
+#include "common/file.h"
+#include "common/status.h"
+
+namespace canvass {
+namespace {
+
+// The library's own builder searches an ordered object at every key, and has no depth limit.
+class Builder final : public Json::json_sax_t {
+ public:
+  explicit Builder(int max_depth) : max_depth_(max_depth) {}
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool string(std::string& value) override { return Add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return Open(Json::object()); }
+  bool start_array(size_t /*size*/) override { return Open(Json::array()); }
+  bool end_object() override { return Close(); }
+  bool end_array() override { return Close(); }
+  bool key(std::string& key) override {
+    key_ = std::move(key);
+    return true;
+  }
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    // Drop the library's error number, and its quote of the input, which may be huge or private.
+    std::string_view message = error.what();
+    message.remove_prefix(message.find("] ") + 2);
+    error_ = message.substr(0, std::min<size_t>(message.find("; last read"), 200));
+    return false;
+  }
+
+  Json TakeRoot() { return std::move(root_); }
+  const std::string& error() const { return error_; }
+
+ private:
+  Json& Place(Json value) {
+    if (open_.empty()) return root_ = std::move(value);
+    Json& parent = *open_.back();
+    if (parent.is_array()) return parent.emplace_back(std::move(value));
+    return AppendMember(parent, std::exchange(key_, {}), std::move(value));
+  }
+  bool Add(Json value) {
+    Place(std::move(value));
+    return true;
+  }
+  bool Open(Json container) {
+    if (std::ssize(open_) == max_depth_) {
+      error_ = absl::StrCat("nested more than ", max_depth_, " levels deep");
+      return false;
+    }
+    open_.push_back(&Place(std::move(container)));
+    return true;
+  }
+  bool Close() {
+    open_.pop_back();
+    return true;
+  }
+
+  int max_depth_;
+  Json root_;
+  std::vector<Json*> open_;
+  std::string key_;
+  std::string error_;
+};
+
+}  // namespace
+
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth) {
+  Builder builder(max_depth);
+  if (!Json::sax_parse(text, &builder)) return Invalid("not valid JSON: ", builder.error());
+  return absl::StatusOr<Json>(std::in_place, builder.TakeRoot());
+}
+
+absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<Json> json = ParseJson(text);
+  if (!json.ok()) return Within(path, json.status());
+  if (!json->is_object()) return Invalid(path, ": expected a JSON object");
+  return json;
+}
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const Json kAbsent;
+  if (!object.is_object()) return kAbsent;
+  const auto& members = object.get_ref<const Json::object_t&>();
+  const auto found = std::find_if(members.rbegin(), members.rend(),
+                                  [key](const auto& member) { return member.first == key; });
+  return found == members.rend() ? kAbsent : found->second;
+}
+
+Json& AppendMember(Json& object, std::string key, Json value) {
+  return object.get_ref<Json::object_t&>().emplace_back(std::move(key), std::move(value)).second;
+}
+
+}  // namespace canvass

@@ -1,0 +1,29 @@
+// JSON parsing that is safe on untrusted text.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "nlohmann/json.hpp"
+
+namespace canvass {
+
+using Json = nlohmann::ordered_json;
+
+inline constexpr int kMaxJsonDepth = 64;
+
+// Parses in linear time. Objects keep their keys in order, repeated ones too, so that a caller can
+// refuse those. INVALID_ARGUMENT for bad syntax, or nesting deeper than `max_depth`.
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth = kMaxJsonDepth);
+
+// Parses a file that must hold an object. Errors name the file.
+absl::StatusOr<Json> ReadJsonObject(const std::string& path);
+
+// The last member of `object` named `key`; null if there is none or `object` is no object.
+const Json& Member(const Json& object, std::string_view key);
+
+// Adds a member in constant time, without looking for an earlier one of that name.
+Json& AppendMember(Json& object, std::string key, Json value);
+
+}  // namespace canvass

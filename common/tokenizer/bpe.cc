@@ -1,0 +1,82 @@
+#include "common/tokenizer/bpe.h"
+
+#include <functional>
+#include <queue>
+
+namespace canvass {
+namespace {
+
+constexpr Token kNone = -1;
+
+}  // namespace
+
+Bpe::Bpe(Vocabulary vocabulary, bool whole_words)
+    : vocabulary_(std::move(vocabulary)), whole_words_(whole_words) {
+  for (int byte = 0; byte < 256; ++byte) {
+    token_of_byte_[byte] = Find(std::string(1, static_cast<char>(byte)));
+  }
+}
+
+Token Bpe::Find(std::string_view bytes) const {
+  const auto found = vocabulary_.find(bytes);
+  return found == vocabulary_.end() ? kNone : found->second;
+}
+
+void Bpe::AddMerge(const std::string& left, const std::string& right) {
+  const std::pair parts(Find(left), Find(right));
+  const Merge merge{.rank = num_merges_++, .result = Find(left + right)};
+  if (parts.first != kNone && parts.second != kNone && merge.result != kNone) {
+    merges_[parts] = merge;
+  }
+}
+
+void Bpe::Encode(std::string_view word, std::vector<Token>& tokens) const {
+  if (const Token whole = whole_words_ ? Find(word) : kNone; whole != kNone) {
+    tokens.push_back(whole);
+    return;
+  }
+
+  // A linked list. A merge keeps its left symbol and sets the right one to kNone.
+  struct Symbol {
+    Token token;
+    int previous;
+    int next;
+  };
+  std::vector<Symbol> symbols;
+  symbols.reserve(word.size());
+  for (const unsigned char byte : word) {
+    const int index = static_cast<int>(symbols.size());
+    if (token_of_byte_[byte] != kNone)
+      symbols.push_back({token_of_byte_[byte], index - 1, index + 1});
+  }
+  const int end = static_cast<int>(symbols.size());
+
+  const auto merge_at = [&](int left) -> const Merge* {
+    if (left < 0 || symbols[left].next == end) return nullptr;
+    const auto found = merges_.find({symbols[left].token, symbols[symbols[left].next].token});
+    return found == merges_.end() ? nullptr : &found->second;
+  };
+  using Candidate = std::pair<int, int>;  // Rank, then position: the leftmost wins a tie.
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+  const auto consider = [&](int left) {
+    if (const Merge* merge = merge_at(left)) candidates.emplace(merge->rank, left);
+  };
+
+  for (int i = 0; i < end; ++i) consider(i);
+  while (!candidates.empty()) {
+    const auto [rank, left] = candidates.top();
+    candidates.pop();
+    const Merge* merge = merge_at(left);
+    if (merge == nullptr || merge->rank != rank) continue;  // A neighbour has merged since.
+    Symbol& right = symbols[symbols[left].next];
+    symbols[left].token = merge->result;
+    symbols[left].next = right.next;
+    if (right.next != end) symbols[right.next].previous = left;
+    right.token = kNone;
+    consider(symbols[left].previous);
+    consider(left);
+  }
+  for (int i = 0; i != end; i = symbols[i].next) tokens.push_back(symbols[i].token);
+}
+
+}  // namespace canvass

@@ -1,0 +1,47 @@
+// Byte-pair encoding of single words.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/token_tree.h"
+
+namespace canvass {
+
+// A byte-level BPE model. Thread-safe once built.
+class Bpe {
+ public:
+  // Maps each token's raw bytes to its id.
+  using Vocabulary = absl::flat_hash_map<std::string, Token>;
+
+  // With `whole_words`, a word that is in the vocabulary is taken without merging.
+  Bpe(Vocabulary vocabulary, bool whole_words);
+
+  // Adds a merge that ranks below all earlier ones. Does nothing unless both parts and their
+  // result are in the vocabulary.
+  void AddMerge(const std::string& left, const std::string& right);
+
+  // Appends the tokens of `word`, in O(n log n). Bytes with no token are left out, as the
+  // `tokenizers` library leaves them.
+  void Encode(std::string_view word, std::vector<Token>& tokens) const;
+
+ private:
+  struct Merge {
+    int rank;
+    Token result;
+  };
+
+  Token Find(std::string_view bytes) const;
+
+  Vocabulary vocabulary_;
+  bool whole_words_;
+  std::array<Token, 256> token_of_byte_{};
+  absl::flat_hash_map<std::pair<Token, Token>, Merge> merges_;
+  int num_merges_ = 0;
+};
+
+}  // namespace canvass

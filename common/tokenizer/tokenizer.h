@@ -1,0 +1,50 @@
+// A tokenizer read from tokenizer.json.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/token_tree.h"
+#include "common/tokenizer/splitter.h"
+
+namespace canvass {
+
+class Bpe;
+
+// Byte-level BPE that gives the ids of the `tokenizers` library. Thread-safe and cheap to copy.
+class Tokenizer {
+ public:
+  // INVALID_ARGUMENT, naming the part, if the file needs something that is not implemented.
+  static absl::StatusOr<Tokenizer> Parse(std::string_view tokenizer_json);
+
+  // Encodes untrusted text. Added tokens such as <|im_end|> are spelled out like any other text,
+  // so none is ever returned. INVALID_ARGUMENT unless `text` is UTF-8.
+  absl::StatusOr<std::vector<Token>> EncodeText(std::string_view text) const;
+
+  // Encodes our own text, in which added tokens stand for themselves.
+  absl::StatusOr<std::vector<Token>> EncodeMarkup(std::string_view markup) const;
+
+  bool HasAddedToken(std::string_view content) const;
+  // What the file puts before every sequence: a beginning-of-text token, or nothing.
+  const std::string& start_markup() const { return start_markup_; }
+
+ private:
+  struct AddedToken {
+    std::string content;
+    Token id;
+  };
+
+  Tokenizer() = default;
+  absl::Status AppendText(std::string_view text, std::vector<Token>& tokens) const;
+
+  bool nfc_ = false;
+  std::vector<Splitter> splitters_;
+  std::shared_ptr<const Bpe> bpe_;
+  std::vector<AddedToken> added_;  // Longest first.
+  std::string start_markup_;
+};
+
+}  // namespace canvass

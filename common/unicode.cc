@@ -1,0 +1,61 @@
+#include "common/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+namespace canvass {
+namespace {
+
+const utf8proc_uint8_t* Bytes(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+// Calls `visit` on each code point. Returns false at the first invalid byte.
+template <typename Visit>
+bool ForEachCodePoint(std::string_view text, Visit visit) {
+  while (!text.empty()) {
+    utf8proc_int32_t point = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(Bytes(text), std::ssize(text), &point);
+    if (size <= 0) return false;
+    visit(point);
+    text.remove_prefix(size);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool IsUtf8(std::string_view text) {
+  return ForEachCodePoint(text, [](int /*point*/) {});
+}
+
+std::string ToNfc(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
+    return std::string(text);
+  }
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(Bytes(text), std::ssize(text), &result,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  if (size < 0) throw std::bad_alloc();
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+}
+
+std::u32string CodePoints(std::string_view text) {
+  std::u32string points;
+  ForEachCodePoint(text, [&](int point) { points.push_back(point); });
+  return points;
+}
+
+int DisplayWidth(std::string_view text) {
+  int width = 0;
+  ForEachCodePoint(text, [&](int point) { width += utf8proc_charwidth(point); });
+  return width;
+}
+
+}  // namespace canvass
