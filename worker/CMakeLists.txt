@@ -1,0 +1,39 @@
+add_library(canvass_pass STATIC pass.cc)
+target_link_libraries(canvass_pass PUBLIC canvass_common)
+
+add_library(canvass_kernels STATIC kernels/kernels.cc kernels/select.cc)
+target_link_libraries(canvass_kernels PUBLIC canvass_pass canvass_libtorch)
+
+if(CANVASS_TUNED_CPU)
+  find_package(dnnl CONFIG REQUIRED GLOBAL)
+  find_package(hwy CONFIG REQUIRED GLOBAL)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  # Highway compiles each of these several times over, by having it include itself.
+  set(vector_sources kernels/cpu/attention.cc kernels/cpu/rows.cc kernels/cpu/widening_matrix.cc)
+  set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(canvass_kernels PRIVATE ${vector_sources}
+    kernels/cpu/attention_tiles.cc kernels/cpu/onednn_matrix.cc kernels/cpu/tuned_kernels.cc)
+  target_link_libraries(canvass_kernels PUBLIC DNNL::dnnl hwy::hwy PRIVATE OpenMP::OpenMP_CXX)
+  # The kernels are built for AVX-512, AVX2 and the x86-64 baseline; other targets would add nothing.
+  target_compile_definitions(canvass_kernels PUBLIC
+    CANVASS_TUNED_CPU "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3)")
+endif()
+
+add_library(canvass_layers STATIC
+  layers/attention.cc layers/readouts.cc layers/safetensors.cc layers/weights.cc)
+target_link_libraries(canvass_layers PUBLIC canvass_kernels)
+
+add_library(canvass_models STATIC
+  models/config.cc models/decoder.cc models/families.cc models/load.cc models/rope.cc)
+target_link_libraries(canvass_models PUBLIC canvass_layers)
+
+# Policy only: it sees a model through models/model.h, and links no libtorch.
+add_library(canvass_engine STATIC
+  cache/prefix_cache.cc engine.cc strategies/strategies.cc strategies/tree_walk.cc)
+target_link_libraries(canvass_engine PUBLIC canvass_pass)
+
+if(CANVASS_PROGRAMS)
+  add_executable(canvass-worker main.cc service/batcher.cc service/serve.cc)
+  target_link_libraries(canvass-worker PRIVATE
+    canvass_engine canvass_hub canvass_models canvass_rpc canvass_worker_proto CLI11::CLI11)
+endif()

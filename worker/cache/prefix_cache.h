@@ -1,0 +1,75 @@
+// Remembers which pages of the key/value pool hold which beginnings of prompts.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "worker/pass.h"
+
+namespace canvass {
+
+// A radix tree of tokens over a fixed number of pages. When pages run out, the least recently used
+// prompts lose theirs, from the end backwards. It touches no tensor. Not thread-safe.
+class PrefixCache {
+  struct Node;
+
+ public:
+  // The end of a cached prefix. While it exists the prefix is not evicted. It must not outlive the
+  // cache.
+  class Pin {
+   public:
+    Pin(const Pin& other) : Pin(other.cache_, other.node_) {}
+    Pin& operator=(Pin other) {
+      std::swap(cache_, other.cache_);
+      std::swap(node_, other.node_);
+      return *this;
+    }
+    ~Pin();
+
+   private:
+    friend class PrefixCache;
+    Pin(PrefixCache* cache, Node* node);
+
+    PrefixCache* cache_;
+    Node* node_;
+  };
+
+  explicit PrefixCache(int num_pages);
+  ~PrefixCache();
+
+  // The empty prefix.
+  Pin Root() { return {this, root_.get()}; }
+
+  // Moves `at` along as many of `tokens` as are cached. Appends their pages and returns how many.
+  int Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+
+  // Adds `tokens` after `at`, where Match() has stopped, and moves `at` along. Appends their pages
+  // and returns how many: fewer than asked only if all other pages are pinned. They can be matched
+  // at once, so the next pass must fill them; if it fails, call Clear().
+  int Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+
+  // Forgets everything that is not pinned.
+  void Clear();
+
+  int used_pages() const { return first_untouched_ - static_cast<int>(free_.size()); }
+
+ private:
+  void Evict(int count);
+  Node* Split(Node* node, int length);
+  // Take a node out of `evictable_`, and put it in if it belongs there.
+  void Unlist(Node* node);
+  void List(Node* node);
+
+  int num_pages_;
+  Page first_untouched_ = 0;  // Used pages are reused first, so that untouched ones cost no memory.
+  std::vector<Page> free_;
+  std::unique_ptr<Node> root_;
+  std::set<std::pair<uint64_t, Node*>> evictable_;  // Unpinned leaves, oldest first.
+  uint64_t clock_ = 0;
+};
+
+}  // namespace canvass

@@ -1,0 +1,33 @@
+// Matrices as the vector kernels see them, free of libtorch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace canvass::cpu {
+
+// A dense array of f32 or bf16 numbers that someone else owns.
+struct Numbers {
+  void* data = nullptr;
+  bool bf16 = false;
+
+  Numbers operator+(int64_t count) const {
+    return {static_cast<std::byte*>(data) + count * (bf16 ? 2 : 4), bf16};
+  }
+};
+
+// Each of these works on one row of `width` numbers.
+
+// residual += update (if not null); out = RMSNorm(residual) * weight.
+void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
+                int64_t width, Numbers out);
+
+// x = RMSNorm(x) * weight (if not null); out = x rotated by cos and sin, each width / 2 long.
+// `out` may be `x`.
+void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos, const float* sin,
+                 int64_t width, Numbers out);
+
+// out = silu(gate) * up. `out` may be `gate`.
+void SwiGluRow(const float* gate, const float* up, int64_t width, Numbers out);
+
+}  // namespace canvass::cpu

@@ -1,0 +1,139 @@
+#include "worker/kernels/cpu/tuned_kernels.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+
+#include "worker/kernels/cpu/attention.h"
+#include "worker/kernels/cpu/matrix.h"
+#include "worker/kernels/cpu/parallel.h"
+#include "worker/kernels/cpu/rows.h"
+
+namespace canvass::cpu {
+namespace {
+
+Numbers NumbersOf(const at::Tensor& tensor) {
+  TORCH_INTERNAL_ASSERT(tensor.is_contiguous());
+  return {tensor.data_ptr(), tensor.scalar_type() == at::kBFloat16};
+}
+
+// Null for an undefined tensor.
+float* FloatsOf(const at::Tensor& tensor) {
+  if (!tensor.defined()) return nullptr;
+  TORCH_INTERNAL_ASSERT(tensor.is_contiguous());
+  return tensor.data_ptr<float>();
+}
+
+// Room for a result of the same shape as `input`, which is reused if it has the right type.
+at::Tensor Overwriting(const at::Tensor& input, c10::ScalarType dtype) {
+  return input.scalar_type() == dtype ? input : at::empty(input.sizes(), dtype);
+}
+
+class PackedLinear final : public Linear {
+ public:
+  PackedLinear(const at::Tensor& weight, at::Tensor bias)
+      : outputs_(weight.size(0)), bias_(std::move(bias)) {
+    const Numbers numbers = NumbersOf(weight);
+    const auto pack = numbers.bf16 && !HasBf16Products() ? PackForWidening : PackForOneDnn;
+    matrix_ = pack(numbers, outputs_, weight.size(1));
+  }
+
+  at::Tensor Apply(const at::Tensor& x) override {
+    const at::Tensor y = at::empty({x.size(0), outputs_}, at::kFloat);
+    matrix_->Multiply(NumbersOf(x), x.size(0), FloatsOf(y));
+    return bias_.defined() ? y.add_(bias_) : y;
+  }
+
+ private:
+  int64_t outputs_;
+  at::Tensor bias_;
+  std::unique_ptr<PackedMatrix> matrix_;
+};
+
+class TiledAttention final : public TreeAttention {
+ public:
+  explicit TiledAttention(std::vector<AttentionTile> tiles) : tiles_(std::move(tiles)) {}
+
+  at::Tensor Attend(const Inputs& in) const override {
+    const at::Tensor out = at::empty(in.queries.sizes(), in.queries.options());
+    const AttentionArrays arrays{.queries = NumbersOf(in.queries),
+                                 .keys = NumbersOf(in.keys),
+                                 .values = NumbersOf(in.values),
+                                 .key_pool = NumbersOf(in.key_pool),
+                                 .value_pool = NumbersOf(in.value_pool),
+                                 .out = NumbersOf(out),
+                                 .heads = in.queries.size(1),
+                                 .kv_heads = in.keys.size(1),
+                                 .dim = in.keys.size(2),
+                                 .scale = in.scale};
+    // One head after another, so that its keys stay in the CPU's cache. Late tiles see the most
+    // keys, and go first so that the threads finish together.
+    const int64_t count = std::ssize(tiles_);
+    ParallelFor(count * arrays.kv_heads, 1, [&](int64_t task) {
+      AttendTile(arrays, tiles_[count - 1 - task % count], task / count);
+    });
+    return out.flatten(1);
+  }
+
+ private:
+  std::vector<AttentionTile> tiles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const at::Tensor& bias) {
+  return std::make_unique<PackedLinear>(weight.to(device(), dtype()).contiguous(),
+                                        bias.defined() ? bias.to(device(), at::kFloat) : bias);
+}
+
+at::Tensor TunedKernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,
+                                 const at::Tensor& weight, float epsilon) {
+  at::Tensor result = at::empty(residual.sizes(), dtype());
+  const int64_t width = residual.size(1);
+  float* sums = FloatsOf(residual);
+  const float* updates = FloatsOf(update);
+  const float* weights = FloatsOf(weight);
+  const Numbers out = NumbersOf(result);
+  ForEachRow(residual.size(0), width, [&](int64_t row) {
+    const int64_t at = row * width;
+    AddNormRow(sums + at, updates == nullptr ? nullptr : updates + at, weights, epsilon, width,
+               out + at);
+  });
+  return result;
+}
+
+at::Tensor TunedKernels::NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                                  const at::Tensor& cos, const at::Tensor& sin) {
+  at::Tensor result = Overwriting(x, dtype());
+  const int64_t heads = x.size(1);
+  const int64_t dim = x.size(2);
+  float* in = FloatsOf(x);
+  const float* weights = FloatsOf(norm_weight);
+  const float* cosines = FloatsOf(cos);
+  const float* sines = FloatsOf(sin);
+  const Numbers out = NumbersOf(result);
+  ForEachRow(x.size(0) * heads, dim, [&](int64_t head) {
+    const int64_t angles = head / heads * (dim / 2);
+    NormRopeRow(in + head * dim, weights, epsilon, cosines + angles, sines + angles, dim,
+                out + head * dim);
+  });
+  return result;
+}
+
+at::Tensor TunedKernels::SwiGlu(const at::Tensor& gate, const at::Tensor& up) {
+  at::Tensor result = Overwriting(gate, dtype());
+  const int64_t width = gate.size(1);
+  const float* gates = FloatsOf(gate);
+  const float* ups = FloatsOf(up);
+  const Numbers out = NumbersOf(result);
+  ForEachRow(gate.size(0), width, [&](int64_t row) {
+    SwiGluRow(gates + row * width, ups + row * width, width, out + row * width);
+  });
+  return result;
+}
+
+std::unique_ptr<TreeAttention> TunedKernels::PlanAttention(const PackedPass& pass,
+                                                           std::span<const int32_t> query_rows) {
+  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows));
+}
+
+}  // namespace canvass::cpu

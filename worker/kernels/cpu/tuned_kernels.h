@@ -1,0 +1,23 @@
+// The fast path for x86-64 CPUs.
+#pragma once
+
+#include "worker/kernels/kernels.h"
+
+namespace canvass::cpu {
+
+// Prepacked products, and fused vector kernels chosen for the CPU at run time.
+class TunedKernels : public Kernels {
+ public:
+  explicit TunedKernels(c10::ScalarType dtype) : Kernels(c10::kCPU, dtype) {}
+
+  std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
+  at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update, const at::Tensor& weight,
+                     float epsilon) override;
+  at::Tensor NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                      const at::Tensor& cos, const at::Tensor& sin) override;
+  at::Tensor SwiGlu(const at::Tensor& gate, const at::Tensor& up) override;
+  std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
+                                               std::span<const int32_t> query_rows) override;
+};
+
+}  // namespace canvass::cpu

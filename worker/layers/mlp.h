@@ -1,0 +1,29 @@
+// The gated feed-forward block.
+#pragma once
+
+#include <memory>
+
+#include "worker/layers/spec.h"
+#include "worker/layers/weights.h"
+
+namespace canvass {
+
+class Mlp {
+ public:
+  Mlp(const MlpSpec& spec, int hidden_size, const Weights& weights)
+      : kernels_(weights.kernels()),
+        gate_(weights.Projection("gate_proj", spec.width, hidden_size, spec.bias)),
+        up_(weights.Projection("up_proj", spec.width, hidden_size, spec.bias)),
+        down_(weights.Projection("down_proj", hidden_size, spec.width, spec.bias)) {}
+
+  // x: [rows, hidden], normed. Returns [rows, hidden] in f32.
+  at::Tensor Apply(const at::Tensor& x) {
+    return down_->Apply(kernels_.SwiGlu(gate_->Apply(x), up_->Apply(x)));
+  }
+
+ private:
+  Kernels& kernels_;
+  std::unique_ptr<Linear> gate_, up_, down_;
+};
+
+}  // namespace canvass

@@ -1,0 +1,79 @@
+#include "worker/layers/safetensors.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/status.h"
+
+namespace canvass {
+namespace {
+
+constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+
+absl::Status Truncated(uint64_t size, uint64_t needed) {
+  return absl::DataLossError(absl::StrCat("the file is truncated: it has ", size,
+                                          " bytes and needs at least ", needed,
+                                          "; delete it and download it again"));
+}
+
+absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
+  CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
+  const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
+  if (size < kLengthBytes) return Truncated(size, kLengthBytes);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the file");
+  const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address),
+                                           [size](std::byte* start) { munmap(start, size); });
+
+  const std::string_view bytes(static_cast<const char*>(address), size);
+  if (bytes.starts_with("version https://git-lfs")) {
+    return Invalid("this is a Git LFS pointer, not the weights; run `git lfs pull`");
+  }
+  uint64_t header_bytes = 0;
+  std::memcpy(&header_bytes, address, kLengthBytes);
+  if (header_bytes > kMaxHeaderBytes) return Invalid("not a safetensors file");
+  const uint64_t data_start = kLengthBytes + header_bytes;
+  if (size < data_start) return Truncated(size, data_start);
+  CANVASS_ASSIGN_OR_RETURN(const Json header, ParseJson(bytes.substr(kLengthBytes, header_bytes)));
+
+  uint64_t data_bytes = 0;
+  for (const auto& [name, entry] : header.get_ref<const Json::object_t&>()) {
+    if (name == "__metadata__") continue;
+    const auto [begin, end] = entry.at("data_offsets").get<std::pair<int64_t, int64_t>>();
+    if (begin < 0 || end < begin) return Invalid("tensor ", name, " has impossible offsets");
+    data_bytes = std::max<uint64_t>(data_bytes, end);
+    if (data_bytes > size - data_start) continue;
+    tensors[name] = {.dtype = entry.at("dtype").get<std::string>(),
+                     .shape = entry.at("shape").get<std::vector<int64_t>>(),
+                     .data = {mapping, mapping.get() + data_start + begin},
+                     .num_bytes = static_cast<size_t>(end - begin)};
+  }
+  if (data_bytes > size - data_start) return Truncated(size, data_start + data_bytes);
+  return absl::OkStatus();
+} catch (const Json::exception& error) {
+  return Invalid("malformed safetensors header: ", error.what());
+}
+
+}  // namespace
+
+void StoredTensor::Release() const {
+  const size_t lead = reinterpret_cast<uintptr_t>(data.get()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(data.get()) - lead, lead + num_bytes, MADV_DONTNEED);
+}
+
+absl::StatusOr<StoredTensors> MapSafetensors(std::span<const std::string> paths) {
+  StoredTensors tensors;
+  for (const std::string& path : paths) {
+    CANVASS_RETURN_IF_ERROR(Within(path, MapFile(path, tensors)));
+  }
+  return tensors;
+}
+
+}  // namespace canvass

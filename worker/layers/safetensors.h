@@ -1,0 +1,32 @@
+// Reads safetensors files by mapping them into memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace canvass {
+
+// A tensor in a mapped file. The mapping lasts as long as any copy of `data`.
+struct StoredTensor {
+  std::string dtype;  // As the file spells it, such as "BF16".
+  std::vector<int64_t> shape;
+  std::shared_ptr<const std::byte> data;
+  size_t num_bytes = 0;
+
+  // Gives the pages back to the system. They are read again if the tensor is touched again.
+  void Release() const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor>;
+
+// Maps every tensor of the files. Errors name the file; one that is cut short is DATA_LOSS.
+absl::StatusOr<StoredTensors> MapSafetensors(std::span<const std::string> paths);
+
+}  // namespace canvass

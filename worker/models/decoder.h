@@ -1,0 +1,22 @@
+// The dense decoder-only transformer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "worker/layers/safetensors.h"
+#include "worker/layers/spec.h"
+#include "worker/models/model.h"
+
+namespace canvass {
+
+class Kernels;
+
+// The key/value pool gets as many pages as fit in `cache_bytes`.
+absl::StatusOr<std::unique_ptr<Model>> LoadDecoder(const DecoderSpec& spec,
+                                                   const StoredTensors& tensors,
+                                                   std::shared_ptr<Kernels> kernels,
+                                                   int64_t cache_bytes);
+
+}  // namespace canvass

@@ -1,0 +1,19 @@
+// The model families, by the `model_type` in config.json.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "worker/layers/spec.h"
+
+namespace canvass {
+
+struct Architecture {
+  std::string model_type;
+  DecoderSpec spec;
+};
+
+// Reads a config.json. INVALID_ARGUMENT, naming the cause, for a model that cannot be run exactly.
+absl::StatusOr<Architecture> ReadArchitecture(const std::string& config_path);
+
+}  // namespace canvass

@@ -1,0 +1,21 @@
+#include "worker/models/load.h"
+
+#include "common/status.h"
+#include "worker/models/decoder.h"
+#include "worker/models/families.h"
+
+namespace canvass {
+
+absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
+                                      const WeightPaths& weight_paths, const KernelOptions& options,
+                                      int64_t cache_bytes) {
+  CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected, SelectKernels(options));
+  CANVASS_ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitecture(config_path));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(paths));
+  CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
+                           LoadDecoder(architecture.spec, tensors, selected.kernels, cache_bytes));
+  return LoadedModel{std::move(model), architecture.model_type, selected.dtype, selected.summary};
+}
+
+}  // namespace canvass

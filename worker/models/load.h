@@ -1,0 +1,30 @@
+// Loads a model from its files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "worker/kernels/select.h"
+#include "worker/models/model.h"
+
+namespace canvass {
+
+struct LoadedModel {
+  std::unique_ptr<Model> model;
+  std::string model_type;
+  std::string dtype;
+  std::string summary;  // The device, precision and kernels, for the log.
+};
+
+using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
+
+// Calls `weight_paths`, which may download, only once the options and configuration are accepted.
+absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
+                                      const WeightPaths& weight_paths, const KernelOptions& options,
+                                      int64_t cache_bytes);
+
+}  // namespace canvass

@@ -1,0 +1,75 @@
+// The tree pass: the one thing that a model computes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/token_tree.h"
+
+namespace canvass {
+
+// A page of the key/value pool. It holds one token's keys and values for every layer.
+using Page = int32_t;
+
+// Something wanted from one token of a segment.
+struct Readout {
+  enum class Kind { kLabelLogits, kAllLogits, kHiddenState };
+
+  int offset = 0;  // Within the segment.
+  Kind kind = Kind::kLabelLogits;
+  std::span<const Token> labels;  // For kLabelLogits.
+  int layer = 0;                  // For kHiddenState: the residual after this many layers.
+};
+
+// A run of tokens. Each attends to the segment's ancestors and to the segment itself, at the
+// position it would have if those were the whole prompt.
+struct Segment {
+  static constexpr int kNone = -1;
+
+  std::span<const Token> tokens;  // Not empty.
+  // What it continues: an earlier segment, or one of the pass's prefixes, or neither.
+  int parent = kNone;
+  int prefix = kNone;
+  bool bidirectional = false;  // Whether its tokens also see the later ones in it.
+  std::vector<Page> keep;      // Where to store its keys and values: a page per token, or none.
+  std::vector<Readout> readouts;
+};
+
+// The spans in a pass must outlive it. To batch requests, put their segments in one pass.
+struct Pass {
+  // Cached beginnings, as the page of each token in order. A page that this pass keeps may already
+  // stand in a prefix, since each layer stores before it attends.
+  std::vector<std::vector<Page>> prefixes;
+  std::vector<Segment> segments;
+};
+
+// The values of each read-out, in order of segment and then of read-out.
+using PassOutput = std::vector<std::vector<float>>;
+
+// A pass laid out as rows, one per token, with the segments end to end.
+struct PackedPass {
+  struct Run {
+    int first_row;
+    int num_rows;
+    int parent;  // An earlier run, or Segment::kNone.
+    bool bidirectional;
+    std::span<const Page> prefix;  // Of its topmost ancestor.
+  };
+
+  // `pass` must outlive this.
+  explicit PackedPass(const Pass& pass);
+
+  std::vector<Run> runs;  // One per segment.
+  // One per row:
+  std::vector<Token> tokens;
+  std::vector<int32_t> positions;
+  std::vector<int32_t> run_of_row;
+  // Row kept_rows[i] is stored in kept_pages[i].
+  std::vector<int32_t> kept_rows;
+  std::vector<Page> kept_pages;
+  // The rows that have a read-out, ascending and distinct.
+  std::vector<int32_t> read_rows;
+};
+
+}  // namespace canvass

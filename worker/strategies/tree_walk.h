@@ -1,0 +1,63 @@
+// One request's progress through its token tree.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "common/token_tree.h"
+#include "worker/cache/prefix_cache.h"
+#include "worker/pass.h"
+
+namespace canvass {
+
+// Feeds a tree into passes in depth-first order, skipping what is cached. It keeps in the cache
+// the state, and whatever else a later pass has to continue. Between passes it pins one path of
+// the tree, so it can always finish if tree.Depth() pages are free for it.
+class TreeWalk {
+ public:
+  // Both must outlive the walk. The tree must be valid.
+  TreeWalk(const TokenTree& tree, PrefixCache& cache);
+
+  // Adds up to `max_tokens` tokens to `pass`, stopping early at the end of the state if
+  // `state_only`. Returns how many. Call at most once a pass.
+  int AddTo(Pass& pass, int max_tokens, bool state_only);
+
+  // Call once that pass has run. Takes this walk's read-outs from the front of `output`.
+  void Collect(std::span<const std::vector<float>>& output);
+
+  bool past_state() const { return node_ > 0; }
+  bool done() const { return node_ == std::ssize(tree_.nodes); }
+  int cached_tokens() const { return cached_tokens_; }
+  std::vector<float> TakeLogits() { return std::move(logits_); }
+
+ private:
+  // A node on the way from the root to the current one.
+  struct Step {
+    int node;
+    // The cached part of the path up to here: where it ends, and its length in `pages_`.
+    PrefixCache::Pin end;
+    size_t num_pages;
+    // How to continue from here in the pass being planned, once that is known.
+    int segment = Segment::kNone;
+    int prefix = Segment::kNone;
+  };
+
+  void Enter();
+  int AddKept(Pass& pass, int max_tokens);
+  void AddSegment(Pass& pass, int num_tokens, std::vector<Page> keep);
+  std::span<const Token> Rest() const;
+
+  const TokenTree& tree_;
+  PrefixCache& cache_;
+  std::vector<int> tokens_below_;  // For each node, the tokens of all its descendants.
+  int node_ = 0;                   // The next token to add is number `offset_` of this node.
+  int offset_ = 0;
+  std::vector<Step> path_;
+  std::vector<Page> pages_;
+  std::vector<PrefixCache::Pin> in_use_;  // Left behind, but needed by the pass being planned.
+  int awaited_readouts_ = 0;
+  int cached_tokens_ = 0;
+  std::vector<float> logits_;
+};
+
+}  // namespace canvass
