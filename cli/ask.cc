@@ -1,0 +1,129 @@
+#include "cli/ask.h"
+
+#include <unistd.h>
+
+#include <future>
+#include <iostream>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "canvass/v1/canvass.grpc.pb.h"
+#include "cli/table.h"
+#include "common/program.h"
+#include "common/rpc.h"
+#include "common/status.h"
+#include "common/unicode.h"
+#include "scheduler/api/messages.h"
+#include "scheduler/api/system_one.h"
+#include "scheduler/prompt/content.h"
+
+namespace canvass {
+namespace {
+
+absl::StatusOr<v1::AnswerRequest> ReadRequestFile(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text,
+                           path == "-" ? ReadAll(STDIN_FILENO, "standard input") : ReadFile(path));
+  const std::string name = path == "-" ? "standard input" : path;
+  if (!IsUtf8(text)) {
+    return Invalid(name, " is not UTF-8; save it again with that encoding");
+  }
+  absl::StatusOr<v1::AnswerRequest> request = ParseSystemOneRequest(text);
+  if (!request.ok()) return Within(name, request.status());
+  return request;
+}
+
+absl::Status FillQuestion(const AskOptions::FlagQuestion& given, v1::Question& question) {
+  if (!IsUtf8(given.value)) return Invalid(given.flag, " is not valid UTF-8");
+  if (given.flag == "--yes-no") {
+    question.mutable_instructions()->set_text(given.value);
+    question.mutable_yes_no();
+    return absl::OkStatus();
+  }
+  const size_t equals = given.value.rfind('=');
+  if (equals == std::string::npos) {
+    return Invalid(given.flag, " takes QUESTION=a,b,c, not ", Quoted(given.value));
+  }
+  question.mutable_instructions()->set_text(
+      absl::StripAsciiWhitespace(given.value.substr(0, equals)));
+  for (std::string_view item : absl::StrSplit(given.value.substr(equals + 1), ',')) {
+    item = absl::StripAsciiWhitespace(item);
+    if (item.empty()) return Invalid(given.flag, " has an empty item in ", Quoted(given.value));
+    if (given.flag == "--choice") {
+      question.mutable_choice()->add_options()->set_name(item);
+    } else {
+      question.mutable_score()->add_levels()->set_text(item);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
+  v1::AnswerRequest request;
+  if (!options.request_path.empty()) {
+    CANVASS_ASSIGN_OR_RETURN(request, ReadRequestFile(options.request_path));
+  } else if (!options.state) {
+    return Invalid("give a request file, or --state and some questions; see `canvass ask --help`");
+  }
+  if (options.state) {
+    if (!IsUtf8(*options.state)) return Invalid("--state is not valid UTF-8");
+    request.mutable_state()->set_text(*options.state);
+  }
+  std::set<std::string> taken;
+  for (const v1::Question& question : request.questions()) taken.insert(question.id());
+  int number = 0;
+  for (const AskOptions::FlagQuestion& given : options.questions) {
+    v1::Question& question = *request.add_questions();
+    while (question.id().empty() || taken.contains(question.id())) {
+      question.set_id(absl::StrCat("q", ++number));
+    }
+    CANVASS_RETURN_IF_ERROR(FillQuestion(given, question));
+  }
+  if (!options.strategy.empty()) {
+    CANVASS_RETURN_IF_ERROR(SetStrategy(options.strategy, *request.mutable_options()));
+  }
+  if (!options.consistency.empty()) {
+    CANVASS_RETURN_IF_ERROR(SetConsistency(options.consistency, *request.mutable_options()));
+  }
+  // --model wins over the file's. A server of our own has only that one, under whatever name.
+  if (!options.model.empty()) request.set_model(options.server.empty() ? "" : options.model);
+  return request;
+}
+
+absl::StatusOr<v1::AnswerResponse> Call(const std::string& address,
+                                        const v1::AnswerRequest& request) {
+  const auto stub = v1::Canvass::NewStub(Connect(address));
+  grpc::ClientContext context;
+  v1::AnswerResponse response;
+  StopDescriptor();
+  auto call =
+      std::async(std::launch::async, [&] { return stub->Answer(&context, request, &response); });
+  while (call.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    if (WaitForStop(std::chrono::milliseconds(0))) context.TryCancel();
+  }
+  const absl::Status status = FromGrpc(call.get());
+  if (absl::IsUnavailable(status)) return Within("no answer from " + address, status);
+  CANVASS_RETURN_IF_ERROR(status);
+  return response;
+}
+
+}  // namespace
+
+absl::Status Ask(const AskOptions& options) {
+  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, MakeRequest(options));
+  Supervisor supervisor;
+  if (options.server.empty()) {
+    // Refuse a bad request before spending minutes on a download.
+    CANVASS_RETURN_IF_ERROR(ReadRequest(request, options.limits.max_options).status());
+    CANVASS_RETURN_IF_ERROR(supervisor.Start(options.cluster));
+  }
+  CANVASS_ASSIGN_OR_RETURN(
+      const v1::AnswerResponse response,
+      Call(options.server.empty() ? supervisor.address() : options.server, request));
+  std::cout << (options.json ? FormatSystemOneResponse(request, response) + "\n"
+                             : FormatTable(request, response))
+            << std::flush;
+  return std::cout ? absl::OkStatus() : absl::UnknownError("cannot write to standard output");
+}
+
+}  // namespace canvass

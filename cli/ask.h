@@ -1,0 +1,36 @@
+// The `canvass ask` command.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "cli/supervisor.h"
+#include "common/settings.h"
+
+namespace canvass {
+
+struct AskOptions {
+  struct FlagQuestion {
+    std::string flag;  // "--yes-no", "--choice" or "--score".
+    std::string value;
+  };
+
+  std::string request_path;             // "-" for standard input; empty for none.
+  std::optional<std::string> state;     // Replaces the file's.
+  std::vector<FlagQuestion> questions;  // Added to the file's.
+  std::string strategy;
+  std::string consistency;
+  bool json = false;
+
+  std::string server;  // If empty, `cluster` is run for this one request.
+  std::string model;   // Which of the server's models to ask.
+  ClusterOptions cluster;
+  RequestLimits limits;
+};
+
+// Prints the answers to standard output.
+absl::Status Ask(const AskOptions& options);
+
+}  // namespace canvass

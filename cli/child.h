@@ -1,0 +1,51 @@
+// A server run as a child process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "common/file.h"
+
+namespace canvass {
+
+// Runs one of the programs that lie beside this one. It is killed if the starting thread ends, and
+// has a process group of its own, so that Ctrl-C reaches only its parent, which stops it in order.
+class Child {
+ public:
+  Child(std::string program, std::vector<std::string> arguments, std::string address)
+      : program_(std::move(program)),
+        arguments_(std::move(arguments)),
+        address_(std::move(address)) {}
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child() { Stop(); }
+
+  // Starts it, or starts it again, with --listen and --ready-fd added.
+  absl::Status Start();
+
+  // Whether it has reported that it can answer. Does not block.
+  bool Ready();
+  // If it has ended since the last call, how. Does not block.
+  std::optional<std::string> Ended();
+
+  // Asks it to stop and waits; kills it if that takes longer than it may drain for.
+  void Stop();
+
+  bool running() const { return pid_ > 0; }
+  // Once it is ready, with the real port.
+  const std::string& address() const { return address_; }
+
+ private:
+  std::string program_;
+  std::vector<std::string> arguments_;
+  std::string address_;
+  pid_t pid_ = -1;
+  Descriptor ready_pipe_;
+  bool ready_ = false;
+};
+
+}  // namespace canvass

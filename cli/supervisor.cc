@@ -1,0 +1,82 @@
+#include "cli/supervisor.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+
+#include "common/program.h"
+#include "common/status.h"
+
+namespace canvass {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+absl::StatusOr<std::string> MakeSocketFolder() {
+  // A socket's whole path must fit in 108 bytes.
+  const char* base = std::getenv("TMPDIR");
+  const bool usable = base != nullptr && base[0] == '/' && std::string_view(base).size() < 70;
+  std::string folder = absl::StrCat(usable ? base : "/tmp", "/canvass-XXXXXX");
+  if (mkdtemp(folder.data()) == nullptr)
+    return absl::ErrnoToStatus(errno, "cannot create " + folder);
+  return folder;
+}
+
+}  // namespace
+
+Supervisor::~Supervisor() {
+  for (Child& child : children_) child.Stop();
+  std::error_code ignored;
+  if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
+}
+
+absl::Status Supervisor::Start(const ClusterOptions& options) {
+  StopDescriptor();
+  CANVASS_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
+  std::vector<std::string> scheduler_flags = options.scheduler_flags;
+  for (int i = 0; i < options.num_workers; ++i) {
+    const std::string address = absl::StrCat("unix:", folder_, "/worker-", i);
+    children_.emplace_back("canvass-worker", options.worker_flags, address);
+    scheduler_flags.push_back("--worker=" + address);
+  }
+  children_.emplace_front(
+      "canvass-scheduler", scheduler_flags,
+      options.address.empty() ? "unix:" + folder_ + "/scheduler" : options.address);
+  for (Child& child : children_) CANVASS_RETURN_IF_ERROR(child.Start());
+
+  while (!std::ranges::all_of(children_, &Child::Ready)) {
+    for (Child& child : children_) {
+      if (const auto how = child.Ended()) return absl::UnavailableError("could not start: " + *how);
+    }
+    if (WaitForStop(20ms)) return absl::CancelledError("interrupted");
+  }
+  return absl::OkStatus();
+}
+
+void Supervisor::Supervise() {
+  // One that keeps failing before it is ready waits twice as long each time.
+  struct Backoff {
+    std::chrono::milliseconds pause = 0ms;
+    Clock::time_point until;
+  };
+  std::map<Child*, Backoff> backoffs;
+  while (!WaitForStop(100ms)) {
+    for (Child& child : children_) {
+      Backoff& backoff = backoffs[&child];
+      std::optional<std::string> failure = child.Ended();
+      if (!failure && !child.running() && Clock::now() >= backoff.until) {
+        if (const absl::Status status = child.Start(); !status.ok()) failure = status.message();
+      }
+      if (!failure) continue;
+      Log(*failure, "; restarting it");
+      backoff.pause = std::clamp(child.Ready() ? 0ms : 2 * backoff.pause, 250ms, 30'000ms);
+      backoff.until = Clock::now() + backoff.pause;
+    }
+  }
+}
+
+}  // namespace canvass

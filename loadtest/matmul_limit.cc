@@ -1,0 +1,74 @@
+// Measures the best that prepacked oneDNN products reach on this machine, and prints it as JSON.
+//
+//   matmul-limit f32|bf16
+//
+// It calls oneDNN itself, so that the limit does not depend on the code that it is a limit for.
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <dnnl.hpp>
+#include <iostream>
+#include <string>
+
+namespace {
+
+using dnnl::memory;
+using Type = memory::data_type;
+
+// The shortest of several runs, in seconds.
+double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  dnnl::stream stream(engine);
+  const dnnl::matmul::primitive_desc description(
+      engine, memory::desc({rows, inputs}, type, memory::format_tag::ab),
+      memory::desc({inputs, outputs}, type, memory::format_tag::any),
+      memory::desc({rows, outputs}, Type::f32, memory::format_tag::ab));
+  const auto filled = [&](const memory::desc& shape) {
+    memory array(shape, engine);
+    std::memset(array.get_data_handle(), 0x3c, shape.get_size());  // About 0.01 in either type.
+    return array;
+  };
+  const std::unordered_map<int, memory> arguments = {
+      {DNNL_ARG_SRC, filled(description.src_desc())},
+      {DNNL_ARG_WEIGHTS, filled(description.weights_desc())},
+      {DNNL_ARG_DST, filled(description.dst_desc())}};
+  const dnnl::matmul product(description);
+  std::chrono::duration<double> best = std::chrono::hours(1);
+  for (int run = 0; run < 5; ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    product.execute(stream, arguments);
+    stream.wait();
+    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
+  }
+  return best.count();
+}
+
+void Report(Type type) {
+  double rate = 0;
+  for (const auto& [inputs, outputs] : {std::pair{1024, 2048}, {1024, 6144}, {3072, 1024}}) {
+    for (const int rows : {128, 512}) {
+      rate = std::max(rate, 2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs));
+    }
+  }
+  // One row against more weights than any cache holds takes as long as reading them.
+  constexpr int64_t kSide = 12288;
+  const auto bytes = static_cast<double>(kSide * kSide * memory::data_type_size(type));
+  const double bandwidth = bytes / Time(type, 1, kSide, kSide);
+  const dnnl::version_t& version = *dnnl::version();
+  std::cout << R"({"dtype": ")" << (type == Type::f32 ? "f32" : "bf16")
+            << R"(", "operations_per_second": )" << rate << R"(, "bytes_per_second": )" << bandwidth
+            << R"(, "onednn": ")" << version.major << '.' << version.minor << '.' << version.patch
+            << "\"}\n";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  // Without bf16 instructions a CPU computes bf16 products in f32, so that rate is the limit.
+  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  const bool native = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+  Report(argc > 1 && std::string(argv[1]) == "bf16" && native ? Type::bf16 : Type::f32);
+} catch (const std::exception& error) {
+  std::cerr << "matmul-limit: " << error.what() << '\n';
+  return 1;
+}

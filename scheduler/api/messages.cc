@@ -1,0 +1,169 @@
+#include "scheduler/api/messages.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "common/status.h"
+#include "scheduler/prompt/content.h"
+
+namespace canvass {
+namespace {
+
+constexpr std::string_view kStrategyPrefix = "STRATEGY_";
+
+bool IsSet(const v1::Content& content) { return content.kind_case() != v1::Content::KIND_NOT_SET; }
+
+// Empty if `content` is not set.
+absl::StatusOr<std::string> Text(const v1::Content& content, std::string_view field) {
+  if (!content.has_json()) return content.text();
+  absl::StatusOr<std::string> text = JsonAsText(content.json());
+  if (!text.ok()) return Within(field, text.status());
+  return text;
+}
+
+absl::Status AddOutcome(const std::string& name, const v1::Content& description,
+                        std::string_view field, Question& question) {
+  CANVASS_ASSIGN_OR_RETURN(std::string text, Text(description, field));
+  question.outcomes.push_back({name, std::move(text)});
+  return absl::OkStatus();
+}
+
+absl::Status ReadYesNo(const v1::YesNoQuestion& yes_no, Question& question) {
+  question.kind = Question::Kind::kYesNo;
+  CANVASS_RETURN_IF_ERROR(AddOutcome("", yes_no.if_yes(), "if_yes", question));
+  CANVASS_RETURN_IF_ERROR(AddOutcome("", yes_no.if_no(), "if_no", question));
+  if (question.instructions.empty() && question.outcomes[0].description.empty() &&
+      question.outcomes[1].description.empty()) {
+    return Invalid("a yes/no question needs instructions or criteria");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadChoice(const v1::ChoiceQuestion& choice, int max_options, Question& question) {
+  question.kind = Question::Kind::kChoice;
+  if (choice.options().empty()) return Invalid("a choice needs at least one option");
+  if (choice.options_size() > max_options) {
+    return Invalid("it has ", choice.options_size(), " options, and the limit is ", max_options,
+                   " (see --max-options)");
+  }
+  std::set<std::string_view> names;
+  for (const v1::ChoiceOption& option : choice.options()) {
+    const std::string field = "option " + Quoted(option.name());
+    if (!names.insert(option.name()).second) return Invalid(field, " is repeated");
+    CANVASS_RETURN_IF_ERROR(AddOutcome(option.name(), option.description(), field, question));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadScore(const v1::ScoreQuestion& score, Question& question) {
+  question.kind = Question::Kind::kScore;
+  if (score.levels().empty() || score.levels_size() > kMaxLevels) {
+    return Invalid("it has ", score.levels_size(), " levels; a score takes 1 to ", kMaxLevels);
+  }
+  for (const v1::Content& level : score.levels()) {
+    const std::string field = absl::StrCat("level ", question.outcomes.size());
+    if (!IsSet(level)) return Invalid(field, " has no description");
+    CANVASS_RETURN_IF_ERROR(AddOutcome("", level, field, question));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadQuestion(const v1::Question& message, int max_options, Question& question) {
+  question.id = message.id();
+  CANVASS_ASSIGN_OR_RETURN(question.instructions, Text(message.instructions(), "instructions"));
+  if (message.has_yes_no()) return ReadYesNo(message.yes_no(), question);
+  if (message.has_choice()) return ReadChoice(message.choice(), max_options, question);
+  if (message.has_score()) return ReadScore(message.score(), question);
+  return Invalid("it has no kind; set yes_no, choice or score");
+}
+
+void WriteChoice(const Question& question, std::span<const double> p, v1::ChoiceAnswer& answer) {
+  size_t best = 0;
+  for (size_t i = 0; i < p.size(); ++i) {
+    const std::string& name = question.outcomes[i].name;
+    if (p[i] > p[best] || (p[i] == p[best] && name < question.outcomes[best].name)) best = i;
+    v1::OptionProbability& option = *answer.add_probabilities();
+    option.set_name(name);
+    option.set_probability(p[i]);
+  }
+  const auto n = static_cast<double>(p.size());
+  answer.set_choice(question.outcomes[best].name);
+  answer.set_confidence(p.size() == 1 ? 1 : std::max(0.0, (n * p[best] - 1) / (n - 1)));
+}
+
+void WriteScore(std::span<const double> p, v1::ScoreAnswer& answer) {
+  const int n = static_cast<int>(p.size());
+  const auto likeliest = static_cast<int>(std::ranges::max_element(p) - p.begin());
+  double score = 0;
+  double spread = 0;
+  for (int level = 0; level < n; ++level) {
+    score += level * p[level];
+    spread += std::abs(level - likeliest) * p[level];
+    answer.add_probabilities(p[level]);
+  }
+  const double uniform_spread = std::floor(n * n / 4.0) / n;
+  answer.set_score(std::min<double>(score, n - 1));
+  answer.set_confidence(n == 1 ? 1 : std::max(0.0, 1 - spread / uniform_spread));
+}
+
+}  // namespace
+
+absl::StatusOr<Questionnaire> ReadRequest(const v1::AnswerRequest& request, int max_options) {
+  if (!IsSet(request.state())) return Invalid("the request has no state");
+  if (request.questions().empty()) return Invalid("the request has no questions");
+  const v1::Options& options = request.options();
+  if (!v1::Strategy_IsValid(options.strategy())) {
+    return Invalid("unknown strategy number ", options.strategy());
+  }
+  if (!v1::Consistency_IsValid(options.consistency())) {
+    return Invalid("unknown consistency number ", options.consistency());
+  }
+
+  Questionnaire questionnaire;
+  CANVASS_ASSIGN_OR_RETURN(questionnaire.state, Text(request.state(), "state"));
+  std::set<std::string_view> ids;
+  for (const v1::Question& message : request.questions()) {
+    if (message.id().empty()) return Invalid("question number ", ids.size() + 1, " has no id");
+    if (!ids.insert(message.id()).second) {
+      return Invalid("question id ", Quoted(message.id()), " is repeated");
+    }
+    const absl::Status read =
+        ReadQuestion(message, max_options, questionnaire.questions.emplace_back());
+    if (!read.ok()) return Within("question " + Quoted(message.id()), read);
+  }
+  return questionnaire;
+}
+
+v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities) {
+  v1::Answer answer;
+  answer.set_id(question.id);
+  switch (question.kind) {
+    case Question::Kind::kYesNo:
+      answer.mutable_yes_no()->set_probability(probabilities[0]);
+      break;
+    case Question::Kind::kChoice:
+      WriteChoice(question, probabilities, *answer.mutable_choice());
+      break;
+    case Question::Kind::kScore:
+      WriteScore(probabilities, *answer.mutable_score());
+      break;
+  }
+  return answer;
+}
+
+std::string StrategyName(v1::Strategy strategy) {
+  if (strategy == v1::STRATEGY_UNSPECIFIED) return "auto";
+  if (!v1::Strategy_IsValid(strategy)) return absl::StrCat(strategy);
+  return absl::AsciiStrToLower(v1::Strategy_Name(strategy).substr(kStrategyPrefix.size()));
+}
+
+std::optional<v1::Strategy> StrategyNamed(std::string_view name) {
+  for (int number = v1::Strategy_MIN; number <= v1::Strategy_MAX; ++number) {
+    const auto strategy = static_cast<v1::Strategy>(number);
+    if (StrategyName(strategy) == name) return strategy;
+  }
+  return std::nullopt;
+}
+
+}  // namespace canvass

@@ -1,0 +1,25 @@
+// The System One JSON format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "canvass/v1/canvass.pb.h"
+
+namespace canvass {
+
+// Checks the JSON's shape; ReadRequest() checks the rest. Repeated ids and options are passed on
+// for it to refuse. `model` may be absent, and so that a line of a labelled file is a request too,
+// "id" and "labels" are ignored.
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view json);
+
+// One line of JSON. `response` must answer `request`, which supplies the legends of scores.
+std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
+                                    const v1::AnswerResponse& response);
+
+// The option values of "x_options", by their names there.
+absl::Status SetStrategy(std::string_view name, v1::Options& options);
+absl::Status SetConsistency(std::string_view name, v1::Options& options);
+
+}  // namespace canvass

@@ -1,0 +1,84 @@
+#include "scheduler/prompt/prompt.h"
+
+#include "common/status.h"
+#include "scheduler/prompt/content.h"
+#include "scheduler/prompt/wording.h"
+
+namespace canvass {
+namespace {
+
+absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
+  if (tokens <= limit) return absl::OkStatus();
+  return Invalid(what, " too long: ", tokens, " tokens, and the limit is ", limit);
+}
+
+}  // namespace
+
+std::vector<std::vector<double>> Prompt::Probabilities(std::span<const float> logits) const {
+  std::vector<float> by_ticket;
+  by_ticket.reserve(logits.size());
+  for (const int index : tokens.logit_of_ticket) by_ticket.push_back(logits[index]);
+  std::vector<std::vector<double>> probabilities;
+  probabilities.reserve(labels.size());
+  for (const LabelTree& tree : labels) probabilities.push_back(tree.Probabilities(by_ticket));
+  return probabilities;
+}
+
+absl::StatusOr<Prompter> Prompter::Create(std::string_view tokenizer_json,
+                                          std::string_view chat_template) {
+  absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Parse(tokenizer_json);
+  if (!tokenizer.ok()) return Within("tokenizer.json", tokenizer.status());
+  CANVASS_ASSIGN_OR_RETURN(ChatFormat format, DetectChatFormat(chat_template, *tokenizer));
+  return Prompter(*std::move(tokenizer), std::move(format));
+}
+
+absl::StatusOr<Prompt> Prompter::Write(const Questionnaire& questionnaire,
+                                       const Limits& limits) const {
+  CANVASS_ASSIGN_OR_RETURN(std::vector<Token> state, tokenizer_.EncodeMarkup(format_.before));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text,
+                           tokenizer_.EncodeText(WordState(questionnaire.state)));
+  state.insert(state.end(), text.begin(), text.end());
+  CANVASS_RETURN_IF_ERROR(CheckLength("the state is", std::ssize(state), limits.prompt_tokens));
+
+  TokenTreeBuilder builder(std::move(state));
+  Prompt prompt;
+  for (const Question& question : questionnaire.questions) {
+    absl::StatusOr<LabelTree> labels = AddQuestion(question, limits, builder);
+    if (!labels.ok()) return Within("question " + Quoted(question.id), labels.status());
+    prompt.labels.push_back(*std::move(labels));
+    CANVASS_RETURN_IF_ERROR(CheckLength(
+        absl::StrCat("the state and the first ", prompt.labels.size(), " questions are"),
+        builder.NumTokens(), limits.request_tokens));
+  }
+  prompt.tokens = builder.Build();
+  return prompt;
+}
+
+absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const Limits& limits,
+                                                TokenTreeBuilder& builder) const {
+  constexpr auto kState = TokenTreeBuilder::kEndOfState;
+  constexpr std::string_view kWhat = "together with the state it is";
+  if (question.outcomes.size() == 1) return LabelTree({Label{}}, 1, builder, kState);
+
+  const WordedQuestion worded = WordQuestion(question);
+  CANVASS_ASSIGN_OR_RETURN(std::vector<Token> tokens, tokenizer_.EncodeText(worded.text));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> reply, tokenizer_.EncodeMarkup(absl::StrCat(
+                                                               format_.after, worded.reply_start)));
+  tokens.insert(tokens.end(), reply.begin(), reply.end());
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWhat, builder.Depth(kState) + std::ssize(tokens), limits.prompt_tokens));
+
+  const int num_outcomes = static_cast<int>(worded.labels.size());
+  std::vector<Label> labels;
+  for (int outcome = 0; outcome < num_outcomes; ++outcome) {
+    for (const std::string& spelling : worded.labels[outcome]) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, tokenizer_.EncodeText(spelling));
+      labels.push_back({std::move(label), outcome});
+    }
+  }
+  LabelTree tree(std::move(labels), num_outcomes, builder, builder.Extend(kState, tokens));
+  CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, tree.depth(), limits.prompt_tokens));
+  return tree;
+}
+
+}  // namespace canvass

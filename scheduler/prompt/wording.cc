@@ -1,0 +1,78 @@
+#include "scheduler/prompt/wording.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "scheduler/prompt/content.h"
+
+namespace canvass {
+namespace {
+
+constexpr std::string_view kFence = R"(""")";
+
+// Nothing, if `text` is empty.
+std::string Line(std::string_view lead, std::string_view text) {
+  return text.empty() ? "" : absl::StrCat(lead, text, "\n");
+}
+
+WordedQuestion WordYesNo(const Question& question) {
+  const std::string_view asked =
+      question.instructions.empty() ? std::string_view("Which applies?") : question.instructions;
+  return {.text = absl::StrCat(
+              Line("Question: ", asked), Line("Yes means: ", question.outcomes[0].description),
+              Line("No means: ", question.outcomes[1].description), "Answer yes or no."),
+          .labels = {{"Yes", "yes"}, {"No", "no"}}};
+}
+
+// Escaped as in JSON, so that no name holds the quote that ends a label.
+std::string Spelling(std::string_view name) {
+  const std::string quoted = JsonString(name);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+WordedQuestion WordChoice(const Question& question) {
+  WordedQuestion worded{.text = "Options:\n", .reply_start = "The best option is \""};
+  std::vector<const Question::Outcome*> sorted;
+  for (const Question::Outcome& option : question.outcomes) {
+    sorted.push_back(&option);
+    // Many tokenizers join the quote and a full stop, so the end of a name has two spellings.
+    const std::string name = Spelling(option.name);
+    worded.labels.push_back({name + "\"", name + "\"."});
+  }
+  std::ranges::sort(sorted, {}, &Question::Outcome::name);
+  for (const Question::Outcome* option : sorted) {
+    absl::StrAppend(&worded.text, "- ", Spelling(option->name),
+                    option->description.empty() ? "" : ": ", option->description, "\n");
+  }
+  absl::StrAppend(&worded.text, "\n", Line("", question.instructions),
+                  "Answer with the name of one option.");
+  return worded;
+}
+
+WordedQuestion WordScore(const Question& question) {
+  WordedQuestion worded{.text = "Scale:\n"};
+  for (size_t level = 0; level < question.outcomes.size(); ++level) {
+    absl::StrAppend(&worded.text, level, ": ", question.outcomes[level].description, "\n");
+    worded.labels.push_back({absl::StrCat(level)});
+  }
+  absl::StrAppend(&worded.text, "\n", Line("", question.instructions),
+                  "Answer with a number from 0 to ", question.outcomes.size() - 1, ".");
+  return worded;
+}
+
+}  // namespace
+
+std::string WordState(std::string_view state) {
+  return absl::StrCat("Text:\n", kFence, "\n", Line("", absl::StripTrailingAsciiWhitespace(state)));
+}
+
+WordedQuestion WordQuestion(const Question& question) {
+  WordedQuestion worded = question.kind == Question::Kind::kYesNo    ? WordYesNo(question)
+                          : question.kind == Question::Kind::kChoice ? WordChoice(question)
+                                                                     : WordScore(question);
+  worded.text.insert(0, absl::StrCat(kFence, "\n\n"));
+  return worded;
+}
+
+}  // namespace canvass

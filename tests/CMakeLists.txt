@@ -1,0 +1,39 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Not part of the default build: `cmake --build build --target tests`.
+add_custom_target(tests)
+
+function(add_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HELPER" "" "SOURCES;LIBRARIES")
+  add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(${name} PRIVATE -O0) # They compile in half the time.
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  add_dependencies(tests ${name})
+  if(NOT arg_HELPER)
+    target_link_libraries(${name} PRIVATE GTest::gtest_main)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  endif()
+endfunction()
+
+add_test_program(engine_tests
+  SOURCES common/resources_test.cc common/token_tree_test.cc worker/engine_test.cc
+          worker/prefix_cache_test.cc
+  LIBRARIES canvass_engine)
+
+add_test_program(model_tests SOURCES worker/independence_test.cc LIBRARIES canvass_engine canvass_models)
+if(CANVASS_TUNED_CPU)
+  target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)
+endif()
+
+if(CANVASS_PROGRAMS)
+  add_test_program(scheduler_tests
+    SOURCES scheduler/label_tree_test.cc scheduler/messages_test.cc
+    LIBRARIES canvass_api)
+  # Lets the Python tests reach what the public interface does not show.
+  add_test_program(probe HELPER SOURCES oracle/probe.cc LIBRARIES canvass_models canvass_tokenizer)
+  if(CANVASS_TUNED_CPU)
+    add_dependencies(tests matmul-limit)
+  endif()
+endif()

@@ -1,0 +1,187 @@
+#include "worker/engine.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/support/random_trees.h"
+
+namespace canvass {
+namespace {
+
+constexpr int kVocabSize = 11;
+
+uint32_t Mix(uint32_t hash, uint32_t value) { return (hash * 2654435761U + value + 1) % 1000003; }
+
+// What FakeModel gives for one ordinary prompt.
+float Expected(std::vector<Token> state, const std::vector<Token>& question, Token label) {
+  state.insert(state.end(), question.begin(), question.end());
+  uint32_t context = 0;
+  for (const Token token : state) context = Mix(context, Mix(context, token));
+  return static_cast<float>(Mix(context, label));
+}
+
+// Each token's "key" is a hash of all that it sees, so any wrong, stale or overwritten page shows.
+class FakeModel final : public Model {
+ public:
+  explicit FakeModel(int num_pages) : pool_(num_pages) {}
+
+  Limits limits() const override { return {kVocabSize, 4096, static_cast<int>(pool_.size())}; }
+
+  absl::StatusOr<PassOutput> Run(const Pass& pass) override {
+    pass_sizes.push_back(static_cast<int>(PackedPass(pass).tokens.size()));
+    if (std::exchange(fail_next, false)) return absl::InternalError("out of memory");
+    // A real model stores all of a pass's keys before it attends, which the second round mimics.
+    Sweep(pass);
+    return Sweep(pass);
+  }
+
+  std::vector<int> pass_sizes;
+  bool fail_next = false;
+
+ private:
+  PassOutput Sweep(const Pass& pass) {
+    PassOutput output;
+    std::vector<uint32_t> ends;
+    for (const Segment& segment : pass.segments) {
+      uint32_t context = segment.parent == Segment::kNone ? 0 : ends.at(segment.parent);
+      if (segment.prefix != Segment::kNone) {
+        for (const Page page : pass.prefixes.at(segment.prefix))
+          context = Mix(context, pool_.at(page));
+      }
+      for (size_t i = 0; i < segment.tokens.size(); ++i) {
+        const uint32_t key = Mix(context, segment.tokens[i]);
+        if (!segment.keep.empty()) pool_.at(segment.keep.at(i)) = key;
+        context = Mix(context, key);
+      }
+      ends.push_back(context);
+      for (const Readout& readout : segment.readouts) {
+        auto& logits = output.emplace_back();
+        for (const Token label : readout.labels)
+          logits.push_back(static_cast<float>(Mix(context, label)));
+      }
+    }
+    return output;
+  }
+
+  std::vector<uint32_t> pool_;
+};
+
+TokenTree Flat(int state_tokens, int questions, int question_tokens) {
+  TokenTree tree{{{-1, std::vector<Token>(state_tokens, 10), {}}}};
+  for (int i = 0; i < questions; ++i) {
+    tree.nodes.push_back({0, std::vector<Token>(question_tokens, i), {0}});
+  }
+  return tree;
+}
+
+Job Recording(TokenTree tree, absl::StatusOr<JobResult>& result) {
+  return {.tree = std::move(tree),
+          .strategy = "single_pass",
+          .finish = [&result](absl::StatusOr<JobResult> outcome) { result = std::move(outcome); }};
+}
+
+TEST(EngineTest, SinglePassTakesOnePassAndSkipsACachedState) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  EXPECT_EQ(engine.Run(Flat(100, 10, 30), "single_pass")->cached_tokens, 0);
+  EXPECT_EQ(engine.Run(Flat(100, 10, 30), "single_pass")->cached_tokens, 100);
+  EXPECT_EQ(model.pass_sizes, (std::vector{400, 300}));
+}
+
+TEST(EngineTest, ForkKvReadsTheStateAndThenWaves) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  ASSERT_TRUE(engine.Run(Flat(100, 10, 30), "fork_kv").ok());
+  EXPECT_EQ(model.pass_sizes, (std::vector{100, 256, 44}));
+}
+
+TEST(EngineTest, ALongStateIsReadInChunks) {
+  FakeModel model(1000);
+  Engine engine(model, 64);
+  ASSERT_TRUE(engine.Run(Flat(150, 2, 10), "single_pass").ok());
+  EXPECT_EQ(model.pass_sizes, (std::vector{64, 64, 42}));
+}
+
+TEST(EngineTest, RequestsThatWaitTogetherShareAPassAndTheirState) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  absl::StatusOr<JobResult> first;
+  absl::StatusOr<JobResult> second;
+  engine.Submit(Recording(Flat(100, 1, 10), first));
+  engine.Submit(Recording(Flat(100, 1, 10), second));
+
+  engine.Step();
+
+  EXPECT_EQ(model.pass_sizes, (std::vector{120}));
+  ASSERT_TRUE(first.ok() && second.ok());
+  EXPECT_EQ(first->logits, second->logits);
+}
+
+TEST(EngineTest, APromptLongerThanTheCacheIsRefusedWithCountAndLimit) {
+  FakeModel model(50);
+  Engine engine(model, 16);
+  EXPECT_TRUE(engine.Run(Flat(40, 5, 10), "fork_kv").ok());
+  EXPECT_EQ(engine.Run(Flat(41, 5, 10), "fork_kv").status(),
+            absl::InvalidArgumentError("a prompt has 51 tokens; the limit is 50"));
+}
+
+TEST(EngineTest, ACancelledRequestStopsBetweenChunks) {
+  FakeModel model(1000);
+  Engine engine(model, 16);
+  absl::StatusOr<JobResult> result;
+  Job job = Recording(Flat(100, 1, 10), result);
+  job.cancelled = [&] { return model.pass_sizes.size() == 2; };
+  engine.Submit(std::move(job));
+
+  while (!engine.idle()) engine.Step();
+
+  EXPECT_TRUE(absl::IsCancelled(result.status()));
+  EXPECT_EQ(model.pass_sizes.size(), 2);
+}
+
+TEST(EngineTest, AFailedPassLeavesNothingWrongInTheCache) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  model.fail_next = true;
+  EXPECT_TRUE(absl::IsInternal(engine.Run(Flat(3, 1, 2), "single_pass").status()));
+  EXPECT_EQ(engine.Run(Flat(3, 1, 2), "single_pass")->logits,
+            std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
+}
+
+TEST(EngineTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomTrees random(seed, kVocabSize);
+    const int pass_tokens = random.Between(1, 60);
+    FakeModel model(random.Between(60, 200));
+    Engine engine(model, pass_tokens);
+    int unfinished = 0;
+    std::vector<Token> state;
+    std::vector<RandomTrees::Question> questions;
+    for (int i = 0; i < 12; ++i) {
+      if (i == 0 || random.Between(0, 1) == 0) state = random.Tokens(25, state);
+      if (i == 0 || random.Between(0, 1) == 0)
+        questions = random.Questions(random.Between(1, 8), 12);
+      const RandomTrees::Request request = random.Either(state, questions);
+      if (request.tree.Depth() > engine.max_tokens()) continue;
+      const auto check = [=, &unfinished](const absl::StatusOr<JobResult>& result) {
+        --unfinished;
+        ASSERT_TRUE(result.ok()) << result.status();
+        for (size_t q = 0; q < questions.size(); ++q) {
+          for (size_t n = 0; n < questions[q].labels.size(); ++n) {
+            ASSERT_EQ(result->logits.at(request.logits[q][n]),
+                      Expected(state, questions[q].tokens, questions[q].labels[n]));
+          }
+        }
+      };
+      ++unfinished;
+      engine.Submit({.tree = request.tree, .strategy = random.Strategy(), .finish = check});
+      for (int steps = random.Between(0, 3); steps > 0; --steps) engine.Step();
+    }
+    for (int steps = 0; steps < 10000 && !engine.idle(); ++steps) engine.Step();
+    ASSERT_EQ(unfinished, 0);
+    ASSERT_LE(std::ranges::max(model.pass_sizes), pass_tokens);
+  }
+}
+
+}  // namespace
+}  // namespace canvass

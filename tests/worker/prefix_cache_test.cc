@@ -1,0 +1,62 @@
+#include "worker/cache/prefix_cache.h"
+
+#include <gtest/gtest.h>
+
+namespace canvass {
+namespace {
+
+using Tokens = std::vector<Token>;
+using Pages = std::vector<Page>;
+
+// Caches as much of `tokens` as fits, and returns its pages.
+Pages Store(PrefixCache& cache, const Tokens& tokens) {
+  PrefixCache::Pin at = cache.Root();
+  Pages pages;
+  const int matched = cache.Match(at, tokens, pages);
+  cache.Insert(at, std::span(tokens).subspan(matched), pages);
+  return pages;
+}
+
+int Cached(PrefixCache& cache, const Tokens& tokens) {
+  PrefixCache::Pin at = cache.Root();
+  Pages pages;
+  return cache.Match(at, tokens, pages);
+}
+
+TEST(PrefixCacheTest, PromptsShareThePagesOfTheirCommonBeginning) {
+  PrefixCache cache(10);
+  EXPECT_EQ(Store(cache, {1, 2, 3, 4}), (Pages{0, 1, 2, 3}));
+  EXPECT_EQ(Store(cache, {1, 2, 9}), (Pages{0, 1, 4}));
+  EXPECT_EQ(Store(cache, {1, 2, 3, 4}), (Pages{0, 1, 2, 3}));
+  EXPECT_EQ(cache.used_pages(), 5);
+}
+
+TEST(PrefixCacheTest, TheLeastRecentlyUsedPromptLosesItsEnd) {
+  PrefixCache cache(8);
+  Store(cache, {1, 1, 1, 1});
+  Store(cache, {2, 2, 2, 2});
+  Store(cache, {1, 1, 1, 1});
+
+  Store(cache, {3, 3, 3});
+
+  EXPECT_EQ(Cached(cache, {1, 1, 1, 1}), 4);
+  EXPECT_EQ(Cached(cache, {2, 2, 2, 2}), 1);
+  EXPECT_EQ(cache.used_pages(), 8);
+}
+
+TEST(PrefixCacheTest, APinnedPromptSurvivesASplitAndAFullCache) {
+  PrefixCache cache(6);
+  PrefixCache::Pin pin = cache.Root();
+  Pages pages;
+  cache.Insert(pin, Tokens{1, 2, 3, 4}, pages);
+  Store(cache, {1, 2, 9});
+
+  EXPECT_EQ(Store(cache, {5, 5, 5, 5}).size(), 2);
+  cache.Clear();
+
+  EXPECT_EQ(cache.used_pages(), 4);
+  EXPECT_EQ(Store(cache, {1, 2, 3, 4}), pages);
+}
+
+}  // namespace
+}  // namespace canvass
