@@ -85,8 +85,7 @@ absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
   if (!options.consistency.empty()) {
     CANVASS_RETURN_IF_ERROR(SetConsistency(options.consistency, *request.mutable_options()));
   }
-  // --model wins over the file's. A server of our own has only that one, under whatever name.
-  if (!options.model.empty()) request.set_model(options.server.empty() ? "" : options.model);
+  if (!options.model.empty()) request.set_model(options.model);
   return request;
 }
 
@@ -110,12 +109,17 @@ absl::StatusOr<v1::AnswerResponse> Call(const std::string& address,
 }  // namespace
 
 absl::Status Ask(const AskOptions& options) {
-  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, MakeRequest(options));
+  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, MakeRequest(options));
   Supervisor supervisor;
   if (options.server.empty()) {
     // Refuse a bad request before spending minutes on a download.
     CANVASS_RETURN_IF_ERROR(ReadRequest(request, options.limits.max_options).status());
-    CANVASS_RETURN_IF_ERROR(supervisor.Start(options.cluster));
+    ClusterOptions cluster = options.cluster;
+    if (options.model.empty() && !MeansDefaultModel(request.model())) {
+      cluster.worker_flags.push_back("--model=" + request.model());
+    }
+    request.clear_model();  // Our own server has only that one, and names a folder differently.
+    CANVASS_RETURN_IF_ERROR(supervisor.Start(cluster));
   }
   CANVASS_ASSIGN_OR_RETURN(
       const v1::AnswerResponse response,

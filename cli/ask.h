@@ -25,7 +25,7 @@ struct AskOptions {
   bool json = false;
 
   std::string server;  // If empty, `cluster` is run for this one request.
-  std::string model;   // Which of the server's models to ask.
+  std::string model;   // Replaces the file's.
   ClusterOptions cluster;
   RequestLimits limits;
 };

@@ -18,7 +18,11 @@ class Builder final : public Json::json_sax_t {
   bool boolean(bool value) override { return Add(value); }
   bool number_integer(int64_t value) override { return Add(value); }
   bool number_unsigned(uint64_t value) override { return Add(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool number_float(double value, const std::string& text) override {
+    // An integer beyond 64 bits is most likely an id. It keeps its digits, as a string.
+    const bool integer = text.find_first_of(".eE") == std::string::npos;
+    return integer && !open_.empty() ? Add(text) : Add(value);
+  }
   bool string(std::string& value) override { return Add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return Open(Json::object()); }

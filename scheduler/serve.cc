@@ -40,7 +40,8 @@ class CanvassService final : public v1::Canvass::Service {
   absl::Status AnswerAll(const grpc::ServerContext& context, const v1::AnswerRequest& request,
                          v1::AnswerResponse& response) {
     CANVASS_ASSIGN_OR_RETURN(const Questionnaire asked, ReadRequest(request, limits_.max_options));
-    CANVASS_ASSIGN_OR_RETURN(const auto model, pool_.Find(request.model()));
+    CANVASS_ASSIGN_OR_RETURN(const auto model,
+                             pool_.Find(MeansDefaultModel(request.model()) ? "" : request.model()));
     CANVASS_ASSIGN_OR_RETURN(
         const Choice choice,
         ChooseStrategy(StrategyName(request.options().strategy()), model->strategies));

@@ -78,7 +78,7 @@ std::string ModelFiles::Url(const std::string& revision, const std::string& file
 absl::StatusOr<std::string> ModelFiles::ResolveCommit(const std::string& revision) {
   if (IsCommit(revision)) return revision;
   const std::string ref = CacheDir() + "/refs/" + revision;
-  const std::string cached(absl::StripAsciiWhitespace(ReadFile(ref).value_or("")));
+  std::string cached(absl::StripAsciiWhitespace(ReadFile(ref).value_or("")));
   if (options_.offline) {
     if (IsCommit(cached)) return cached;
     return absl::UnavailableError(

@@ -86,7 +86,9 @@ absl::StatusOr<Bpe> ParseBpe(const Json& model, const std::set<Token>& reserved)
   }
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = Member(model, key);
-    if (!value.is_null() && value != "" && value != 0) return Unsupported(key, value);
+    const bool unset =
+        value.is_string() ? value.get<std::string_view>().empty() : value.is_null() || value == 0;
+    if (!unset) return Unsupported(key, value);
   }
   Bpe::Vocabulary vocabulary;
   for (const auto& [written, id] : model.at("vocab").get_ref<const Json::object_t&>()) {

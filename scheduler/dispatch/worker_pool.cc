@@ -109,7 +109,7 @@ std::vector<std::shared_ptr<const ServedModel>> WorkerPool::Models() const {
 
 absl::StatusOr<std::shared_ptr<const ServedModel>> WorkerPool::Find(const std::string& name) const {
   const absl::MutexLock lock(mutex_);
-  std::string wanted = name.starts_with("jev-") ? "" : name;
+  std::string wanted = name;
   std::set<std::string_view> known;
   bool down = false;
   for (const auto& worker : workers_) {

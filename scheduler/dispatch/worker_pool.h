@@ -52,9 +52,8 @@ class WorkerPool {
   // The models that some ready worker holds, in the order of the addresses.
   std::vector<std::shared_ptr<const ServedModel>> Models() const;
 
-  // `name` is a model's name, with or without its revision. An empty one, or a System One name
-  // such as "jev-latest", means the first worker's model. NOT_FOUND or UNAVAILABLE if there is
-  // none.
+  // `name` is a model's name, with or without its revision. An empty one means the first worker's
+  // model. NOT_FOUND or UNAVAILABLE if there is none.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name) const;
 
   // Runs the tree on the least busy worker of that model, and on another if that one has gone.

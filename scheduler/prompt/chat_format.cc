@@ -23,7 +23,8 @@ absl::StatusOr<ChatFormat> DetectChatFormat(std::string_view chat_template,
   const auto uses = [&](std::string_view token) {
     return mentions(token) && tokenizer.HasAddedToken(token);
   };
-  if (chat_template.empty()) return ChatFormat{tokenizer.start_markup(), "\n"};
+  // The space keeps this from merging with the question's last token.
+  if (chat_template.empty()) return ChatFormat{tokenizer.start_markup(), " Answer:\n"};
 
   if (uses("<|im_start|>") && uses("<|im_end|>")) {
     // An empty thought turns thinking off, also where the template would always open one.

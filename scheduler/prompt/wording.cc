@@ -12,16 +12,16 @@ namespace {
 constexpr std::string_view kFence = R"(""")";
 
 // Nothing, if `text` is empty.
-std::string Line(std::string_view lead, std::string_view text) {
-  return text.empty() ? "" : absl::StrCat(lead, text, "\n");
-}
+std::string Line(std::string_view text) { return text.empty() ? "" : absl::StrCat(text, "\n"); }
 
+// The fixed words come first, so that all yes/no questions share them in the tree.
 WordedQuestion WordYesNo(const Question& question) {
-  const std::string_view asked =
-      question.instructions.empty() ? std::string_view("Which applies?") : question.instructions;
-  return {.text = absl::StrCat(
-              Line("Question: ", asked), Line("Yes means: ", question.outcomes[0].description),
-              Line("No means: ", question.outcomes[1].description), "Answer yes or no."),
+  const auto part = [](std::string_view lead, std::string_view text) {
+    return text.empty() ? "" : absl::StrCat(lead, text);
+  };
+  return {.text = absl::StrCat("Answer yes or no.", part(" ", question.instructions),
+                               part("\nYes means: ", question.outcomes[0].description),
+                               part("\nNo means: ", question.outcomes[1].description)),
           .labels = {{"Yes", "yes"}, {"No", "no"}}};
 }
 
@@ -45,7 +45,7 @@ WordedQuestion WordChoice(const Question& question) {
     absl::StrAppend(&worded.text, "- ", Spelling(option->name),
                     option->description.empty() ? "" : ": ", option->description, "\n");
   }
-  absl::StrAppend(&worded.text, "\n", Line("", question.instructions),
+  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
                   "Answer with the name of one option.");
   return worded;
 }
@@ -56,7 +56,7 @@ WordedQuestion WordScore(const Question& question) {
     absl::StrAppend(&worded.text, level, ": ", question.outcomes[level].description, "\n");
     worded.labels.push_back({absl::StrCat(level)});
   }
-  absl::StrAppend(&worded.text, "\n", Line("", question.instructions),
+  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
                   "Answer with a number from 0 to ", question.outcomes.size() - 1, ".");
   return worded;
 }
@@ -64,7 +64,7 @@ WordedQuestion WordScore(const Question& question) {
 }  // namespace
 
 std::string WordState(std::string_view state) {
-  return absl::StrCat("Text:\n", kFence, "\n", Line("", absl::StripTrailingAsciiWhitespace(state)));
+  return absl::StrCat("Text:\n", kFence, "\n", Line(absl::StripTrailingAsciiWhitespace(state)));
 }
 
 WordedQuestion WordQuestion(const Question& question) {

@@ -21,6 +21,7 @@ Reading Read(const std::vector<Label>& labels, int num_outcomes) {
   for (const auto& node : built.tree.nodes)
     read.insert(read.end(), node.labels.begin(), node.labels.end());
   std::vector<float> logits;
+  logits.reserve(read.size());
   for (const int index : built.logit_of_ticket)
     logits.push_back(std::log(static_cast<float>(read[index])));
   return {tree.Probabilities(logits), built.tree.NumTokens() - 1};

@@ -45,6 +45,11 @@ TEST(JsonAsTextTest, KeepsTheOrderOfKeysButNotSpacingOrEscapes) {
   EXPECT_EQ(JsonAsText(R"("a\nb")").value(), "a\nb");
 }
 
+TEST(JsonAsTextTest, KeepsEveryDigitOfAnInteger) {
+  EXPECT_EQ(JsonAsText("[9007199254740993, 123456789012345678901234567890]").value(),
+            R"([9007199254740993, "123456789012345678901234567890"])");
+}
+
 TEST(JsonAsTextTest, RefusesWhatIsNotContent) {
   EXPECT_EQ(JsonAsText("7").status().message(),
             "must be a JSON string, object or array, not a number");

@@ -147,6 +147,18 @@ TEST(EngineTest, AFailedPassLeavesNothingWrongInTheCache) {
             std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
 }
 
+void ExpectRight(const absl::StatusOr<JobResult>& result, const std::vector<Token>& state,
+                 const std::vector<RandomTrees::Question>& questions,
+                 const RandomTrees::Request& request) {
+  ASSERT_TRUE(result.ok()) << result.status();
+  for (size_t q = 0; q < questions.size(); ++q) {
+    for (size_t n = 0; n < questions[q].labels.size(); ++n) {
+      ASSERT_EQ(result->logits.at(request.logits[q][n]),
+                Expected(state, questions[q].tokens, questions[q].labels[n]));
+    }
+  }
+}
+
 TEST(EngineTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
@@ -165,13 +177,7 @@ TEST(EngineTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
       if (request.tree.Depth() > engine.max_tokens()) continue;
       const auto check = [=, &unfinished](const absl::StatusOr<JobResult>& result) {
         --unfinished;
-        ASSERT_TRUE(result.ok()) << result.status();
-        for (size_t q = 0; q < questions.size(); ++q) {
-          for (size_t n = 0; n < questions[q].labels.size(); ++n) {
-            ASSERT_EQ(result->logits.at(request.logits[q][n]),
-                      Expected(state, questions[q].tokens, questions[q].labels[n]));
-          }
-        }
+        ExpectRight(result, state, questions, request);
       };
       ++unfinished;
       engine.Submit({.tree = request.tree, .strategy = random.Strategy(), .finish = check});

@@ -23,7 +23,8 @@ class PrefixCache {
   class Pin {
    public:
     Pin(const Pin& other) : Pin(other.cache_, other.node_) {}
-    Pin& operator=(Pin other) {
+    Pin& operator=(const Pin& other) = delete;
+    Pin& operator=(Pin&& other) noexcept {
       std::swap(cache_, other.cache_);
       std::swap(node_, other.node_);
       return *this;

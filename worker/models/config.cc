@@ -51,7 +51,7 @@ bool Config::Flag(const std::string& key, bool fallback) const {
              [](const Json& value) { return value.is_boolean(); });
 }
 
-std::string Config::Text(const std::string& key, std::optional<std::string> fallback) const {
+std::string Config::Text(const std::string& key, const std::optional<std::string>& fallback) const {
   return Get(*json_, key, fallback, "a string",
              [](const Json& value) { return value.is_string(); });
 }

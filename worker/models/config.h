@@ -23,7 +23,7 @@ class Config {
   int Size(const std::string& key, std::optional<int> fallback = {}) const;          // Positive.
   double Number(const std::string& key, std::optional<double> fallback = {}) const;  // Positive.
   bool Flag(const std::string& key, bool fallback) const;
-  std::string Text(const std::string& key, std::optional<std::string> fallback = {}) const;
+  std::string Text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
 
  private:
   explicit Config(std::shared_ptr<const nlohmann::ordered_json> json) : json_(std::move(json)) {}

@@ -148,7 +148,7 @@ void AttendBlock(const AttentionArrays& a, Keys block, int64_t kv_head, int64_t 
 void Attend(const AttentionArrays& a, const AttentionTile& tile, int64_t kv_head, Scratch& s) {
   const int64_t group = a.heads / a.kv_heads;
   const int64_t columns = tile.num_queries * group;
-  const int64_t padded_dim = hwy::RoundUpTo(a.dim, kRows);
+  const int64_t padded_dim = hwy::DivCeil(a.dim, kRows) * kRows;
   const auto offset_of = [&](int64_t column) {
     const int64_t query = tile.first_query + column / group;
     return (query * a.heads + kv_head * group + column % group) * a.dim;

@@ -1,0 +1,227 @@
+"""Times Canvass, llama.cpp and the matrix-multiply limit in one run, on random weights."""
+
+import argparse
+import itertools
+import json
+import math
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loadtest import checkpoints
+from loadtest.contestants import Canvass, LlamaCpp, Request
+from loadtest.processes import ROOT, run_worker
+from loadtest.shapes import SHAPES
+
+MAX_DISAGREEMENT = 0.02
+GIB = 1 << 30
+
+Logits = list[list[float]]
+
+
+class Cell(NamedTuple):
+    state: int
+    questions: int
+    cached: bool = False
+
+
+HEADLINE = Cell(512, 16)
+
+
+def timed(run: Callable[[], Logits]) -> tuple[float, Logits]:
+    start = time.perf_counter()
+    logits = run()
+    return time.perf_counter() - start, logits
+
+
+def disagreement(first: Logits, second: Logits) -> float:
+    def softmax(logits: list[float]) -> list[float]:
+        return [math.exp(x) / sum(map(math.exp, logits)) for x in logits]
+
+    pairs = zip(map(softmax, first), map(softmax, second), strict=True)
+    return max(abs(a - b) for p, q in pairs for a, b in zip(p, q, strict=True))
+
+
+def summary(values: list[float], style: str) -> str:
+    """The median, with the range if there are several."""
+    if not values:
+        return ""
+    text = format(statistics.median(values), style)
+    return text if len(values) == 1 else f"{text} ({min(values):{style}}–{max(values):{style}})"
+
+
+class Benchmark:
+    def __init__(
+        self, options: argparse.Namespace, canvass: Canvass, peer: LlamaCpp | None
+    ) -> None:
+        self.options, self.canvass, self.peer = options, canvass, peer
+        self.shape = SHAPES[options.shape]
+        self.random = random.Random(0)
+        # No two states or questions start alike, so only a repeated state can hit the cache.
+        self.first_tokens = itertools.count(1)
+        self.state: list[int] = []
+        self.peer_settings = (512, True)  # Micro-batch and flash attention.
+        self.limits: list[dict[str, Any]] = []
+        self.worst_disagreement = 0.0
+        self.own_seconds: dict[Cell, list[float]] = defaultdict(list)
+        self.peer_seconds: dict[Cell, list[float]] = defaultdict(list)
+
+    def request(self, cell: Cell) -> Request:
+        def tokens(count: int) -> list[int]:
+            rest = self.random.choices(range(self.shape.vocabulary), k=count - 1)
+            return [next(self.first_tokens) % self.shape.vocabulary, *rest]
+
+        if not cell.cached:
+            self.state = tokens(cell.state)
+        questions = [tokens(self.options.question_tokens) for _ in range(cell.questions)]
+        return Request(self.state, questions, cell.cached)
+
+    def time_peer(self, peer: LlamaCpp, request: Request) -> tuple[float, Logits]:
+        if not request.cached:
+            count = len(request.questions)
+            tokens = len(request.state) + count * self.options.question_tokens
+            peer.configure(tokens, count + 1, *self.peer_settings)
+        peer.prepare(request)
+        return timed(peer.run)
+
+    def warm_up(self) -> None:
+        """Runs both once, and finds the peer's fastest settings for the headline cell."""
+        self.canvass.run(self.request(Cell(64, 1)))
+        if self.peer is None:
+            return
+        self.time_peer(self.peer, self.request(Cell(64, 1)))
+        seconds = {}
+        for settings in itertools.product(self.options.micro_batches, (False, True)):
+            self.peer_settings = settings
+            seconds[settings], _ = self.time_peer(self.peer, self.request(HEADLINE))
+            print(f"llama.cpp with {settings}: {seconds[settings]:.2f} s", file=sys.stderr)
+        self.peer_settings = min(seconds, key=seconds.__getitem__)
+
+    def measure_limit(self) -> None:
+        command = [ROOT / "build" / "loadtest" / "matmul-limit", self.options.dtype]
+        environment = os.environ | {"OMP_NUM_THREADS": str(self.options.threads)}
+        self.limits.append(json.loads(subprocess.check_output(command, env=environment)))
+
+    def best(self, measure: str) -> float:
+        return float(max(limit[measure] for limit in self.limits))
+
+    def limit_seconds(self, cell: Cell) -> float:
+        length = self.options.question_tokens
+        operations = self.shape.operations(cell.state, cell.questions, length, cell.cached)
+        item_bytes = 2 if self.options.dtype == "bf16" else 4
+        weight_bytes = self.shape.layers * self.shape.weights_per_layer() * item_bytes
+        return max(
+            operations / self.best("operations_per_second"),
+            weight_bytes / self.best("bytes_per_second"),
+        )
+
+    def measure(self, cell: Cell) -> None:
+        request = self.request(cell)
+        seconds, logits = timed(lambda: self.canvass.run(request))
+        self.own_seconds[cell].append(seconds)
+        if self.peer:
+            seconds, peer_logits = self.time_peer(self.peer, request)
+            self.peer_seconds[cell].append(seconds)
+            self.worst_disagreement = max(
+                self.worst_disagreement, disagreement(logits, peer_logits)
+            )
+            if self.worst_disagreement > MAX_DISAGREEMENT:
+                sys.exit(f"{cell}: the probabilities differ by {self.worst_disagreement:.3f}")
+        print(self.row(cell), file=sys.stderr)
+
+    def run(self) -> None:
+        self.warm_up()
+        for state in self.options.states:
+            self.measure_limit()
+            for count in self.options.questions:
+                headline = Cell(state, count) == HEADLINE
+                for _ in range(self.options.headline_repeats if headline else self.options.repeats):
+                    if headline:
+                        self.measure_limit()
+                    self.measure(Cell(state, count))
+                    self.measure(Cell(state, count, cached=True))
+
+    def row(self, cell: Cell) -> str:
+        own, peer, limit = self.own_seconds[cell], self.peer_seconds[cell], self.limit_seconds(cell)
+        columns = [
+            f"{cell.state} | {'cached' if cell.cached else 'new'} | {cell.questions}",
+            f"{statistics.median(own):.2f}",
+            summary([limit / seconds for seconds in own], ".0%"),
+            summary([theirs / ours for theirs, ours in zip(peer, own, strict=False)], ".2f"),
+        ]
+        return "| " + " | ".join(columns) + " |"
+
+    def report(self) -> None:
+        options, limit = self.options, self.limits[0]
+        cpu = Path("/proc/cpuinfo").read_text().split("model name")[1].split("\n")[0].strip("\t: ")
+        print(f"{options.shape} in {options.dtype}, {options.threads} threads of {cpu}")
+        print(
+            f"Limit: oneDNN {limit['onednn']} in {limit['dtype']}, "
+            f"{self.best('operations_per_second') / 1e9:.1f} Gop/s, "
+            f"{self.best('bytes_per_second') / 1e9:.1f} GB/s"
+        )
+        if self.peer:
+            micro_batch, flash = self.peer_settings
+            print(
+                f"Peer: {self.peer.describe()}, micro-batch {micro_batch}, flash attention {flash}"
+            )
+            print(f"Probabilities agree within {self.worst_disagreement:.4f}")
+        print("\n| State tokens | State | Questions | Seconds | Of the limit | × llama.cpp |")
+        print("|--:|---|--:|--:|--:|--:|")
+        for cell in sorted(self.own_seconds, key=lambda c: (c.state, c.cached, c.questions)):
+            print(self.row(cell))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("--shape", choices=SHAPES, default="qwen3-0.6b")
+    add("--dtype", choices=["bf16", "f32"], default="bf16")
+    add("--threads", type=int, default=os.process_cpu_count())
+    add("--states", type=int, nargs="+", default=[64, 512, 4096], help="state lengths in tokens")
+    add("--questions", type=int, nargs="+", default=[1, 4, 16, 64], help="question counts")
+    add("--question-tokens", type=int, default=24)
+    add("--repeats", type=int, default=3)
+    add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
+    add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
+    add("--cache-gib", type=int, default=1)
+    add("--no-peer", action="store_true", help="leave llama.cpp out")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    with tempfile.TemporaryDirectory() as name:
+        folder, shape = Path(name), SHAPES[options.shape]
+        weights = checkpoints.random_weights(shape, options.dtype)
+        checkpoints.write_safetensors(shape, weights, folder)
+        peer = None
+        if not options.no_peer:
+            checkpoints.write_gguf(shape, weights, folder / "model.gguf")
+            peer = LlamaCpp(folder / "model.gguf", options.threads)
+        del weights
+
+        flags = [f"--dtype={options.dtype}", f"--threads={options.threads}"]
+        with run_worker(
+            f"--model={folder}", f"--cache-size={options.cache_gib}GiB", *flags
+        ) as worker:
+            benchmark = Benchmark(options, Canvass(worker.address), peer)
+            benchmark.run()
+            benchmark.report()
+            print(
+                f"\nThe worker's peak memory: {worker.peak_memory_bytes() / GIB:.2f} GiB, with "
+                f"{(folder / 'model.safetensors').stat().st_size / GIB:.2f} GiB of weights and a "
+                f"cache budget of {options.cache_gib} GiB"
+            )
+
+
+if __name__ == "__main__":
+    main()

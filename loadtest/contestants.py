@@ -1,0 +1,112 @@
+"""Canvass and llama.cpp behind one interface: token ids in, label logits out."""
+
+import ctypes
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from loadtest.processes import protocol
+
+LABELS = [11, 12, 13, 14]
+
+
+@dataclass(frozen=True)
+class Request:
+    state: list[int]
+    questions: list[list[int]]
+    cached: bool  # Whether the request before it had the same state.
+
+
+class Canvass:
+    """A real worker process, called over gRPC."""
+
+    def __init__(self, address: str) -> None:
+        self.messages, stubs = protocol("canvass/worker/v1/worker")
+        self.stub = stubs.WorkerStub(grpc.insecure_channel(address))
+        self.model = self.stub.Describe(self.messages.DescribeRequest())
+
+    def run(self, request: Request) -> list[list[float]]:
+        nodes = [{"parent": -1, "tokens": request.state}]
+        nodes += [{"parent": 0, "tokens": q, "labels": LABELS} for q in request.questions]
+        reply = self.stub.Run(
+            self.messages.RunRequest(
+                fingerprint=self.model.fingerprint, nodes=nodes, strategy=self.model.strategies[0]
+            )
+        )
+        if reply.cached_tokens != (len(request.state) if request.cached else 0):
+            raise RuntimeError(f"{reply.cached_tokens} tokens came from the cache")
+        return [reply.logits[i : i + len(LABELS)] for i in range(0, len(reply.logits), len(LABELS))]
+
+
+class LlamaCpp:
+    """libllama with a unified cache: the state belongs to every question's sequence."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        import llama_cpp
+
+        self.lib = llama_cpp
+        self.silence = llama_cpp.llama_log_callback(lambda *_: None)
+        llama_cpp.llama_log_set(self.silence, ctypes.c_void_p())
+        llama_cpp.llama_backend_init()
+        parameters = llama_cpp.llama_model_default_params()
+        self.model = llama_cpp.llama_model_load_from_file(bytes(path), parameters)
+        if not self.model:
+            raise RuntimeError(f"llama.cpp cannot load {path}")
+        self.threads = threads
+        self.context: Any = None
+        self.settings: tuple[int, int, int, bool] | None = None
+
+    def describe(self) -> str:
+        info = self.lib.llama_print_system_info().decode()
+        features = [part.split()[-3] for part in info.split("|") if part.strip().endswith("= 1")]
+        return f"llama-cpp-python {self.lib.__version__} ({' '.join(features)})"
+
+    def configure(self, tokens: int, sequences: int, micro_batch: int, flash: bool) -> None:
+        """Keeps a context that already has these settings, since its buffers are warm."""
+        if self.settings == (tokens, sequences, micro_batch, flash):
+            return
+        self.settings = (tokens, sequences, micro_batch, flash)
+        if self.context:
+            self.lib.llama_free(self.context)
+            self.lib.llama_batch_free(self.batch)
+        parameters = self.lib.llama_context_default_params()
+        parameters.n_ctx = parameters.n_batch = tokens
+        parameters.n_ubatch = micro_batch
+        parameters.n_seq_max = self.sequences = sequences
+        parameters.n_threads = parameters.n_threads_batch = self.threads
+        parameters.kv_unified = True
+        parameters.flash_attn_type = int(flash)
+        self.context = self.lib.llama_init_from_model(self.model, parameters)
+        self.batch: Any = self.lib.llama_batch_init(tokens, 0, sequences)
+        if not self.context:
+            raise RuntimeError("llama.cpp refused its settings")
+
+    def prepare(self, request: Request) -> None:
+        """Fills the batch. It is not timed, since Python would slow the peer down."""
+        memory = self.lib.llama_get_memory(self.context)
+        self.lib.llama_memory_seq_rm(memory, -1, len(request.state) if request.cached else 0, -1)
+        rows = []
+        if not request.cached:
+            everyone = list(range(self.sequences))
+            rows += [(token, i, everyone, False) for i, token in enumerate(request.state)]
+        for sequence, question in enumerate(request.questions):
+            rows += [
+                (token, len(request.state) + i, [sequence], i == len(question) - 1)
+                for i, token in enumerate(question)
+            ]
+        batch = self.batch
+        batch.n_tokens = len(rows)
+        for i, (token, position, sequences, read) in enumerate(rows):
+            batch.token[i], batch.pos[i], batch.logits[i] = token, position, read
+            batch.n_seq_id[i] = len(sequences)
+            for k, sequence in enumerate(sequences):
+                batch.seq_id[i][k] = sequence
+        self.read_rows = [i for i, row in enumerate(rows) if row[3]]
+
+    def run(self) -> list[list[float]]:
+        if (error := self.lib.llama_decode(self.context, self.batch)) != 0:
+            raise RuntimeError(f"llama_decode returned {error}")
+        rows = (self.lib.llama_get_logits_ith(self.context, i) for i in self.read_rows)
+        return [[row[label] for label in LABELS] for row in rows]

@@ -1,0 +1,16 @@
+import pytest
+
+from loadtest.processes import run_server
+from tests.support import models
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A folder with a tiny random Qwen3. Copy it before changing it."""
+    return models.make_tiny("qwen3", tmp_path_factory.mktemp("models") / "tiny-qwen3")
+
+
+@pytest.fixture(scope="session")
+def server(tiny_model):
+    with run_server(f"--model={tiny_model}", "--dtype=f32", "--threads=1") as running:
+        yield running

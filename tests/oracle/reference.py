@@ -1,0 +1,86 @@
+"""Answers from `transformers`: one ordinary run per prompt, written as docs/prompts.md says."""
+
+import json
+
+import torch
+import transformers
+
+
+def text(content):
+    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+
+def wording(question):
+    """The question's text, the start of the reply, and each outcome's spellings."""
+    asked, criteria = question.get("instructions"), question.get("criteria") or {}
+    if question["type"] == "noul":
+        lines = [f"Answer yes or no. {text(asked or '')}".strip()]
+        for word, key in (("Yes", "true"), ("No", "false")):
+            lines += [f"{word} means: {text(criteria[key])}"] if key in criteria else []
+        return lines, "", {"yes": ["Yes", "yes"], "no": ["No", "no"]}
+    tail = ["", text(asked)] if asked else [""]
+    if question["type"] == "choice":
+        spelt = {name: json.dumps(name, ensure_ascii=False)[1:-1] for name in sorted(criteria)}
+        lines = [
+            f"- {s}: {text(criteria[n])}" if criteria[n] else f"- {s}" for n, s in spelt.items()
+        ]
+        return (
+            ["Options:", *lines, *tail, "Answer with the name of one option."],
+            'The best option is "',
+            {name: [f'{s}"', f'{s}".'] for name, s in spelt.items()},
+        )
+    lines = [f"{i}: {text(level)}" for i, level in enumerate(criteria)]
+    return (
+        ["Scale:", *lines, *tail, f"Answer with a number from 0 to {len(criteria) - 1}."],
+        "",
+        {str(i): [str(i)] for i in range(len(criteria))},
+    )
+
+
+class Reference:
+    def __init__(self, folder):
+        self.tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+    def encode(self, string):
+        return self.tokenizer.encode(string, add_special_tokens=False)
+
+    def prompt(self, message):
+        template = self.tokenizer.chat_template
+        if template is None:
+            return self.tokenizer.bos_token + message + " Answer:\n"
+        turns = [{"role": "user", "content": message}]
+        if "SmolLM" not in template:  # That one adds its own.
+            turns.insert(0, {"role": "system", "content": "You are a helpful assistant."})
+        return self.tokenizer.apply_chat_template(
+            turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+
+    @torch.no_grad()
+    def distribution(self, prompt, labels):
+        """Follows every (outcome, tokens) label, one token and one run at a time."""
+        if len({outcome for outcome, _ in labels}) == 1:
+            return {labels[0][0]: 1.0}
+        allowed = sorted({tokens[0] for _, tokens in labels})
+        shares = [1.0]
+        if len(allowed) > 1:
+            logits = self.model(torch.tensor([prompt]), logits_to_keep=1).logits[0, -1]
+            shares = logits[allowed].double().softmax(0).tolist()
+        result = {}
+        for token, share in zip(allowed, shares, strict=True):
+            rest = [(outcome, tokens[1:]) for outcome, tokens in labels if tokens[0] == token]
+            for outcome, p in self.distribution([*prompt, token], rest).items():
+                result[outcome] = result.get(outcome, 0) + share * p
+        return result
+
+    def probabilities(self, request):
+        result = {}
+        for name, question in request["questions"].items():
+            lines, reply, spellings = wording(question)
+            message = "\n".join(["Text:", '"""', text(request["state"]), '"""', "", *lines])
+            labels = [(o, self.encode(s)) for o, each in spellings.items() for s in each]
+            found = self.distribution(self.encode(self.prompt(message) + reply), labels)
+            if question["type"] == "noul":
+                del found["no"]
+            result |= {(name, outcome): p for outcome, p in found.items()}
+        return result

@@ -1,0 +1,74 @@
+"""The whole service against `transformers`."""
+
+import json
+
+import pytest
+
+from loadtest.processes import run_server
+from tests.oracle.reference import Reference
+from tests.support import models
+from tests.support.client import ask, probabilities
+
+REQUEST = {
+    "state": {"sensor": "greenhouse 2 (café)", "readings": [39, 40.5], "note": "Vent stuck shut"},
+    "questions": {
+        "hot": {"type": "noul", "instructions": "Is it too hot for tomatoes?"},
+        "urgent": {"type": "noul", "criteria": {"true": "Act now", "false": {"wait": "a day"}}},
+        "act": {
+            "type": "choice",
+            "instructions": "What next?",
+            "criteria": {"wait": None, "send staff": "Now", "send": None, 'say "no"': ["Refuse"]},
+        },
+        "risk": {"type": "score", "instructions": "Risk", "criteria": ["none", "some", "severe"]},
+    },
+}
+
+
+def largest_error(server, expected, request=REQUEST):
+    """Over both strategies, the first on a new state and the second on a cached one."""
+    errors = []
+    for strategy in ("single_pass", "fork_kv"):
+        actual = probabilities(ask(server, request, "--strategy", strategy))
+        assert actual.keys() == expected.keys()
+        errors += [abs(actual[key] - p) for key, p in expected.items()]
+    print(f"largest error: {max(errors):.1e}")
+    return max(errors)
+
+
+@pytest.mark.parametrize("variant", models.VARIANTS)
+def test_tiny_random_model(variant, tmp_path):
+    folder = models.make_tiny(variant, tmp_path, max_shard_size="200KB")
+    assert len(list(folder.glob("*.safetensors"))) > 1
+    expected = Reference(folder).probabilities(REQUEST)
+    for flag in ("--pass-tokens=1024", "--pass-tokens=37", "--plain-kernels"):
+        with run_server(f"--model={folder}", "--dtype=f32", "--threads=1", flag) as server:
+            assert largest_error(server, expected) < 1e-4
+
+
+def test_the_older_spelling_of_rope(tmp_path):
+    folder = models.make_tiny("llama3", tmp_path)
+    expected = Reference(folder).probabilities(REQUEST)
+    config = json.loads((folder / "config.json").read_text())
+    config["rope_scaling"] = config.pop("rope_parameters")
+    config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
+    (folder / "config.json").write_text(json.dumps(config))
+    with run_server(f"--model={folder}", "--dtype=f32") as server:
+        assert largest_error(server, expected) < 1e-4
+
+
+def test_a_long_state_and_many_options(server, tiny_model):
+    options = dict.fromkeys(f"room {i}" for i in range(40))
+    request = {
+        "state": "The vent is stuck. " * 120 + "Help.",
+        "questions": {"room": {"type": "choice", "criteria": options}},
+    }
+    assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
+
+
+def test_real_model():
+    name = models.SMALLEST_REAL_MODEL
+    files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+    expected = Reference(models.download(name, *files)).probabilities(REQUEST)
+    for dtype, tolerance in (("f32", 1e-4), ("bf16", 5e-2)):
+        with run_server(f"--model={name}", f"--dtype={dtype}") as server:
+            assert largest_error(server, expected) < tolerance
