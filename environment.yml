@@ -32,4 +32,5 @@ dependencies:
   - grpcurl=1.9
   - buf=1.66
   - clang-tools=22.1
+  - clang-22=22.1 # For the built-in headers that clang-tidy needs.
   - ruff=0.16

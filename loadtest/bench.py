@@ -137,17 +137,26 @@ class Benchmark:
                 sys.exit(f"{cell}: the probabilities differ by {self.worst_disagreement:.3f}")
         print(self.row(cell), file=sys.stderr)
 
+    def cells(self, state: int) -> list[Cell]:
+        """In the order to run them: a cached cell reuses the last new state."""
+        options = self.options
+        if state in options.thin:
+            cached = [Cell(state, count, cached=True) for count in options.questions]
+            return [Cell(state, max(options.questions)), *cached]
+        cells = []
+        for new in (Cell(state, count) for count in options.questions):
+            repeats = options.headline_repeats if new == HEADLINE else options.repeats
+            cells += [new, new._replace(cached=True)] * repeats
+        return cells
+
     def run(self) -> None:
         self.warm_up()
         for state in self.options.states:
             self.measure_limit()
-            for count in self.options.questions:
-                headline = Cell(state, count) == HEADLINE
-                for _ in range(self.options.headline_repeats if headline else self.options.repeats):
-                    if headline:
-                        self.measure_limit()
-                    self.measure(Cell(state, count))
-                    self.measure(Cell(state, count, cached=True))
+            for cell in self.cells(state):
+                if cell == HEADLINE:
+                    self.measure_limit()
+                self.measure(cell)
 
     def row(self, cell: Cell) -> str:
         own, peer, limit = self.own_seconds[cell], self.peer_seconds[cell], self.limit_seconds(cell)
@@ -191,6 +200,7 @@ def parse_options() -> argparse.Namespace:
     add("--question-tokens", type=int, default=24)
     add("--repeats", type=int, default=3)
     add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
+    add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
     add("--cache-gib", type=int, default=1)
     add("--no-peer", action="store_true", help="leave llama.cpp out")

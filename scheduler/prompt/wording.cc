@@ -50,14 +50,18 @@ WordedQuestion WordChoice(const Question& question) {
   return worded;
 }
 
+// Models read a scale from 1 better than one from 0. Ten levels start at 0 even so, to keep each
+// label a single digit.
 WordedQuestion WordScore(const Question& question) {
+  const size_t count = question.outcomes.size();
+  const size_t lowest = count < 10 ? 1 : 0;
   WordedQuestion worded{.text = "Scale:\n"};
-  for (size_t level = 0; level < question.outcomes.size(); ++level) {
-    absl::StrAppend(&worded.text, level, ": ", question.outcomes[level].description, "\n");
-    worded.labels.push_back({absl::StrCat(level)});
+  for (size_t level = 0; level < count; ++level) {
+    absl::StrAppend(&worded.text, lowest + level, ": ", question.outcomes[level].description, "\n");
+    worded.labels.push_back({absl::StrCat(lowest + level)});
   }
-  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
-                  "Answer with a number from 0 to ", question.outcomes.size() - 1, ".");
+  absl::StrAppend(&worded.text, "\n", Line(question.instructions), "Answer with a number from ",
+                  lowest, " (lowest) to ", lowest + count - 1, " (highest).");
   return worded;
 }
 

@@ -8,9 +8,10 @@ import socket
 import subprocess
 from pathlib import Path
 
+import grpc
 import pytest
 
-from loadtest.processes import ROOT, run_server
+from loadtest.processes import ROOT, protocol, run_server
 from tests.support.client import EXAMPLE, ask, assert_fails, canvass, eventually
 
 REQUEST = json.loads(EXAMPLE.read_text())
@@ -46,6 +47,10 @@ def running(pid):
         return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
     except OSError:
         return False
+
+
+def cpu_ticks(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15]))
 
 
 def answers(server):
@@ -137,6 +142,23 @@ def test_processes_that_die_are_restarted(tiny_model):
             os.kill(pid, signal.SIGKILL)
         eventually(lambda: len(set(children(server, "worker")) - {first, second}) == 2)
         eventually(lambda: answers(server))
+
+
+def test_a_request_in_progress_outlasts_sigterm(tiny_model):
+    pb, stubs = protocol("canvass/v1/canvass")
+    question = {"id": "q", "instructions": {"text": "So?"}, "yes_no": {}}
+    with (
+        run_server(f"--model={tiny_model}", "--pass-tokens=1", "--threads=1") as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        [worker] = children(server, "worker")
+        idle = cpu_ticks(worker)
+        request = pb.AnswerRequest(state={"text": "1" * 2000}, questions=[question])
+        call = stubs.CanvassStub(channel).Answer.future(request, timeout=60)
+        eventually(lambda: cpu_ticks(worker) > idle + 3)
+        server.process.terminate()
+        assert 0 < call.result().answers[0].yes_no.probability < 1
+        assert server.process.wait(60) == 0
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])

@@ -29,12 +29,10 @@ def wording(question):
             'The best option is "',
             {name: [f'{s}"', f'{s}".'] for name, s in spelt.items()},
         )
-    lines = [f"{i}: {text(level)}" for i, level in enumerate(criteria)]
-    return (
-        ["Scale:", *lines, *tail, f"Answer with a number from 0 to {len(criteria) - 1}."],
-        "",
-        {str(i): [str(i)] for i in range(len(criteria))},
-    )
+    digits = "0123456789" if len(criteria) == 10 else "123456789"[: len(criteria)]
+    lines = [f"{digit}: {text(level)}" for digit, level in zip(digits, criteria, strict=True)]
+    ending = f"Answer with a number from {digits[0]} (lowest) to {digits[-1]} (highest)."
+    return ["Scale:", *lines, *tail, ending], "", {str(i): [d] for i, d in enumerate(digits)}
 
 
 class Reference:

@@ -56,11 +56,14 @@ def test_the_older_spelling_of_rope(tmp_path):
         assert largest_error(server, expected) < 1e-4
 
 
-def test_a_long_state_and_many_options(server, tiny_model):
+def test_a_long_state_and_many_options_and_levels(server, tiny_model):
     options = dict.fromkeys(f"room {i}" for i in range(40))
     request = {
         "state": "The vent is stuck. " * 120 + "Help.",
-        "questions": {"room": {"type": "choice", "criteria": options}},
+        "questions": {
+            "room": {"type": "choice", "criteria": options},
+            "heat": {"type": "score", "criteria": list("abcdefghij")},
+        },
     }
     assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
 
