@@ -99,7 +99,8 @@ class Benchmark:
             return
         self.time_peer(self.peer, self.request(Cell(64, 1)))
         seconds = {}
-        for settings in itertools.product(self.options.micro_batches, (False, True)):
+        flashes = [setting == "on" for setting in self.options.flash]
+        for settings in itertools.product(self.options.micro_batches, flashes):
             self.peer_settings = settings
             seconds[settings], _ = self.time_peer(self.peer, self.request(HEADLINE))
             print(f"llama.cpp with {settings}: {seconds[settings]:.2f} s", file=sys.stderr)
@@ -202,6 +203,7 @@ def parse_options() -> argparse.Namespace:
     add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
     add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
+    add("--flash", choices=["off", "on"], nargs="+", default=["off", "on"], help="for the peer")
     add("--cache-gib", type=int, default=1)
     add("--no-peer", action="store_true", help="leave llama.cpp out")
     return parser.parse_args()
