@@ -68,10 +68,24 @@ def test_a_long_state_and_many_options_and_levels(server, tiny_model):
     assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
 
 
-def test_real_model():
-    name = models.SMALLEST_REAL_MODEL
+@pytest.fixture(scope="module")
+def real_model_answers():
     files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-    expected = Reference(models.download(name, *files)).probabilities(REQUEST)
-    for dtype, tolerance in (("f32", 1e-4), ("bf16", 5e-2)):
-        with run_server(f"--model={name}", f"--dtype={dtype}") as server:
-            assert largest_error(server, expected) < tolerance
+    return Reference(models.download(models.SMALLEST_REAL_MODEL, *files)).probabilities(REQUEST)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 1e-4), ("bf16", 5e-2)])
+def test_real_model(real_model_answers, dtype, tolerance):
+    flags = [f"--model={models.SMALLEST_REAL_MODEL}", f"--dtype={dtype}"]
+    with run_server(*flags) as server:
+        together = probabilities(ask(server, REQUEST))
+        assert largest_error(server, real_model_answers) < tolerance
+
+    alone = {}
+    with run_server(*flags, "--pass-tokens=13", "--threads=1") as server:
+        for name, question in REQUEST["questions"].items():
+            request = REQUEST | {"questions": {name: question}}
+            alone |= probabilities(ask(server, request, "--strategy=fork_kv"))
+    drift = max(abs(alone[key] - p) for key, p in together.items())
+    print(f"drift: {drift:.1e}")
+    assert drift < tolerance
