@@ -1,6 +1,7 @@
 #include "scheduler/prompt/prompt.h"
 
 #include "common/status.h"
+#include "scheduler/prompt/chat_format.h"
 #include "scheduler/prompt/content.h"
 #include "scheduler/prompt/wording.h"
 
@@ -28,13 +29,20 @@ absl::StatusOr<Prompter> Prompter::Create(std::string_view tokenizer_json,
                                           std::string_view chat_template) {
   absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Parse(tokenizer_json);
   if (!tokenizer.ok()) return Within("tokenizer.json", tokenizer.status());
-  CANVASS_ASSIGN_OR_RETURN(ChatFormat format, DetectChatFormat(chat_template, *tokenizer));
-  return Prompter(*std::move(tokenizer), std::move(format));
+  CANVASS_ASSIGN_OR_RETURN(const ChatFormat format, DetectChatFormat(chat_template, *tokenizer));
+  Prompter prompter(*std::move(tokenizer));
+  CANVASS_ASSIGN_OR_RETURN(prompter.opening_, prompter.tokenizer_.EncodeMarkup(format.before));
+  for (const auto kind :
+       {Question::Kind::kYesNo, Question::Kind::kChoice, Question::Kind::kScore}) {
+    const std::string closing = absl::StrCat(format.after, ReplyStart(kind));
+    CANVASS_ASSIGN_OR_RETURN(prompter.closings_[kind], prompter.tokenizer_.EncodeMarkup(closing));
+  }
+  return prompter;
 }
 
 absl::StatusOr<Prompt> Prompter::Write(const Questionnaire& questionnaire,
                                        const Limits& limits) const {
-  CANVASS_ASSIGN_OR_RETURN(std::vector<Token> state, tokenizer_.EncodeMarkup(format_.before));
+  std::vector<Token> state = opening_;
   CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text,
                            tokenizer_.EncodeText(WordState(questionnaire.state)));
   state.insert(state.end(), text.begin(), text.end());
@@ -62,9 +70,8 @@ absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const 
 
   const WordedQuestion worded = WordQuestion(question);
   CANVASS_ASSIGN_OR_RETURN(std::vector<Token> tokens, tokenizer_.EncodeText(worded.text));
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> reply, tokenizer_.EncodeMarkup(absl::StrCat(
-                                                               format_.after, worded.reply_start)));
-  tokens.insert(tokens.end(), reply.begin(), reply.end());
+  const std::vector<Token>& closing = closings_.at(question.kind);
+  tokens.insert(tokens.end(), closing.begin(), closing.end());
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWhat, builder.Depth(kState) + std::ssize(tokens), limits.prompt_tokens));
 

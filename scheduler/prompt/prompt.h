@@ -1,6 +1,7 @@
 // Turns a state and its questions into a token tree, and the tree's logits into probabilities.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -8,7 +9,6 @@
 #include "absl/status/statusor.h"
 #include "common/token_tree.h"
 #include "common/tokenizer/tokenizer.h"
-#include "scheduler/prompt/chat_format.h"
 #include "scheduler/prompt/label_tree.h"
 #include "scheduler/prompt/question.h"
 
@@ -37,14 +37,15 @@ class Prompter {
   absl::StatusOr<Prompt> Write(const Questionnaire& questionnaire, const Limits& limits) const;
 
  private:
-  Prompter(Tokenizer tokenizer, ChatFormat format)
-      : tokenizer_(std::move(tokenizer)), format_(std::move(format)) {}
+  explicit Prompter(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
   absl::StatusOr<LabelTree> AddQuestion(const Question& question, const Limits& limits,
                                         TokenTreeBuilder& builder) const;
 
   Tokenizer tokenizer_;
-  ChatFormat format_;
+  // The markup before the user's text, and from its end to the labels.
+  std::vector<Token> opening_;
+  std::map<Question::Kind, std::vector<Token>> closings_;
 };
 
 }  // namespace canvass

@@ -32,7 +32,7 @@ std::string Spelling(std::string_view name) {
 }
 
 WordedQuestion WordChoice(const Question& question) {
-  WordedQuestion worded{.text = "Options:\n", .reply_start = "The best option is \""};
+  WordedQuestion worded{.text = "Options:\n"};
   std::vector<const Question::Outcome*> sorted;
   for (const Question::Outcome& option : question.outcomes) {
     sorted.push_back(&option);
@@ -69,6 +69,10 @@ WordedQuestion WordScore(const Question& question) {
 
 std::string WordState(std::string_view state) {
   return absl::StrCat("Text:\n", kFence, "\n", Line(absl::StripTrailingAsciiWhitespace(state)));
+}
+
+std::string_view ReplyStart(Question::Kind kind) {
+  return kind == Question::Kind::kChoice ? "The best option is \"" : "";
 }
 
 WordedQuestion WordQuestion(const Question& question) {

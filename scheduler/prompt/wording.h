@@ -15,9 +15,11 @@ std::string WordState(std::string_view state);
 
 struct WordedQuestion {
   std::string text;
-  std::string_view reply_start;                  // Our own beginning of the model's reply.
   std::vector<std::vector<std::string>> labels;  // For each outcome, the ways of saying it.
 };
+
+// Our own beginning of the model's reply, which the labels follow.
+std::string_view ReplyStart(Question::Kind kind);
 
 // The order of a choice's options does not affect `text`.
 WordedQuestion WordQuestion(const Question& question);
