@@ -25,9 +25,9 @@ struct Engine::Active {
   std::optional<TreeWalk> walk;  // Set once the job has started.
   Clock::time_point start;
 
-  absl::StatusOr<JobResult> Result(TreeWalk& finished) const {
-    JobResult result{.logits = finished.TakeLogits(),
-                     .cached_tokens = finished.cached_tokens(),
+  absl::StatusOr<JobResult> TakeResult() {
+    JobResult result{.logits = walk->TakeLogits(),
+                     .cached_tokens = walk->cached_tokens(),
                      .queue_ms = Milliseconds(start - job.arrival),
                      .compute_ms = Milliseconds(Clock::now() - start)};
     if (!std::ranges::all_of(result.logits, [](float logit) { return std::isfinite(logit); })) {
@@ -100,7 +100,7 @@ void Engine::Step() {
   for (TreeWalk* walk : walks) walk->Collect(unread);
   jobs_.remove_if([](Active& active) {
     if (!active.walk || !active.walk->done()) return false;
-    active.job.finish(active.Result(*active.walk));
+    active.job.finish(active.TakeResult());
     return true;
   });
 }

@@ -52,8 +52,6 @@ class Engine {
   // Submits a tree and steps until the engine is idle.
   absl::StatusOr<JobResult> Run(TokenTree tree, std::string strategy);
 
-  void ClearCache() { cache_.Clear(); }
-
  private:
   struct Active;
 
