@@ -24,12 +24,16 @@ dependencies:
   - libcurl=8.23
   - openssl=3.6
   - zlib=1.3
+  - zstd=1.5
   - cli11=2.7
+  - cpp-httplib=0.43
+  - prometheus-cpp=1.3
   # Tests and lint; the Python packages are in tests/requirements.txt
   - gtest=1.18
   - python=3.13
   - pytorch=2.14=cpu*
   - grpcurl=1.9
+  - prometheus=2.34 # For promtool.
   - buf=1.66
   - clang-tools=22.1
   - clang-22=22.1 # For the built-in headers that clang-tidy needs.
