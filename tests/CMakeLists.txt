@@ -28,9 +28,8 @@ if(CANVASS_TUNED_CPU)
 endif()
 
 if(CANVASS_PROGRAMS)
-  add_test_program(scheduler_tests
-    SOURCES scheduler/label_tree_test.cc scheduler/messages_test.cc
-    LIBRARIES canvass_api)
+  add_subdirectory(scheduler)
+  add_subdirectory(cli)
   # Lets the Python tests reach what the public interface does not show.
   add_test_program(probe HELPER SOURCES oracle/probe.cc LIBRARIES canvass_models canvass_tokenizer)
   if(CANVASS_TUNED_CPU)

@@ -33,7 +33,5 @@ add_library(canvass_engine STATIC
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 
 if(CANVASS_PROGRAMS)
-  add_executable(canvass-worker main.cc service/batcher.cc service/serve.cc)
-  target_link_libraries(canvass-worker PRIVATE
-    canvass_engine canvass_hub canvass_models canvass_rpc canvass_worker_proto CLI11::CLI11)
+  add_subdirectory(service)
 endif()

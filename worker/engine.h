@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,20 +20,31 @@ struct JobResult {
   int cached_tokens = 0;
   double queue_ms = 0;
   double compute_ms = 0;
+  double own_ms = 0;  // Of each pass that it was in, the share that its tokens made up.
 };
 
 struct Job {
   TokenTree tree;
   std::string strategy;
+  std::string scope;        // Jobs share cached prefixes only within a scope.
+  bool background = false;  // Runs only while no other job can.
   // Called exactly once.
   std::function<void(absl::StatusOr<JobResult>)> finish;
   // If set, asked before each pass. It is not called after `finish`.
   std::function<bool()> cancelled;
+  // If set, given the logits so far after each pass that leaves the job unfinished.
+  std::function<void(std::span<const float>)> progress;
   std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
 };
 
-// Serves jobs in order of arrival; later ones fill the room that earlier ones leave in a pass.
-// Not thread-safe, apart from max_tokens().
+struct PassReport {
+  int tokens = 0;
+  int jobs = 0;
+  double ms = 0;
+};
+
+// Fills each pass with the short jobs in order of arrival, and a chunk of a long one: a job with
+// more to compute than one pass holds. Not thread-safe, apart from max_tokens().
 class Engine {
  public:
   // `model` must outlive the engine. A pass holds at most `pass_tokens`, which must be positive.
@@ -42,11 +54,14 @@ class Engine {
 
   // The longest prompt, from root to leaf, that the model and its cache allow.
   int max_tokens() const { return std::min(limits_.max_positions, limits_.num_pages); }
+  // The share of the cache that holds prefixes, and the share that started jobs may pin.
+  double cache_used() const { return 1.0 * cache_.used_pages() / limits_.num_pages; }
+  double cache_promised() const;
 
   // A job that could never run is finished at once, with INVALID_ARGUMENT.
   void Submit(Job job);
   // Runs one pass and finishes the jobs that it completes.
-  void Step();
+  PassReport Step();
   bool idle() const;
 
   // Submits a tree and steps until the engine is idle.
@@ -54,14 +69,22 @@ class Engine {
 
  private:
   struct Active;
+  struct Draft;
 
-  void FinishAll(const absl::Status& status);
+  void Fill(Draft& draft, bool background);
+  void Add(Draft& draft, Active& active, int max_tokens);
+  bool CanStart(const Active& active) const;
+  int64_t PromisedPages() const;
+  int ChunkTokens(const Active& active) const;
+  void FailStarted(const absl::Status& status);
 
   Model& model_;
   const Model::Limits limits_;
   const int pass_tokens_;
   PrefixCache cache_;
-  std::list<Active> jobs_;
+  std::list<Active> jobs_;  // Oldest first.
+  bool oldest_first_ = false;
+  int wary_passes_ = 0;  // For how many more passes to expect short jobs.
 };
 
 }  // namespace canvass

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "tests/support/random_trees.h"
 
 namespace canvass {
@@ -116,6 +118,104 @@ TEST(EngineTest, RequestsThatWaitTogetherShareAPassAndTheirState) {
   EXPECT_EQ(first->logits, second->logits);
 }
 
+TEST(EngineTest, ForkKvSpendsNoPassOnACachedState) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  ASSERT_TRUE(engine.Run(Flat(100, 1, 10), "fork_kv").ok());
+  absl::StatusOr<JobResult> result;
+  Job job = Recording(Flat(100, 1, 10), result);
+  job.strategy = "fork_kv";
+  engine.Submit(std::move(job));
+  EXPECT_EQ(engine.Step().tokens, 10);
+  EXPECT_TRUE(result.ok());
+}
+
+TEST(EngineTest, ScopesShareNoPrefixEvenWithinAPass) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  std::array<absl::StatusOr<JobResult>, 3> results;
+  for (size_t i = 0; i < results.size(); ++i) {
+    Job job = Recording(Flat(100, 1, 10), results[i]);
+    job.scope = i == 1 ? "b" : "a";
+    engine.Submit(std::move(job));
+  }
+  engine.Step();
+  EXPECT_EQ(results[1]->cached_tokens, 0);
+  EXPECT_EQ(results[2]->cached_tokens, 100);
+}
+
+TEST(EngineTest, AShortRequestOvertakesALongStateWhichStillAdvances) {
+  FakeModel model(10000);
+  Engine engine(model, 64);
+  absl::StatusOr<JobResult> slow;
+  engine.Submit(Recording(Flat(1000, 1, 10), slow));
+  engine.Step();
+  int passes = 0;
+  for (; !slow.ok() && passes < 1000; ++passes) {
+    absl::StatusOr<JobResult> quick;
+    engine.Submit(Recording({{{-1, {1}, {}}, {0, std::vector<Token>(20, 2), {0}}}}, quick));
+    EXPECT_LE(engine.Step().tokens, 21 + 64 / 4);
+    ASSERT_TRUE(quick.ok());
+  }
+  EXPECT_EQ(passes, 60);  // 946 tokens, 16 at a time.
+}
+
+TEST(EngineTest, ChunksShrinkAsTheContextGrows) {
+  FakeModel model(10000);
+  Engine engine(model, 1024);
+  ASSERT_TRUE(engine.Run(Flat(3500, 1, 10), "single_pass").ok());
+  EXPECT_EQ(model.pass_sizes, (std::vector{1024, 1024, 512, 512, 438}));
+}
+
+TEST(EngineTest, BackgroundWorkWaitsForLiveWorkAndThenRunsInSmallPasses) {
+  FakeModel model(1000);
+  Engine engine(model, 64);
+  absl::StatusOr<JobResult> bulk;
+  absl::StatusOr<JobResult> live;
+  Job job = Recording(Flat(30, 1, 10), bulk);
+  job.background = true;
+  engine.Submit(std::move(job));
+  engine.Submit(Recording({{{-1, {1, 2, 3}, {0}}}}, live));
+
+  while (!engine.idle()) engine.Step();
+
+  EXPECT_EQ(model.pass_sizes, (std::vector{3, 16, 16, 8}));
+  EXPECT_TRUE(bulk.ok() && live.ok());
+}
+
+TEST(EngineTest, ProgressGivesTheLogitsOfEachWave) {
+  FakeModel model(1000);
+  Engine engine(model, 1024);
+  absl::StatusOr<JobResult> result;
+  std::vector<std::vector<float>> seen;
+  Job job = Recording(Flat(100, 10, 30), result);
+  job.strategy = "fork_kv";
+  job.progress = [&](std::span<const float> logits) {
+    seen.emplace_back(logits.begin(), logits.end());
+  };
+  engine.Submit(std::move(job));
+
+  while (!engine.idle()) engine.Step();
+
+  ASSERT_EQ(seen.size(), 2);
+  EXPECT_EQ(seen[1], std::vector(result->logits.begin(), result->logits.begin() + 8));
+}
+
+TEST(EngineTest, AFailedPassSparesRequestsThatHadNotStarted) {
+  FakeModel model(1000);
+  Engine engine(model, 16);
+  absl::StatusOr<JobResult> first;
+  absl::StatusOr<JobResult> second;
+  engine.Submit(Recording(Flat(10, 1, 6), first));
+  engine.Submit(Recording(Flat(3, 1, 2), second));
+  model.fail_next = true;
+
+  while (!engine.idle()) engine.Step();
+
+  EXPECT_TRUE(absl::IsInternal(first.status()));
+  EXPECT_EQ(second->logits, std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
+}
+
 TEST(EngineTest, APromptLongerThanTheCacheIsRefusedWithCountAndLimit) {
   FakeModel model(50);
   Engine engine(model, 16);
@@ -180,7 +280,11 @@ TEST(EngineTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
         ExpectRight(result, state, questions, request);
       };
       ++unfinished;
-      engine.Submit({.tree = request.tree, .strategy = random.Strategy(), .finish = check});
+      engine.Submit({.tree = request.tree,
+                     .strategy = random.Strategy(),
+                     .scope = random.Between(0, 3) == 0 ? "other" : "",
+                     .background = random.Between(0, 3) == 0,
+                     .finish = check});
       for (int steps = random.Between(0, 3); steps > 0; --steps) engine.Step();
     }
     for (int steps = 0; steps < 10000 && !engine.idle(); ++steps) engine.Step();

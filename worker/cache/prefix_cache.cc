@@ -1,7 +1,6 @@
 #include "worker/cache/prefix_cache.h"
 
 #include <algorithm>
-#include <map>
 
 namespace canvass {
 
@@ -25,10 +24,31 @@ PrefixCache::Pin::~Pin() {
   cache_->List(node_);
 }
 
-PrefixCache::PrefixCache(int num_pages) : num_pages_(num_pages), root_(std::make_unique<Node>()) {}
+PrefixCache::PrefixCache(int num_pages) : num_pages_(num_pages) {}
 
 // Evicting leaf by leaf avoids a destructor call as deep as the tree.
 PrefixCache::~PrefixCache() { Clear(); }
+
+PrefixCache::Pin PrefixCache::Root(const std::string& scope) {
+  std::unique_ptr<Node>& root = roots_[scope];
+  if (root == nullptr) root = std::make_unique<Node>();
+  return {this, root.get()};
+}
+
+int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens) const {
+  const auto root = roots_.find(scope);
+  if (root == roots_.end()) return 0;
+  auto rest = tokens.begin();
+  for (const Node* node = root->second.get(); rest != tokens.end();) {
+    const auto child = node->children.find(*rest);
+    if (child == node->children.end()) break;
+    node = child->second.get();
+    const auto ends = std::mismatch(node->tokens.begin(), node->tokens.end(), rest, tokens.end());
+    rest = ends.second;
+    if (ends.first != node->tokens.end()) break;
+  }
+  return static_cast<int>(rest - tokens.begin());
+}
 
 void PrefixCache::Unlist(Node* node) { evictable_.erase({node->last_used, node}); }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -42,8 +44,11 @@ class PrefixCache {
   explicit PrefixCache(int num_pages);
   ~PrefixCache();
 
-  // The empty prefix.
-  Pin Root() { return {this, root_.get()}; }
+  // The empty prefix. Prompts of different scopes share nothing.
+  Pin Root(const std::string& scope = "");
+
+  // How many of `tokens` Match() would find from Root(scope). Changes nothing.
+  int Peek(const std::string& scope, std::span<const Token> tokens) const;
 
   // Moves `at` along as many of `tokens` as are cached. Appends their pages and returns how many.
   int Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
@@ -68,8 +73,8 @@ class PrefixCache {
   int num_pages_;
   Page first_untouched_ = 0;  // Used pages are reused first, so that untouched ones cost no memory.
   std::vector<Page> free_;
-  std::unique_ptr<Node> root_;
-  std::set<std::pair<uint64_t, Node*>> evictable_;  // Unpinned leaves, oldest first.
+  std::map<std::string, std::unique_ptr<Node>> roots_;  // By scope.
+  std::set<std::pair<uint64_t, Node*>> evictable_;      // Unpinned leaves, oldest first.
   uint64_t clock_ = 0;
 };
 

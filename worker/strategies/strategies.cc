@@ -6,23 +6,20 @@
 namespace canvass {
 namespace {
 
-// Enough rows for the matrix products to run near their best rate.
-constexpr int kWaveTokens = 256;
-
-// The state alone, and then the questions over its cached keys and values, a wave at a time.
-int ForkKv(TreeWalk& walk, Pass& pass, int max_tokens) {
-  if (!walk.past_state()) return walk.AddTo(pass, max_tokens, /*state_only=*/true);
-  return walk.AddTo(pass, std::min(max_tokens, kWaveTokens), /*state_only=*/false);
-}
-
-// The state and the questions together, in one pass unless they outgrow it.
-int SinglePass(TreeWalk& walk, Pass& pass, int max_tokens) {
-  return walk.AddTo(pass, max_tokens, /*state_only=*/false);
-}
-
-constexpr std::array kPlanners = {Planner{"single_pass", SinglePass}, Planner{"fork_kv", ForkKv}};
+// A wave has enough rows for the matrix products to run near their best rate.
+constexpr std::array kPlanners = {Planner{.name = "single_pass"},
+                                  Planner{.name = "fork_kv", .wave_tokens = 256}};
 
 }  // namespace
+
+int Planner::Plan(TreeWalk& walk, Pass& pass, int max_tokens) const {
+  if (wave_tokens == 0) return walk.AddTo(pass, max_tokens, /*state_only=*/false);
+  if (!walk.past_state()) {
+    const int added = walk.AddTo(pass, max_tokens, /*state_only=*/true);
+    if (added > 0 || !walk.past_state()) return added;  // Otherwise it was cached.
+  }
+  return walk.AddTo(pass, std::min(max_tokens, wave_tokens), /*state_only=*/false);
+}
 
 std::span<const Planner> Planners() { return kPlanners; }
 

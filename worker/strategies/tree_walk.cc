@@ -4,13 +4,13 @@
 
 namespace canvass {
 
-TreeWalk::TreeWalk(const TokenTree& tree, PrefixCache& cache)
+TreeWalk::TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope)
     : tree_(tree), cache_(cache), tokens_below_(tree.nodes.size()) {
   for (size_t i = tree.nodes.size() - 1; i > 0; --i) {
     const TokenTree::Node& node = tree.nodes[i];
     tokens_below_[node.parent] += tokens_below_[i] + static_cast<int>(node.tokens.size());
   }
-  path_.push_back({.node = 0, .end = cache.Root(), .num_pages = 0});
+  path_.push_back({.node = 0, .end = cache.Root(scope), .num_pages = 0});
 }
 
 std::span<const Token> TreeWalk::Rest() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "common/token_tree.h"
@@ -16,10 +17,10 @@ namespace canvass {
 class TreeWalk {
  public:
   // Both must outlive the walk. The tree must be valid.
-  TreeWalk(const TokenTree& tree, PrefixCache& cache);
+  TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope);
 
   // Adds up to `max_tokens` tokens to `pass`, stopping early at the end of the state if
-  // `state_only`. Returns how many. Call at most once a pass.
+  // `state_only`. Returns how many. Call at most once a pass, unless it added none.
   int AddTo(Pass& pass, int max_tokens, bool state_only);
 
   // Call once that pass has run. Takes this walk's read-outs from the front of `output`.
@@ -28,7 +29,10 @@ class TreeWalk {
   bool past_state() const { return node_ > 0; }
   bool done() const { return node_ == std::ssize(tree_.nodes); }
   int cached_tokens() const { return cached_tokens_; }
-  std::vector<float> TakeLogits() { return std::move(logits_); }
+  // The tokens before the next one on its path, which it attends to.
+  int context_tokens() const { return static_cast<int>(pages_.size()); }
+  // Those of the tree's logits that have been computed.
+  const std::vector<float>& logits() const { return logits_; }
 
  private:
   // A node on the way from the root to the current one.

@@ -1,0 +1,1 @@
+add_test_program(scheduler_tests SOURCES label_tree_test.cc messages_test.cc LIBRARIES canvass_api)
