@@ -7,6 +7,10 @@ lint:
     - COMMENTS
   except:
     - SERVICE_SUFFIX # The public name is canvass.v1.Canvass.
+    # One request can be answered, streamed or counted.
+    - RPC_REQUEST_RESPONSE_UNIQUE
+    - RPC_REQUEST_STANDARD_NAME
+    - RPC_RESPONSE_STANDARD_NAME
 breaking:
   use:
     - FILE

@@ -1,2 +1,11 @@
-add_executable(canvass ask.cc child.cc main.cc supervisor.cc table.cc)
-target_link_libraries(canvass PRIVATE canvass_api canvass_rpc CLI11::CLI11)
+find_package(Iconv REQUIRED)
+
+add_library(canvass_batch_files STATIC
+  batch/csv.cc batch/csv_header.cc batch/output.cc batch/results.cc batch/rows.cc batch/text_file.cc)
+target_link_libraries(canvass_batch_files PUBLIC absl::crc32c canvass_api PRIVATE Iconv::Iconv)
+
+add_executable(canvass
+  ask.cc batch/batch.cc child.cc client.cc main.cc profile/plot.cc profile/profile.cc serve.cc
+  supervisor.cc table.cc)
+set_target_properties(canvass PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(canvass PRIVATE canvass_batch_files canvass_rpc CLI11::CLI11)

@@ -2,21 +2,16 @@
 
 #include <unistd.h>
 
-#include <future>
-#include <iostream>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "canvass/v1/canvass.grpc.pb.h"
 #include "cli/table.h"
-#include "common/program.h"
-#include "common/rpc.h"
+#include "common/quote.h"
 #include "common/status.h"
 #include "common/unicode.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/api/system_one.h"
-#include "scheduler/prompt/content.h"
 
 namespace canvass {
 namespace {
@@ -85,49 +80,25 @@ absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
   if (!options.consistency.empty()) {
     CANVASS_RETURN_IF_ERROR(SetConsistency(options.consistency, *request.mutable_options()));
   }
-  if (!options.model.empty()) request.set_model(options.model);
   return request;
-}
-
-absl::StatusOr<v1::AnswerResponse> Call(const std::string& address,
-                                        const v1::AnswerRequest& request) {
-  const auto stub = v1::Canvass::NewStub(Connect(address));
-  grpc::ClientContext context;
-  v1::AnswerResponse response;
-  StopDescriptor();
-  auto call =
-      std::async(std::launch::async, [&] { return stub->Answer(&context, request, &response); });
-  while (call.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    if (WaitForStop(std::chrono::milliseconds(0))) context.TryCancel();
-  }
-  const absl::Status status = FromGrpc(call.get());
-  if (absl::IsUnavailable(status)) return Within("no answer from " + address, status);
-  CANVASS_RETURN_IF_ERROR(status);
-  return response;
 }
 
 }  // namespace
 
 absl::Status Ask(const AskOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, MakeRequest(options));
-  Supervisor supervisor;
-  if (options.server.empty()) {
+  if (options.client.server.empty()) {
     // Refuse a bad request before spending minutes on a download.
-    CANVASS_RETURN_IF_ERROR(ReadRequest(request, options.limits.max_options).status());
-    ClusterOptions cluster = options.cluster;
-    if (options.model.empty() && !MeansDefaultModel(request.model())) {
-      cluster.worker_flags.push_back("--model=" + request.model());
-    }
-    request.clear_model();  // Our own server has only that one, and names a folder differently.
-    CANVASS_RETURN_IF_ERROR(supervisor.Start(cluster));
+    CANVASS_RETURN_IF_ERROR(ReadState(request.state()).status());
+    CANVASS_RETURN_IF_ERROR(ReadQuestions(request.questions(), options.client.limits).status());
   }
-  CANVASS_ASSIGN_OR_RETURN(
-      const v1::AnswerResponse response,
-      Call(options.server.empty() ? supervisor.address() : options.server, request));
-  std::cout << (options.json ? FormatSystemOneResponse(request, response) + "\n"
-                             : FormatTable(request, response))
-            << std::flush;
-  return std::cout ? absl::OkStatus() : absl::UnknownError("cannot write to standard output");
+  Client client;
+  CANVASS_RETURN_IF_ERROR(client.Open(options.client, request.model()));
+  request.set_model(client.model());
+  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerResponse response,
+                           client.CallAndWait(&v1::Canvass::Stub::Answer, request));
+  return Print(options.json ? FormatSystemOneResponse(request, response) + "\n"
+                            : FormatTable(request, response));
 }
 
 }  // namespace canvass

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "cli/supervisor.h"
-#include "common/settings.h"
+#include "cli/client.h"
 
 namespace canvass {
 
@@ -23,11 +22,7 @@ struct AskOptions {
   std::string strategy;
   std::string consistency;
   bool json = false;
-
-  std::string server;  // If empty, `cluster` is run for this one request.
-  std::string model;   // Replaces the file's.
-  ClusterOptions cluster;
-  RequestLimits limits;
+  ClientOptions client;
 };
 
 // Prints the answers to standard output.

@@ -13,7 +13,6 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "common/settings.h"
 
 namespace canvass {
 
@@ -59,19 +58,27 @@ bool Child::Ready() {
 
 std::optional<std::string> Child::Ended() {
   int status = 0;
-  if (!running() || waitpid(pid_, &status, WNOHANG) == 0) return std::nullopt;
+  if (!running()) return std::nullopt;
+  if (frozen_since_ && Clock::now() > *frozen_since_ + std::chrono::seconds(10))
+    kill(pid_, SIGKILL);
+  if (waitpid(pid_, &status, WNOHANG | WUNTRACED | WCONTINUED) == 0) return std::nullopt;
+  const bool was_frozen = std::exchange(frozen_since_, std::nullopt).has_value();
+  if (WIFSTOPPED(status)) frozen_since_ = Clock::now();
+  if (WIFSTOPPED(status) || WIFCONTINUED(status)) return std::nullopt;
   pid_ = -1;
+  if (was_frozen) return program_ + " was frozen, and has been killed";
   if (WIFEXITED(status)) return absl::StrCat(program_, " exited with status ", WEXITSTATUS(status));
   return absl::StrCat(program_, " was ended by a signal (", strsignal(WTERMSIG(status)), ")",
                       WTERMSIG(status) == SIGKILL ? "; it may have run out of memory" : "");
 }
 
-void Child::Stop() {
+void Child::Stop(Clock::duration drain) {
   if (!running()) return;
   kill(pid_, SIGTERM);
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(kDrainSeconds + 5);
+  kill(pid_, SIGCONT);
+  const Clock::time_point deadline = Clock::now() + drain + std::chrono::seconds(5);
   while (!Ended()) {
-    if (std::chrono::steady_clock::now() > deadline) kill(pid_, SIGKILL);
+    if (Clock::now() > deadline) kill(pid_, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "common/file.h"
+#include "common/time.h"
 
 namespace canvass {
 
@@ -22,18 +23,19 @@ class Child {
         address_(std::move(address)) {}
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
-  ~Child() { Stop(); }
+  ~Child() { Stop(Clock::duration::zero()); }
 
   // Starts it, or starts it again, with --listen and --ready-fd added.
   absl::Status Start();
 
   // Whether it has reported that it can answer. Does not block.
   bool Ready();
-  // If it has ended since the last call, how. Does not block.
+  // If it has ended since the last call, how. Kills it if it has been frozen by a signal for ten
+  // seconds. Does not block.
   std::optional<std::string> Ended();
 
-  // Asks it to stop and waits; kills it if that takes longer than it may drain for.
-  void Stop();
+  // Asks it to stop and waits; kills it if that takes much longer than `drain`.
+  void Stop(Clock::duration drain);
 
   bool running() const { return pid_ > 0; }
   // Once it is ready, with the real port.
@@ -46,6 +48,7 @@ class Child {
   pid_t pid_ = -1;
   Descriptor ready_pipe_;
   bool ready_ = false;
+  std::optional<Clock::time_point> frozen_since_;
 };
 
 }  // namespace canvass

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 
 #include "common/program.h"
 #include "common/status.h"
@@ -13,7 +12,6 @@
 namespace canvass {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 absl::StatusOr<std::string> MakeSocketFolder() {
@@ -29,13 +27,14 @@ absl::StatusOr<std::string> MakeSocketFolder() {
 }  // namespace
 
 Supervisor::~Supervisor() {
-  for (Child& child : children_) child.Stop();
+  for (Child& child : children_) child.Stop(std::exchange(drain_, {}));
   std::error_code ignored;
   if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }
 
 absl::Status Supervisor::Start(const ClusterOptions& options) {
   StopDescriptor();
+  drain_ = FromSeconds(options.drain_seconds);
   CANVASS_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
   std::vector<std::string> scheduler_flags = options.scheduler_flags;
   for (int i = 0; i < options.num_workers; ++i) {
@@ -57,25 +56,17 @@ absl::Status Supervisor::Start(const ClusterOptions& options) {
   return absl::OkStatus();
 }
 
-void Supervisor::Supervise() {
-  // One that keeps failing before it is ready waits twice as long each time.
-  struct Backoff {
-    std::chrono::milliseconds pause = 0ms;
-    Clock::time_point until;
-  };
-  std::map<Child*, Backoff> backoffs;
-  while (!WaitForStop(100ms)) {
-    for (Child& child : children_) {
-      Backoff& backoff = backoffs[&child];
-      std::optional<std::string> failure = child.Ended();
-      if (!failure && !child.running() && Clock::now() >= backoff.until) {
-        if (const absl::Status status = child.Start(); !status.ok()) failure = status.message();
-      }
-      if (!failure) continue;
-      Log(*failure, "; restarting it");
-      backoff.pause = std::clamp(child.Ready() ? 0ms : 2 * backoff.pause, 250ms, 30'000ms);
-      backoff.until = Clock::now() + backoff.pause;
+void Supervisor::Tend() {
+  for (Child& child : children_) {
+    Backoff& backoff = backoffs_[&child];
+    std::optional<std::string> failure = child.Ended();
+    if (!failure && !child.running() && Clock::now() >= backoff.until) {
+      if (const absl::Status status = child.Start(); !status.ok()) failure = status.message();
     }
+    if (!failure) continue;
+    Log(*failure, "; restarting it");
+    backoff.pause = std::clamp(child.Ready() ? 0ms : 2 * backoff.pause, 250ms, 30'000ms);
+    backoff.until = Clock::now() + backoff.pause;
   }
 }
 

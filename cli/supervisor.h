@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct ClusterOptions {
   int num_workers = 1;
   std::vector<std::string> scheduler_flags;
   std::vector<std::string> worker_flags;
+  double drain_seconds = 0;  // How long the scheduler may take to stop.
 };
 
 // The workers listen on sockets in a private folder. Use from the main thread.
@@ -29,13 +31,21 @@ class Supervisor {
   // Returns once all are ready. Fails if one ends first, or with CANCELLED on a stop signal.
   absl::Status Start(const ClusterOptions& options);
 
-  // Restarts those that end, until a stop signal.
-  void Supervise();
+  // Restarts those that have ended. Call it several times a second.
+  void Tend();
 
   const std::string& address() const { return children_.front().address(); }
 
  private:
+  // One that keeps failing before it is ready waits twice as long each time.
+  struct Backoff {
+    std::chrono::milliseconds pause{};
+    Clock::time_point until;
+  };
+
   std::string folder_;
+  Clock::duration drain_{};
+  std::map<Child*, Backoff> backoffs_;
   std::list<Child> children_;  // The scheduler is first.
 };
 

@@ -1,6 +1,9 @@
-add_library(canvass_common STATIC file.cc json.cc program.cc resources.cc token_tree.cc)
+add_library(canvass_common STATIC
+  file.cc json.cc log.cc program.cc progress_bar.cc quote.cc
+  resources.cc token_tree.cc watched_file.cc)
 target_link_libraries(canvass_common PUBLIC
-  absl::function_ref absl::statusor absl::str_format absl::strings nlohmann_json::nlohmann_json)
+  absl::cleanup absl::function_ref absl::inlined_vector absl::statusor absl::str_format
+  absl::strings absl::time nlohmann_json::nlohmann_json)
 
 if(NOT CANVASS_PROGRAMS)
   return()
@@ -15,11 +18,26 @@ add_library(canvass_tokenizer STATIC
   tokenizer/bpe.cc tokenizer/splitter.cc tokenizer/tokenizer.cc unicode.cc)
 target_link_libraries(canvass_tokenizer PUBLIC canvass_common absl::flat_hash_map PkgConfig::text)
 
-add_library(canvass_hub STATIC
-  digest.cc hub/hub_client.cc hub/hub_options.cc hub/model_files.cc hub/progress_bar.cc)
-target_link_libraries(canvass_hub PUBLIC canvass_common CURL::libcurl OpenSSL::Crypto)
+add_library(canvass_digest STATIC digest.cc)
+target_link_libraries(canvass_digest PUBLIC canvass_common OpenSSL::Crypto)
+
+add_library(canvass_hub STATIC hub/hub_client.cc hub/hub_options.cc hub/model_files.cc)
+target_link_libraries(canvass_hub PUBLIC canvass_digest CURL::libcurl)
 target_compile_definitions(canvass_hub PRIVATE CANVASS_VERSION="${PROJECT_VERSION}")
 
-add_library(canvass_rpc STATIC rpc.cc)
+add_library(canvass_profile STATIC profile/choice.cc profile/cost_model.cc profile/profile.cc)
+target_link_libraries(canvass_profile PUBLIC canvass_digest)
+
+add_library(canvass_rpc STATIC
+  net/address.cc net/api_keys.cc net/frame_socket.cc net/rpc.cc net/tls.cc)
 target_link_libraries(canvass_rpc PUBLIC
-  canvass_common absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection)
+  canvass_digest absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection)
+
+find_package(httplib CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
+find_package(ZLIB REQUIRED)
+add_library(canvass_http STATIC net/http_server.cc net/monitoring.cc)
+target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core PRIVATE httplib::httplib ZLIB::ZLIB)
+target_compile_definitions(canvass_http PRIVATE
+  CPPHTTPLIB_ZLIB_SUPPORT CPPHTTPLIB_LISTEN_BACKLOG=1024
+  CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND=200000)

@@ -1,6 +1,9 @@
 #include "common/digest.h"
 
 #include <openssl/evp.h>
+#include <unistd.h>
+
+#include <stdexcept>
 
 #include <array>
 
@@ -21,6 +24,19 @@ std::string Digest::Finish() {
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), bytes.data(), &size);
   return absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), size});
+}
+
+std::string Sha256(std::string_view bytes) {
+  Digest digest(Digest::Kind::kSha256);
+  digest.Add(bytes);
+  return digest.Finish();
+}
+
+std::string RandomId() {
+  std::array<char, 16> bytes{};
+  if (getentropy(bytes.data(), bytes.size()) != 0)
+    throw std::runtime_error("no source of randomness");
+  return absl::BytesToHexString({bytes.data(), bytes.size()});
 }
 
 }  // namespace canvass

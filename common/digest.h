@@ -1,4 +1,4 @@
-// Cryptographic digests.
+// Cryptographic digests, and ids.
 #pragma once
 
 #include <memory>
@@ -23,5 +23,10 @@ class Digest {
  private:
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
+
+std::string Sha256(std::string_view bytes);
+
+// 32 hexadecimal digits that no other call gives. They are not secret.
+std::string RandomId();
 
 }  // namespace canvass

@@ -50,6 +50,12 @@ bool WriteAll(int fd, std::string_view bytes) {
   return true;
 }
 
+absl::Status Print(std::string_view text) {
+  return WriteAll(STDOUT_FILENO, text)
+             ? absl::OkStatus()
+             : absl::ErrnoToStatus(errno, "cannot write to standard output");
+}
+
 absl::Status WriteFile(const std::string& path, std::string_view contents) {
   CANVASS_RETURN_IF_ERROR(MakeParents(path));
   const std::string draft = absl::StrCat(path, ".", gettid(), ".tmp");

@@ -37,6 +37,9 @@ absl::StatusOr<std::string> ReadFile(const std::string& path);
 // Writes all of `bytes`, or returns false with errno set.
 bool WriteAll(int fd, std::string_view bytes);
 
+// Writes to standard output at once.
+absl::Status Print(std::string_view text);
+
 // Replaces the file in one step, creating its folders if need be.
 absl::Status WriteFile(const std::string& path, std::string_view contents);
 

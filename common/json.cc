@@ -1,5 +1,6 @@
 #include "common/json.h"
 
+#include <charconv>
 #include <utility>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace {
 // The library's own builder searches an ordered object at every key, and has no depth limit.
 class Builder final : public Json::json_sax_t {
  public:
-  explicit Builder(int max_depth) : max_depth_(max_depth) {}
+  Builder(int max_depth, int max_values) : max_depth_(max_depth), max_values_(max_values) {}
 
   bool null() override { return Add(nullptr); }
   bool boolean(bool value) override { return Add(value); }
@@ -54,7 +55,12 @@ class Builder final : public Json::json_sax_t {
   }
   bool Add(Json value) {
     Place(std::move(value));
-    return true;
+    return Count();
+  }
+  bool Count() {
+    if (++values_ <= max_values_) return true;
+    error_ = absl::StrCat("it holds more than ", max_values_, " values");
+    return false;
   }
   bool Open(Json container) {
     if (std::ssize(open_) == max_depth_) {
@@ -62,7 +68,7 @@ class Builder final : public Json::json_sax_t {
       return false;
     }
     open_.push_back(&Place(std::move(container)));
-    return true;
+    return Count();
   }
   bool Close() {
     open_.pop_back();
@@ -70,16 +76,45 @@ class Builder final : public Json::json_sax_t {
   }
 
   int max_depth_;
+  int max_values_;
+  int64_t values_ = 0;
   Json root_;
   std::vector<Json*> open_;
   std::string key_;
   std::string error_;
 };
 
+// The UTF-16 unit that `text` starts with an escape for, or 0.
+unsigned EscapedUnit(std::string_view text) {
+  unsigned unit = 0;
+  if (text.size() >= 6 && text.starts_with("\\u"))
+    std::from_chars(&text[2], &text[2] + 4, unit, 16);
+  return unit;
+}
+
+// JavaScript and Python write these for text cut in the middle of an emoji. Empty if there are
+// none.
+std::string WithoutLoneSurrogates(std::string_view text) {
+  std::string mended;
+  for (size_t at = text.find('\\'); at < text.size(); at = text.find('\\', at + 2)) {
+    const unsigned unit = EscapedUnit(text.substr(at));
+    if (unit >> 11 != 0xd800 >> 11) continue;
+    if (unit < 0xdc00 && EscapedUnit(text.substr(at + 6)) >> 10 == 0xdc00 >> 10) {
+      at += 6;
+      continue;
+    }
+    if (mended.empty()) mended = text;
+    mended.replace(at + 2, 4, "fffd");
+  }
+  return mended;
+}
+
 }  // namespace
 
-absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth) {
-  Builder builder(max_depth);
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth, int max_values) {
+  const std::string mended = WithoutLoneSurrogates(text);
+  if (!mended.empty()) text = mended;
+  Builder builder(max_depth, max_values);
   if (!Json::sax_parse(text, &builder)) return Invalid("not valid JSON: ", builder.error());
   return absl::StatusOr<Json>(std::in_place, builder.TakeRoot());
 }

@@ -1,7 +1,9 @@
 // JSON parsing that is safe on untrusted text.
 #pragma once
 
+#include <climits>
 #include <string>
+
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -12,10 +14,14 @@ namespace canvass {
 using Json = nlohmann::ordered_json;
 
 inline constexpr int kMaxJsonDepth = 64;
+// A value takes many times its bytes in memory, so requests are limited in values too.
+inline constexpr int kMaxRequestValues = 1 << 20;
 
 // Parses in linear time. Objects keep their keys in order, repeated ones too, so that a caller can
-// refuse those. INVALID_ARGUMENT for bad syntax, or nesting deeper than `max_depth`.
-absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth = kMaxJsonDepth);
+// refuse those. An escaped lone surrogate reads as U+FFFD. INVALID_ARGUMENT for bad syntax, or
+// for going over a limit.
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth = kMaxJsonDepth,
+                               int max_values = INT_MAX);
 
 // Parses a file that must hold an object. Errors name the file.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);

@@ -2,23 +2,27 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
-
-#include "common/file.h"
 
 namespace canvass {
 namespace {
 
-const char* program_name = "canvass";
 int stop_event = -1;
 
 }  // namespace
 
 int RunProgram(const char* name, absl::FunctionRef<absl::Status()> body) {
-  program_name = name;
+  SetProgramName(name);
+  // A server holds a descriptor for each connection, and the usual soft limit is only 1,024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 65536));
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   try {
     const absl::Status status = body();
     if (status.ok()) return 0;
@@ -27,10 +31,6 @@ int RunProgram(const char* name, absl::FunctionRef<absl::Status()> body) {
     Log("error: ", error.what());
   }
   return 1;
-}
-
-void LogLine(std::string_view line) {
-  WriteAll(STDERR_FILENO, absl::StrCat(program_name, ": ", line, "\n"));
 }
 
 int StopDescriptor() {

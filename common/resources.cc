@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -64,6 +66,19 @@ int64_t UsableMemoryBytes(const std::string& root) {
     }
   }
   return bytes;
+}
+
+std::string CpuName(const std::string& root) {
+  std::map<std::string, std::string> facts;
+  for (const std::string_view line :
+       absl::StrSplit(ReadFile(root + "/proc/cpuinfo").value_or(""), '\n')) {
+    const std::pair<std::string_view, std::string_view> fact =
+        absl::StrSplit(line, absl::MaxSplits(':', 1));
+    facts.emplace(absl::StripAsciiWhitespace(fact.first), absl::StripAsciiWhitespace(fact.second));
+  }
+  if (!facts.contains("cpu family")) return absl::StrCat("CPU part ", facts["CPU part"]);
+  return absl::StrCat(facts["model name"], " (family ", facts["cpu family"], ", model ",
+                      facts["model"], ")");
 }
 
 int DefaultThreads(int num_workers) {

@@ -13,6 +13,9 @@ int UsableCpus(const std::string& root = "");
 // The machine's memory, or the cgroup limit if that is less.
 int64_t UsableMemoryBytes(const std::string& root = "");
 
+// The processor's name, such as "AMD EPYC (family 25, model 1)".
+std::string CpuName(const std::string& root = "");
+
 // The threads for each of `num_workers` workers on this machine: OMP_NUM_THREADS if that is set,
 // otherwise an even share of UsableCpus().
 int DefaultThreads(int num_workers);

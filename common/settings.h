@@ -3,12 +3,32 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace canvass {
+
+// Paths of PEM files.
+struct TlsFiles {
+  std::string cert;  // Our own certificate chain; empty for none.
+  std::string key;
+  std::string ca;  // What the other side's certificate must be signed by.
+};
+
+struct ClientSettings {
+  bool tls = false;  // Implied by any of `files`.
+  TlsFiles files;
+  std::string server_name;  // To expect in the server's certificate, if not the host dialled.
+  std::string api_key_file;
+  std::string api_key;  // Used if there is no file.
+};
 
 struct ServerSettings {
   std::string address;  // "HOST:PORT" or "unix:PATH". Port 0 takes any free one.
   int ready_fd = -1;    // If set, gets one line with the address once the server can answer.
+  std::string metrics_address;  // For metrics and probes in plain HTTP; empty for none.
+  TlsFiles tls;
+  std::string api_keys_file;
+  double drain_seconds = 30;  // How long a stopping server lets calls in progress run on.
 };
 
 struct WorkerSettings {
@@ -19,22 +39,38 @@ struct WorkerSettings {
   int64_t cache_bytes = 0;  // 0 means DefaultCacheBytes().
   int pass_tokens = 1024;
   bool plain_kernels = false;
+  std::string profile_dir;          // Empty for the default.
+  double profile_seconds = 0;       // If not 0, a full profile is taken in this time.
+  double pass_timeout_seconds = 0;  // 0 means by the profile.
 };
 
 struct RequestLimits {
   int max_options = 255;
+  int max_questions = 65536;
   int max_request_tokens = 262144;
+};
+
+// For each model.
+struct QueueLimits {
+  int64_t max_tokens = 0;  // 0 means by the profiles of its workers.
+  int max_requests = 1024;
+};
+
+struct SchedulerSettings {
+  std::vector<std::string> workers;
+  std::vector<std::string> worker_dns;  // "HOST:PORT", with a worker at each address of the host.
+  ClientSettings worker_link;
+  double worker_timeout_seconds = 3;
+  bool relay_worker_metrics = false;
+  std::string http_address;  // Empty for none.
+  std::string aliases_file;
+  RequestLimits limits;
+  QueueLimits queue;
+  double drain_delay_seconds = 0;
+  std::string log_requests = "all";
 };
 
 inline constexpr int kMaxRequestBytes = 32 << 20;
 inline constexpr int kMaxWorkerMessageBytes = 256 << 20;
-// How long a stopping server lets calls in progress run on.
-inline constexpr int kDrainSeconds = 30;
-
-// A host and port as one address, with brackets round an IPv6 host.
-inline std::string HostPort(const std::string& host, int port) {
-  const bool bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
-  return (bare_ipv6 ? "[" + host + "]" : host) + ":" + std::to_string(port);
-}
 
 }  // namespace canvass

@@ -1,10 +1,12 @@
 // Helpers for code that returns absl::Status.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 
 #define CANVASS_RETURN_IF_ERROR(expression)                                 \
@@ -37,7 +39,31 @@ absl::Status Invalid(const Parts&... parts) {
 
 // `status` with "context: " before its message. OK stays OK.
 inline absl::Status Within(std::string_view context, const absl::Status& status) {
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
+  if (status.ok()) return status;
+  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](std::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
+  return result;
+}
+
+// `status` with a detail for programs to read. OK stays OK.
+inline absl::Status WithDetail(absl::Status status, std::string_view key, std::string_view value) {
+  status.SetPayload(key, absl::Cord(value));
+  return status;
+}
+
+// Empty if `status` has no such detail.
+inline std::string Detail(const absl::Status& status, std::string_view key) {
+  return std::string(status.GetPayload(key).value_or(absl::Cord()));
+}
+
+// The detail that marks overload, and the name of the header that carries it.
+inline constexpr const char* kRetryAfterMs = "retry-after-ms";
+
+// 0 unless `status` is of overload.
+inline int RetryAfterMs(const absl::Status& status) {
+  int ms = 0;
+  return absl::SimpleAtoi(Detail(status, kRetryAfterMs), &ms) ? ms : 0;
 }
 
 }  // namespace canvass

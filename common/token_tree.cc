@@ -49,20 +49,25 @@ absl::Status TokenTree::Validate(int vocab_size) const {
 TokenTreeBuilder::TokenTreeBuilder(std::vector<Token> state)
     : state_(std::move(state)), places_{{.depth = static_cast<int>(state_.size())}} {}
 
+int TokenTreeBuilder::FindOrAdd(ByToken& values, Token token, int value) {
+  auto* place = std::ranges::lower_bound(values, token, {}, &ByToken::value_type::first);
+  if (place == values.end() || place->first != token) place = values.insert(place, {token, value});
+  return place->second;
+}
+
 TokenTreeBuilder::Cursor TokenTreeBuilder::Extend(Cursor from, std::span<const Token> tokens) {
   for (const Token token : tokens) {
     const int depth = places_[from].depth + 1;
-    const auto [next, added] = places_[from].next.try_emplace(token, places_.size());
-    from = next->second;
-    if (added) places_.push_back({.depth = depth});
+    from = FindOrAdd(places_[from].next, token, static_cast<int>(places_.size()));
+    if (from == std::ssize(places_)) places_.push_back({.depth = depth});
   }
   return from;
 }
 
 int TokenTreeBuilder::Read(Cursor at, Token label) {
-  const auto [ticket, added] = places_[at].tickets.try_emplace(label, num_tickets_);
-  if (added) ++num_tickets_;
-  return ticket->second;
+  const int ticket = FindOrAdd(places_[at].tickets, label, num_tickets_);
+  if (ticket == num_tickets_) ++num_tickets_;
+  return ticket;
 }
 
 int TokenTreeBuilder::NumTokens() const {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 
 namespace canvass {
@@ -56,11 +58,16 @@ class TokenTreeBuilder {
   Built Build() const;
 
  private:
+  // Sorted by token. Most places have one way on, which then costs no allocation.
+  using ByToken = absl::InlinedVector<std::pair<Token, int>, 1>;
   struct Place {
     int depth = 0;
-    std::map<Token, Cursor> next;
-    std::map<Token, int> tickets;
+    ByToken next;  // Cursors.
+    ByToken tickets;
   };
+
+  // The value for `token`, which is `value` if it had none.
+  static int FindOrAdd(ByToken& values, Token token, int value);
 
   std::vector<Token> state_;
   std::vector<Place> places_;

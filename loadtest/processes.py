@@ -3,15 +3,19 @@
 import contextlib
 import functools
 import importlib
+import json
 import os
+import re
 import select
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build" / "bin"
@@ -41,44 +45,95 @@ def protocol(name: str) -> tuple[ModuleType, ModuleType]:
 class Server:
     process: subprocess.Popen[bytes]
     address: str
+    log_path: Path
+
+    def log(self) -> str:
+        return self.log_path.read_text()
+
+    def announced(self, phrase: str) -> str:
+        """The address that follows a phrase in the log."""
+        return re.split(r'[\s"]', self.log().split(phrase)[1])[0]
+
+    @property
+    def url(self) -> str:
+        return self.announced("listening for HTTP on ")
+
+    def children(self, name: str = "") -> list[int]:
+        """The ids of its child processes that have `name` in theirs, oldest first."""
+        found = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                pid, command, _, parent = stat.read_text().split()[:4]
+                if parent == str(self.process.pid) and name in command:
+                    found.append(int(pid))
+        return sorted(found)
 
     def peak_memory_bytes(self) -> int:
-        """The most it has had resident, mapped files included."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return memory_bytes(self.process.pid, "VmHWM")
+
+
+def memory_bytes(pid: int, kind: str) -> int:
+    """VmRSS is what a process has resident, mapped files included, and VmHWM the most it has had."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{kind}:")[1].split()[0]) * 1024
 
 
 @contextlib.contextmanager
-def stopping(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        process.terminate()
-        process.wait(timeout=60)
+def started(command: list[str], pass_fds: Sequence[int] = ()) -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile("a+") as log:
+        process = subprocess.Popen(
+            command, executable=BIN / command[0], stderr=log, pass_fds=pass_fds
+        )
+        try:
+            yield Server(process, "", Path(log.name))
+        finally:
+            process.terminate()
+            process.send_signal(signal.SIGCONT)
+            process.wait(timeout=60)
 
 
 @contextlib.contextmanager
-def run_worker(*flags: str, timeout: float = 600) -> Iterator[Server]:
-    """A `canvass-worker` on a free loopback port, once it is ready."""
+def run_listener(program: str, flags: Sequence[str], timeout: float) -> Iterator[Server]:
     ready, report = os.pipe()
-    command = [str(BIN / "canvass-worker"), "--listen=127.0.0.1:0", f"--ready-fd={report}", *flags]
-    process = subprocess.Popen(command, pass_fds=[report])
-    os.close(report)
-    with stopping(process), open(ready) as pipe:
-        address = pipe.readline().strip() if select.select([pipe], [], [], timeout)[0] else ""
-        if not address:
-            raise RuntimeError("the worker did not start")
-        yield Server(process, address)
+    if not any(flag.startswith("--listen=") for flag in flags):
+        flags = ["--listen=127.0.0.1:0", *flags]
+    with (
+        started([program, f"--ready-fd={report}", *flags], [report]) as server,
+        open(ready) as pipe,
+    ):
+        os.close(report)
+        server.address = (
+            pipe.readline().strip() if select.select([pipe], [], [], timeout)[0] else ""
+        )
+        if not server.address:
+            raise RuntimeError(f"{program} did not start: {server.log()}")
+        yield server
+
+
+def run_worker(*flags: str, timeout: float = 600) -> contextlib.AbstractContextManager[Server]:
+    """A `canvass-worker` on a free loopback port, once it is ready."""
+    return run_listener("canvass-worker", flags, timeout)
+
+
+def run_scheduler(*flags: str, timeout: float = 60) -> contextlib.AbstractContextManager[Server]:
+    """A `canvass-scheduler` on free loopback ports, once it is ready."""
+    return run_listener("canvass-scheduler", ["--http-listen=127.0.0.1:0", *flags], timeout)
 
 
 @contextlib.contextmanager
 def run_server(*flags: str) -> Iterator[Server]:
-    """`canvass serve` on a free loopback port, once it is ready."""
-    with tempfile.NamedTemporaryFile("a+") as log:
-        process = subprocess.Popen([BIN / "canvass", "serve", "--port=0", *flags], stderr=log)
-        with stopping(process):
-            while "serving gRPC on " not in (text := Path(log.name).read_text()):
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(timeout=0.05)
-                    raise RuntimeError(Path(log.name).read_text())
-            yield Server(process, text.split("serving gRPC on ")[1].split()[0])
+    """`canvass serve` on free loopback ports, once it is ready."""
+    with started(["canvass", "serve", "--port=0", *flags]) as server:
+        while "serving gRPC on " not in server.log():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.process.wait(timeout=0.05)
+                raise RuntimeError(server.log())
+        server.address = server.announced("serving gRPC on ")
+        yield server
+
+
+def send_load(server: Server, *flags: str) -> dict[str, Any]:
+    """The report of `canvass-load`."""
+    command = [str(BIN / "canvass-load"), "--json", f"--server={server.address}", *flags]
+    report: dict[str, Any] = json.loads(subprocess.check_output(command))
+    return report

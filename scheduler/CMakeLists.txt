@@ -3,7 +3,16 @@ add_library(canvass_prompt STATIC
 target_link_libraries(canvass_prompt PUBLIC canvass_tokenizer)
 
 add_library(canvass_api STATIC api/messages.cc api/system_one.cc)
-target_link_libraries(canvass_api PUBLIC canvass_prompt canvass_proto)
+target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
-add_executable(canvass-scheduler dispatch/worker_pool.cc main.cc serve.cc)
-target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_rpc canvass_worker_proto CLI11::CLI11)
+# Policy only: it sees a worker through dispatch/worker_link.h, and links no gRPC.
+add_library(canvass_dispatch STATIC
+  dispatch/admission.cc dispatch/aliases.cc dispatch/discovery.cc dispatch/dispatcher.cc
+  dispatch/live_profile.cc dispatch/prefix_index.cc dispatch/worker.cc dispatch/worker_pool.cc)
+target_link_libraries(canvass_dispatch PUBLIC canvass_profile)
+
+add_executable(canvass-scheduler
+  dispatch/remote_link.cc main.cc service/answerer.cc service/front_door.cc service/grpc_service.cc
+  service/http_routes.cc service/metrics.cc service/serve.cc)
+target_link_libraries(canvass-scheduler PRIVATE
+  canvass_api canvass_dispatch canvass_http canvass_worker_proto CLI11::CLI11)

@@ -1,19 +1,27 @@
 #include "common/flags.h"
 #include "common/program.h"
-#include "scheduler/serve.h"
+#include "scheduler/service/serve.h"
 
 int main(int argc, char** argv) {
   using namespace canvass;
   return RunProgram("canvass-scheduler", [&]() -> absl::Status {
-    CLI::App app("Answers questions over gRPC, with the help of Canvass workers.");
-    std::vector<std::string> workers;
-    RequestLimits limits;
+    CLI::App app("Answers questions over gRPC and HTTP, with the help of Canvass workers.");
+    SchedulerSettings settings;
     ServerSettings server{.address = "127.0.0.1:50051"};
-    app.add_option("--worker", workers, "A worker's HOST:PORT or unix:PATH; repeat for more")
-        ->required();
+    CLI::App* workers = app.add_option_group("Workers")->require_option(1, 0);
+    workers->add_option("--worker", settings.workers,
+                        "A worker's HOST:PORT or unix:PATH; repeat for more");
+    workers->add_option("--worker-dns", settings.worker_dns,
+                        "NAME:PORT, with a worker at each address that the name has at the time");
+    AddListenFlags(app, server);
+    app.add_option("--http-listen", settings.http_address, "HOST:PORT for the HTTP routes");
+    app.add_flag("--relay-worker-metrics", settings.relay_worker_metrics,
+                 "Include the workers' metrics in /metrics");
     AddServerFlags(app, server);
-    AddLimitFlags(app, limits);
+    AddSchedulerFlags(app, settings);
+    AddLimitFlags(app, settings.limits);
+    AddClientFlags(app, "Link to workers", "--worker-", settings.worker_link);
     ParseFlags(app, argc, argv);
-    return ServeScheduler(workers, limits, server);
+    return ServeScheduler(settings, server);
   });
 }

@@ -4,6 +4,14 @@ from loadtest.processes import run_server
 from tests.support import models
 
 
+@pytest.fixture(scope="session", autouse=True)
+def profile_dir(tmp_path_factory):
+    """Keeps the tests' profiles out of the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CANVASS_PROFILE_DIR", str(tmp_path_factory.mktemp("profiles")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """A folder with a tiny random Qwen3. Copy it before changing it."""

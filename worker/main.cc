@@ -14,7 +14,11 @@ int main(int argc, char** argv) {
     WorkerSettings settings;
     ServerSettings server{.address = "127.0.0.1:50052"};
     AddWorkerFlags(app, settings);
+    AddListenFlags(app, server);
     AddServerFlags(app, server);
+    app.add_option("--profile-seconds", settings.profile_seconds,
+                   "First take and store a full profile, in this time")
+        ->check(Seconds(1));
     ParseFlags(app, argc, argv);
     return ServeWorker(settings, server);
   });

@@ -10,9 +10,10 @@
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "common/digest.h"
 #include "common/file.h"
-#include "common/hub/progress_bar.h"
+#include "common/progress_bar.h"
 #include "common/status.h"
 
 namespace canvass {
@@ -178,7 +179,8 @@ absl::Status Download(const HubOptions& options, const std::string& url, const R
                       const std::string& path) {
   CANVASS_ASSIGN_OR_RETURN(const Descriptor out, OpenFile(path, O_RDWR | O_CREAT | O_APPEND));
   ProgressBar progress(url.substr(url.rfind('/') + 1),
-                       options.progress && file.size >= kSmallestShownBytes ? file.size : 0);
+                       options.progress && file.size >= kSmallestShownBytes ? file.size : 0,
+                       absl::StrFormat("%.1f MB", static_cast<double>(file.size) / 1e6));
   Sink sink{.fd = out.get(), .size = lseek(out.get(), 0, SEEK_END), .progress = &progress};
 
   int64_t furthest = sink.size;

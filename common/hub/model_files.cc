@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <iostream>
@@ -12,6 +14,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/digest.h"
 #include "common/file.h"
 #include "common/hub/hub_client.h"
 #include "common/json.h"
@@ -167,6 +170,31 @@ absl::StatusOr<std::vector<std::string>> ModelFiles::WeightPaths() const {
     CANVASS_ASSIGN_OR_RETURN(paths.emplace_back(), Path(shard));
   }
   return paths;
+}
+
+absl::StatusOr<std::string> ModelFiles::Revision() const {
+  if (!id_.empty()) return commit_;
+  Digest digest(Digest::Kind::kSha256);
+  for (const char* file : {"config.json", "tokenizer.json"}) {
+    CANVASS_ASSIGN_OR_RETURN(const std::string path, Path(file));
+    CANVASS_ASSIGN_OR_RETURN(const std::string contents, ReadFile(path));
+    digest.Add(contents);
+  }
+  digest.Add(ChatTemplate().value_or(""));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, WeightPaths());
+  for (const std::string& path : paths) {
+    // Hashing every byte would add seconds to each start. Any matrix of real size spans a sample.
+    CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
+    const off_t size = lseek(file.get(), 0, SEEK_END);
+    std::array<char, 4096> sample{};
+    const off_t stride = std::clamp<off_t>(size / 4096, sample.size(), 1 << 20);
+    for (off_t at = 0; at < size; at += stride) {
+      const ssize_t count = pread(file.get(), sample.data(), sample.size(), at);
+      if (count < 0) return absl::ErrnoToStatus(errno, "cannot read " + path);
+      digest.Add({sample.data(), static_cast<size_t>(count)});
+    }
+  }
+  return digest.Finish().substr(0, 12);
 }
 
 absl::StatusOr<std::string> ModelFiles::ChatTemplate() const {

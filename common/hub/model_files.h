@@ -20,6 +20,10 @@ class ModelFiles {
   // "ID@commit", or the folder's name.
   const std::string& name() const { return name_; }
 
+  // The commit. For a folder, a digest of its configuration and of samples from all through its
+  // weights.
+  absl::StatusOr<std::string> Revision() const;
+
   // The local path of `file`. NOT_FOUND if the model has no such file.
   absl::StatusOr<std::string> Path(const std::string& file) const;
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "common/status.h"
+#include "scheduler/api/faults.h"
 #include "scheduler/prompt/content.h"
 
 namespace canvass {
@@ -18,7 +18,7 @@ bool IsSet(const v1::Content& content) { return content.kind_case() != v1::Conte
 absl::StatusOr<std::string> Text(const v1::Content& content, std::string_view field) {
   if (!content.has_json()) return content.text();
   absl::StatusOr<std::string> text = JsonAsText(content.json());
-  if (!text.ok()) return Within(field, text.status());
+  if (!text.ok()) return Fault("json_invalid", {}, Within(field, text.status()));
   return text;
 }
 
@@ -35,17 +35,19 @@ absl::Status ReadYesNo(const v1::YesNoQuestion& yes_no, Question& question) {
   CANVASS_RETURN_IF_ERROR(AddOutcome("", yes_no.if_no(), "if_no", question));
   if (question.instructions.empty() && question.outcomes[0].description.empty() &&
       question.outcomes[1].description.empty()) {
-    return Invalid("a yes/no question needs instructions or criteria");
+    return Fault(kPlainFault, {}, Invalid("a yes/no question needs instructions or criteria"));
   }
   return absl::OkStatus();
 }
 
 absl::Status ReadChoice(const v1::ChoiceQuestion& choice, int max_options, Question& question) {
   question.kind = Question::Kind::kChoice;
-  if (choice.options().empty()) return Invalid("a choice needs at least one option");
+  if (choice.options().empty())
+    return Fault(kPlainFault, {}, Invalid("a choice needs at least one option"));
   if (choice.options_size() > max_options) {
-    return Invalid("it has ", choice.options_size(), " options, and the limit is ", max_options,
-                   " (see --max-options)");
+    return Fault("too_long", {"choice", "criteria"},
+                 Invalid("it has ", choice.options_size(), " options, and the limit is ",
+                         max_options, " (see --max-options)"));
   }
   std::set<std::string_view> names;
   for (const v1::ChoiceOption& option : choice.options()) {
@@ -59,11 +61,14 @@ absl::Status ReadChoice(const v1::ChoiceQuestion& choice, int max_options, Quest
 absl::Status ReadScore(const v1::ScoreQuestion& score, Question& question) {
   question.kind = Question::Kind::kScore;
   if (score.levels().empty() || score.levels_size() > kMaxLevels) {
-    return Invalid("it has ", score.levels_size(), " levels; a score takes 1 to ", kMaxLevels);
+    return Fault(
+        score.levels().empty() ? "too_short" : "too_long", {"score", "criteria"},
+        Invalid("it has ", score.levels_size(), " levels; a score takes 1 to ", kMaxLevels));
   }
   for (const v1::Content& level : score.levels()) {
     const std::string field = absl::StrCat("level ", question.outcomes.size());
-    if (!IsSet(level)) return Invalid(field, " has no description");
+    if (!IsSet(level))
+      return Fault("missing", {"score", "criteria"}, Invalid(field, " has no description"));
     CANVASS_RETURN_IF_ERROR(AddOutcome("", level, field, question));
   }
   return absl::OkStatus();
@@ -109,30 +114,48 @@ void WriteScore(std::span<const double> p, v1::ScoreAnswer& answer) {
 
 }  // namespace
 
-absl::StatusOr<Questionnaire> ReadRequest(const v1::AnswerRequest& request, int max_options) {
-  if (!IsSet(request.state())) return Invalid("the request has no state");
-  if (request.questions().empty()) return Invalid("the request has no questions");
-  const v1::Options& options = request.options();
-  if (!v1::Strategy_IsValid(options.strategy())) {
-    return Invalid("unknown strategy number ", options.strategy());
-  }
-  if (!v1::Consistency_IsValid(options.consistency())) {
-    return Invalid("unknown consistency number ", options.consistency());
-  }
+absl::StatusOr<std::string> ReadState(const v1::Content& state) {
+  if (!IsSet(state)) return Fault("missing", {"state"}, Invalid("the request has no state"));
+  absl::StatusOr<std::string> text = Text(state, "state");
+  CANVASS_RETURN_IF_ERROR(At({"state"}, text.status()));
+  return text;
+}
 
-  Questionnaire questionnaire;
-  CANVASS_ASSIGN_OR_RETURN(questionnaire.state, Text(request.state(), "state"));
+absl::StatusOr<std::vector<Question>> ReadQuestions(
+    const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits) {
+  if (messages.empty())
+    return Fault("too_short", {"questions"}, Invalid("the request has no questions"));
+  if (messages.size() > limits.max_questions) {
+    return Fault("too_long", {"questions"},
+                 Invalid("the request has ", messages.size(), " questions, and the limit is ",
+                         limits.max_questions, " (see --max-questions)"));
+  }
+  std::vector<Question> questions;
   std::set<std::string_view> ids;
-  for (const v1::Question& message : request.questions()) {
-    if (message.id().empty()) return Invalid("question number ", ids.size() + 1, " has no id");
+  for (const v1::Question& message : messages) {
+    if (message.id().empty())
+      return Fault(kPlainFault, {}, Invalid("question number ", ids.size() + 1, " has no id"));
     if (!ids.insert(message.id()).second) {
       return Invalid("question id ", Quoted(message.id()), " is repeated");
     }
-    const absl::Status read =
-        ReadQuestion(message, max_options, questionnaire.questions.emplace_back());
-    if (!read.ok()) return Within("question " + Quoted(message.id()), read);
+    const absl::Status read = ReadQuestion(message, limits.max_options, questions.emplace_back());
+    if (!read.ok())
+      return At({"questions", message.id()}, Within("question " + Quoted(message.id()), read));
   }
-  return questionnaire;
+  return questions;
+}
+
+absl::StatusOr<Wishes> ReadOptions(const v1::Options& options) {
+  if (!v1::Strategy_IsValid(options.strategy()))
+    return Invalid("unknown strategy number ", options.strategy());
+  if (!v1::Consistency_IsValid(options.consistency()))
+    return Invalid("unknown consistency number ", options.consistency());
+  if (!v1::Priority_IsValid(options.priority()))
+    return Invalid("unknown priority number ", options.priority());
+  Wishes wishes{.strategy = StrategyName(options.strategy())};
+  if (options.consistency() == v1::CONSISTENCY_EXACT) wishes.consistency = Consistency::kExact;
+  if (options.consistency() == v1::CONSISTENCY_JOINT) wishes.consistency = Consistency::kJoint;
+  return wishes;
 }
 
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities) {

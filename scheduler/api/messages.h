@@ -8,23 +8,23 @@
 
 #include "absl/status/statusor.h"
 #include "canvass/v1/canvass.pb.h"
+#include "common/profile/choice.h"
+#include "common/settings.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
 
 inline constexpr int kMaxLevels = 10;
 
-// Checks a request and turns its content into text. INVALID_ARGUMENT names what is wrong and where.
-absl::StatusOr<Questionnaire> ReadRequest(const v1::AnswerRequest& request, int max_options);
+// These check what they read and turn its content into text. INVALID_ARGUMENT names what is wrong
+// and where.
+absl::StatusOr<std::string> ReadState(const v1::Content& state);
+absl::StatusOr<std::vector<Question>> ReadQuestions(
+    const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);
+absl::StatusOr<Wishes> ReadOptions(const v1::Options& options);
 
 // `probabilities` has one entry for each of the question's outcomes.
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities);
-
-// Whether a request's `model` stands for the default: it is empty, or a System One name such as
-// "jev-latest".
-inline bool MeansDefaultModel(std::string_view name) {
-  return name.empty() || name.starts_with("jev-");
-}
 
 // "fork_kv" for STRATEGY_FORK_KV and so on; "auto" for STRATEGY_UNSPECIFIED.
 std::string StrategyName(v1::Strategy strategy);

@@ -2,10 +2,8 @@
 
 #include <set>
 
-#include "common/json.h"
-#include "common/status.h"
+#include "scheduler/api/faults.h"
 #include "scheduler/api/messages.h"
-#include "scheduler/prompt/content.h"
 
 namespace canvass {
 namespace {
@@ -18,8 +16,10 @@ const Json::object_t& Members(const Json& object) {
 }
 
 absl::Status Mistyped(std::string_view field, std::string_view expected, const Json& value) {
-  if (value.is_null()) return Invalid(field, " is missing; it must be ", expected);
-  return Invalid(field, " must be ", expected, ", not a JSON ", value.type_name());
+  if (value.is_null())
+    return Fault("missing", {}, Invalid(field, " is missing; it must be ", expected));
+  return Fault("wrong_type", {},
+               Invalid(field, " must be ", expected, ", not a JSON ", value.type_name()));
 }
 
 // Leaves `content` unset for null.
@@ -72,16 +72,21 @@ absl::Status ParseScore(const Json& criteria, v1::ScoreQuestion& question) {
 
 absl::Status ParseQuestion(const Json& json, v1::Question& question) {
   if (!json.is_object()) return Mistyped("it", "an object", json);
-  CANVASS_RETURN_IF_ERROR(
-      ParseContent(Member(json, "instructions"), "instructions", *question.mutable_instructions()));
-  const Json& type = Member(json, "type");
-  const Json& criteria = Member(json, "criteria");
-  if (type == "noul") return ParseYesNo(criteria, *question.mutable_yes_no());
-  if (type == "choice") return ParseChoice(criteria, *question.mutable_choice());
-  if (type == "score") return ParseScore(criteria, *question.mutable_score());
   constexpr std::string_view kTypes = R"("noul", "choice" or "score")";
-  if (!type.is_string()) return Mistyped("type", kTypes, type);
-  return Invalid("type must be ", kTypes, ", not ", Quoted(type.get<std::string>()));
+  if (!Member(json, "type").is_string())
+    return At({"type"}, Mistyped("type", kTypes, Member(json, "type")));
+  const auto type = Member(json, "type").get<std::string_view>();
+  CANVASS_RETURN_IF_ERROR(
+      At({type, "instructions"}, ParseContent(Member(json, "instructions"), "instructions",
+                                              *question.mutable_instructions())));
+  const Json& criteria = Member(json, "criteria");
+  if (type == "noul")
+    return At({type, "criteria"}, ParseYesNo(criteria, *question.mutable_yes_no()));
+  if (type == "choice")
+    return At({type, "criteria"}, ParseChoice(criteria, *question.mutable_choice()));
+  if (type == "score")
+    return At({type, "criteria"}, ParseScore(criteria, *question.mutable_score()));
+  return Invalid("type must be ", kTypes, ", not ", Quoted(type));
 }
 
 absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request) {
@@ -89,7 +94,8 @@ absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request) {
   for (const auto& [id, value] : Members(json)) {
     v1::Question& question = *request.add_questions();
     question.set_id(id);
-    CANVASS_RETURN_IF_ERROR(Within("question " + Quoted(id), ParseQuestion(value, question)));
+    CANVASS_RETURN_IF_ERROR(
+        At({id}, Within("question " + Quoted(id), ParseQuestion(value, question))));
   }
   return absl::OkStatus();
 }
@@ -103,6 +109,10 @@ absl::Status ParseOptions(const Json& json, v1::Options& options) {
       CANVASS_RETURN_IF_ERROR(SetStrategy(name, options));
     } else if (key == "consistency") {
       CANVASS_RETURN_IF_ERROR(SetConsistency(name, options));
+    } else if (key == "priority") {
+      if (name != "live" && name != "background")
+        return Invalid("priority must be live or background, not ", Quoted(name));
+      options.set_priority(name == "live" ? v1::PRIORITY_UNSPECIFIED : v1::PRIORITY_BACKGROUND);
     } else if (key != "layout") {
       return Invalid("x_options has the unknown field ", Quoted(key));
     } else if (name != "state_first") {
@@ -150,6 +160,24 @@ Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
           {"probabilities", probabilities}};
 }
 
+Json FormatTrace(const v1::Trace& trace) {
+  Json candidates = Json::array();
+  for (const v1::Candidate& candidate : trace.candidates()) {
+    candidates.push_back({{"strategy", StrategyName(candidate.strategy())},
+                          {"predicted_ms", candidate.predicted_ms()}});
+  }
+  return {{"strategy", StrategyName(trace.strategy())},
+          {"reason", trace.reason()},
+          {"candidates", std::move(candidates)},
+          {"worker", trace.worker()},
+          {"cached_tokens", trace.cached_tokens()},
+          {"predicted_ms", trace.predicted_ms()},
+          {"queue_ms", trace.queue_ms()},
+          {"compute_ms", trace.compute_ms()},
+          {"attempts", trace.attempts()},
+          {"request_id", trace.request_id()}};
+}
+
 }  // namespace
 
 absl::Status SetStrategy(std::string_view name, v1::Options& options) {
@@ -173,16 +201,28 @@ absl::Status SetConsistency(std::string_view name, v1::Options& options) {
   return Invalid("consistency must be exact, isolated or joint, not ", Quoted(name));
 }
 
-absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view json) {
-  CANVASS_ASSIGN_OR_RETURN(const Json body, ParseJson(json, kMaxJsonDepth + kEnvelopeDepth));
-  if (!body.is_object()) return Invalid(R"(a request is an object with "state" and "questions")");
+absl::StatusOr<Json> ParseSystemOneJson(std::string_view text) {
+  absl::StatusOr<Json> json = ParseJson(text, kMaxJsonDepth + kEnvelopeDepth, kMaxRequestValues);
+  CANVASS_RETURN_IF_ERROR(Fault("json_invalid", {}, json.status()));
+  return json;
+}
+
+absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body) {
+  if (!body.is_object())
+    return Fault("wrong_type", {},
+                 Invalid(R"(a request is an object with "state" and "questions")"));
   v1::AnswerRequest request;
   std::set<std::string_view> seen;
   for (const auto& [key, value] : Members(body)) {
     if (!seen.insert(key).second) return Invalid("field ", Quoted(key), " is repeated");
-    CANVASS_RETURN_IF_ERROR(ParseField(key, value, request));
+    CANVASS_RETURN_IF_ERROR(At({key}, ParseField(key, value, request)));
   }
   return request;
+}
+
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view text) {
+  CANVASS_ASSIGN_OR_RETURN(const Json body, ParseSystemOneJson(text));
+  return ReadSystemOneRequest(body);
 }
 
 std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
@@ -192,19 +232,13 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
     const v1::Answer& answer = response.answers(i);
     AppendMember(answers, answer.id(), FormatAnswer(request.questions(i), answer));
   }
-  const v1::Trace& trace = response.trace();
   return Json{{"model", response.model()},
               {"answers", std::move(answers)},
               {"usage",
                {{"input_tokens", response.usage().input_tokens()},
                 {"output_tokens", response.usage().output_tokens()}}},
-              {"x_trace",
-               {{"strategy", StrategyName(trace.strategy())},
-                {"reason", trace.reason()},
-                {"worker", trace.worker()},
-                {"cached_tokens", trace.cached_tokens()},
-                {"queue_ms", trace.queue_ms()},
-                {"compute_ms", trace.compute_ms()}}}}
+              {"x_revision", response.revision()},
+              {"x_trace", FormatTrace(response.trace())}}
       .dump();
 }
 

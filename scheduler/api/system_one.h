@@ -6,13 +6,17 @@
 
 #include "absl/status/statusor.h"
 #include "canvass/v1/canvass.pb.h"
+#include "common/json.h"
 
 namespace canvass {
 
-// Checks the JSON's shape; ReadRequest() checks the rest. Repeated ids and options are passed on
+// Checks the JSON's shape; messages.h checks the rest. Repeated ids and options are passed on
 // for it to refuse. `model` may be absent, and so that a line of a labelled file is a request too,
 // "id" and "labels" are ignored.
-absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view json);
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view text);
+// Its two steps.
+absl::StatusOr<Json> ParseSystemOneJson(std::string_view text);
+absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body);
 
 // One line of JSON. `response` must answer `request`, which supplies the legends of scores.
 std::string FormatSystemOneResponse(const v1::AnswerRequest& request,

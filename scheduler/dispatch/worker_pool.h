@@ -1,76 +1,73 @@
-// The workers that a scheduler sends token trees to.
+// The workers that a scheduler knows of, and the models that they hold.
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <string>
-#include <thread>
+
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
-#include "scheduler/prompt/prompt.h"
-
-namespace grpc {
-class ServerContext;
-}
+#include "common/periodic.h"
+#include "scheduler/dispatch/worker.h"
 
 namespace canvass {
 
-// A model as its workers describe it.
-struct ServedModel {
-  std::string name;
-  std::string fingerprint;
-  std::string model_type;
-  std::string dtype;
-  int max_tokens;
-  std::vector<std::string> strategies;
-  Prompter prompter;
+struct WorkerAddress {
+  std::string address;
+  std::string host;  // The DNS name that it was found under, if any.
 };
 
-struct WorkerReply {
-  std::string worker;
-  std::vector<float> logits;
-  int cached_tokens = 0;
-  double queue_ms = 0;
-  double compute_ms = 0;
-};
-
-// Watches a fixed list of workers, and learns from each which model it holds. Thread-safe.
+// Checks on each worker from a thread of its own. Thread-safe.
 class WorkerPool {
  public:
-  // Told OK when some worker is ready, UNAVAILABLE when none is, and why if none is because the
-  // model they hold cannot be used. Called on a change, and never twice at once.
-  using Listener = std::function<void(const absl::Status&)>;
+  struct Options {
+    std::function<std::unique_ptr<WorkerLink>(const WorkerAddress&)> connect;
+    // Called once for each model.
+    std::function<absl::StatusOr<std::shared_ptr<const Prompter>>(const WorkerLink::Description&)>
+        make_prompter;
+    Clock::duration check_interval = std::chrono::milliseconds(200);
+    // A worker that leaves a check unanswered for this long has stalled.
+    Clock::duration timeout = std::chrono::seconds(3);
+  };
 
-  explicit WorkerPool(const std::vector<std::string>& addresses);
+  explicit WorkerPool(Options options) : options_(std::move(options)) {}
   ~WorkerPool();
 
-  // Watches the workers until the result is destroyed, which must come before the pool is.
-  std::vector<std::jthread> Watch(Listener listener);
+  // A worker that is no longer listed gets no more requests, but may finish those it has.
+  void SetAddresses(const std::vector<WorkerAddress>& addresses);
 
-  // The models that some ready worker holds, in the order of the addresses.
+  // Those that are listed, in the order that they first were.
+  std::vector<std::shared_ptr<Worker>> Workers() const;
+
+  // OK if some worker is ready. Otherwise UNAVAILABLE, or INVALID_ARGUMENT with the reason if a
+  // worker holds a model that cannot be used.
+  absl::Status Readiness() const;
+
+  // The models that some ready worker holds, in the order of the workers.
   std::vector<std::shared_ptr<const ServedModel>> Models() const;
 
   // `name` is a model's name, with or without its revision. An empty one means the first worker's
   // model. NOT_FOUND or UNAVAILABLE if there is none.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name) const;
 
-  // Runs the tree on the least busy worker of that model, and on another if that one has gone.
-  // The deadline and cancellation of `caller` carry over.
-  absl::StatusOr<WorkerReply> Run(const ServedModel& model, const TokenTree& tree,
-                                  const std::string& strategy, const grpc::ServerContext& caller);
-
  private:
-  struct Worker;
+  struct Member {
+    std::shared_ptr<Worker> worker;
+    bool listed = true;
+    Periodic watcher;
+  };
 
-  absl::StatusOr<std::shared_ptr<const ServedModel>> Describe(Worker& worker);
-  void Check(Worker& worker);
-  Worker* Claim(const ServedModel& model, const std::vector<Worker*>& tried);
+  struct History;
 
-  std::vector<std::unique_ptr<Worker>> workers_;
-  mutable absl::Mutex mutex_;
-  Listener listener_ ABSL_GUARDED_BY(mutex_);
+  void Check(Worker& worker, History& history);
+  absl::Status Meet(Worker& worker, const std::string& fingerprint);
+
+  const Options options_;
+  std::mutex meeting_;  // Held while a model is fetched, so that it is fetched once.
+  mutable std::mutex mutex_;
+  std::list<Member> members_;  // Guarded by mutex_.
 };
 
 }  // namespace canvass

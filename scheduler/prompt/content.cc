@@ -1,6 +1,7 @@
 #include "scheduler/prompt/content.h"
 
 #include "common/json.h"
+#include "common/quote.h"
 #include "common/status.h"
 
 namespace canvass {
@@ -24,7 +25,7 @@ void Write(const Json& value, std::string& out) {
 }  // namespace
 
 absl::StatusOr<std::string> JsonAsText(std::string_view json) {
-  CANVASS_ASSIGN_OR_RETURN(const Json value, ParseJson(json));
+  CANVASS_ASSIGN_OR_RETURN(const Json value, ParseJson(json, kMaxJsonDepth, kMaxRequestValues));
   if (value.is_string()) return value.get<std::string>();
   if (!value.is_structured()) {
     return Invalid("must be a JSON string, object or array, not a ", value.type_name());
@@ -32,15 +33,6 @@ absl::StatusOr<std::string> JsonAsText(std::string_view json) {
   std::string text;
   Write(value, text);
   return text;
-}
-
-std::string JsonString(std::string_view text) {
-  return Json(text).dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
-
-std::string Quoted(std::string_view text) {
-  constexpr size_t kMaxBytes = 100;
-  return JsonString(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
 }
 
 }  // namespace canvass

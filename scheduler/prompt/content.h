@@ -12,10 +12,4 @@ namespace canvass {
 // whatever its spacing and escapes were. Anything else is INVALID_ARGUMENT.
 absl::StatusOr<std::string> JsonAsText(std::string_view json);
 
-// `text` as a JSON string, quotes included. Invalid UTF-8 becomes U+FFFD.
-std::string JsonString(std::string_view text);
-
-// JsonString() of at most the first hundred bytes, for an error message.
-std::string Quoted(std::string_view text);
-
 }  // namespace canvass

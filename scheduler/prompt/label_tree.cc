@@ -47,6 +47,14 @@ LabelTree::LabelTree(std::vector<Label> labels, int num_outcomes, TokenTreeBuild
   }
 }
 
+int LabelTree::LogitsNeeded(std::span<const int> logit_of_ticket) const {
+  int needed = 0;
+  for (const Branch& branch : branches_) {
+    if (branch.ticket >= 0) needed = std::max(needed, logit_of_ticket[branch.ticket] + 1);
+  }
+  return needed;
+}
+
 std::vector<double> LabelTree::Probabilities(std::span<const float> logits) const {
   std::vector<double> result(num_outcomes_);
   std::vector<double> mass(branches_.size(), 1);

@@ -26,6 +26,9 @@ class LabelTree {
   // `logits` are indexed by the builder's tickets. The result sums to 1.
   std::vector<double> Probabilities(std::span<const float> logits) const;
 
+  // How many of the tree's logits, from the first, Probabilities() depends on.
+  int LogitsNeeded(std::span<const int> logit_of_ticket) const;
+
   // The tokens in the longest prompt that is read, or 0 if there is nothing to read.
   int depth() const { return depth_; }
 

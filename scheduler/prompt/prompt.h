@@ -18,9 +18,13 @@ struct Prompt {
   TokenTreeBuilder::Built tokens;
   std::vector<LabelTree> labels;  // One per question.
 
-  // For each question, the probability of each outcome. `logits` are those of `tokens.tree`.
+  // For each question, the probability of each outcome. `logits` are those of `tokens.tree`, or the
+  // first of them; a question that needs later ones gets an empty list.
   std::vector<std::vector<double>> Probabilities(std::span<const float> logits) const;
 };
+
+// The detail, of any value, that marks an error as one of length.
+inline constexpr const char* kTooManyTokens = "too-many-tokens";
 
 // Writes prompts for one model. Thread-safe.
 class Prompter {
@@ -34,11 +38,14 @@ class Prompter {
                                          std::string_view chat_template);
 
   // INVALID_ARGUMENT, with the count and the limit, if it is too long. Nothing is cut short.
-  absl::StatusOr<Prompt> Write(const Questionnaire& questionnaire, const Limits& limits) const;
+  absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> questions,
+                               const Limits& limits) const;
 
  private:
   explicit Prompter(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
+  absl::StatusOr<std::vector<Token>> Encode(std::string_view text, std::string_view what,
+                                            int limit) const;
   absl::StatusOr<LabelTree> AddQuestion(const Question& question, const Limits& limits,
                                         TokenTreeBuilder& builder) const;
 

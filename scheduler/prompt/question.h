@@ -1,4 +1,4 @@
-// A request as plain text, once it has been checked.
+// A question as plain text, once it has been checked.
 #pragma once
 
 #include <string>
@@ -20,11 +20,6 @@ struct Question {
   std::string instructions;
   // Yes then no; or the options in the caller's order; or the levels, lowest first.
   std::vector<Outcome> outcomes;
-};
-
-struct Questionnaire {
-  std::string state;
-  std::vector<Question> questions;
 };
 
 }  // namespace canvass

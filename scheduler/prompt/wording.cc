@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "scheduler/prompt/content.h"
+#include "common/quote.h"
 
 namespace canvass {
 namespace {

@@ -1,0 +1,1 @@
+add_test_program(batch_tests SOURCES rows_test.cc LIBRARIES canvass_batch_files)

@@ -50,6 +50,11 @@ TEST(JsonAsTextTest, KeepsEveryDigitOfAnInteger) {
             R"([9007199254740993, "123456789012345678901234567890"])");
 }
 
+TEST(JsonAsTextTest, ALoneSurrogateReadsAsTheReplacementCharacter) {
+  EXPECT_EQ(JsonAsText(R"("a\ud83d \uDE00\ud83d\ud83d\ude00\\ud83d\ud83d")").value(),
+            R"(a� ��😀\ud83d�)");
+}
+
 TEST(JsonAsTextTest, RefusesWhatIsNotContent) {
   EXPECT_EQ(JsonAsText("7").status().message(),
             "must be a JSON string, object or array, not a number");

@@ -1,11 +1,18 @@
 """The product as its users run it."""
 
+import contextlib
 import json
 import os
+import re
+import signal
 import subprocess
 import time
+import urllib.error
+import urllib.request
 
-from loadtest.processes import BIN, ROOT
+import grpc
+
+from loadtest.processes import BIN, ROOT, protocol
 
 EXAMPLE = ROOT / "examples" / "ticket.json"
 
@@ -50,6 +57,61 @@ def eventually(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
+
+
+def http(url, body=None, headers=None, method=None, context=None):
+    """The status, headers and body of a reply, with JSON parsed."""
+    if isinstance(body, dict):
+        body = json.dumps(body).encode()
+    request = urllib.request.Request(url, body, headers or {}, method=method)
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+    )
+    try:
+        reply = opener.open(request, timeout=60)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        text = reply.read().decode()
+    is_json = reply.headers["Content-Type"] == "application/json"
+    return reply.status, reply.headers, json.loads(text) if is_json else text
+
+
+def metric(server, name, **labels):
+    """The sum of the series of that name that have those labels."""
+    wanted = [f'{key}="{value}"' for key, value in labels.items()]
+    return sum(
+        float(line.split()[-1])
+        for line in http(f"{server.url}/metrics")[2].splitlines()
+        if re.match(rf"canvass_{name}[ {{]", line) and all(label in line for label in wanted)
+    )
+
+
+@contextlib.contextmanager
+def connect(server):
+    """A generated gRPC client."""
+    with grpc.insecure_channel(server.address) as channel:
+        yield protocol("canvass/v1/canvass")[1].CanvassStub(channel)
+
+
+def yes_no(state, questions=1, **fields):
+    """An AnswerRequest."""
+    asked = [
+        {"id": f"q{i}", "instructions": {"text": f"{i}: is it so?"}, "yes_no": {}}
+        for i in range(questions)
+    ]
+    messages = protocol("canvass/v1/canvass")[0]
+    return messages.AnswerRequest(state={"text": state}, questions=asked, **fields)
+
+
+@contextlib.contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def probe(command, path, items):

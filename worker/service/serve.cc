@@ -1,66 +1,26 @@
 #include "worker/service/serve.h"
 
-#include "canvass/worker/v1/worker.grpc.pb.h"
+#include <unistd.h>
+
+#include <future>
+
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/hub/model_files.h"
+#include "common/net/rpc.h"
+#include "common/net/tls.h"
+#include "common/periodic.h"
 #include "common/program.h"
 #include "common/resources.h"
-#include "common/rpc.h"
 #include "common/status.h"
+#include "common/watched_file.h"
 #include "worker/models/load.h"
-#include "worker/service/batcher.h"
+#include "worker/profile/store.h"
+#include "worker/service/direct_server.h"
 #include "worker/strategies/strategies.h"
 
 namespace canvass {
 namespace {
-
-namespace wire = worker::v1;
-
-class WorkerService final : public wire::Worker::Service {
- public:
-  WorkerService(wire::DescribeResponse description, Batcher& batcher)
-      : full_(std::move(description)), batcher_(batcher) {
-    Digest digest(Digest::Kind::kSha256);
-    digest.Add(full_.SerializeAsString());
-    full_.set_fingerprint(digest.Finish());
-    brief_ = full_;
-    brief_.clear_tokenizer_json();
-    brief_.clear_chat_template();
-  }
-
-  grpc::Status Describe(grpc::ServerContext* /*context*/, const wire::DescribeRequest* request,
-                        wire::DescribeResponse* response) override {
-    *response = request->with_tokenizer() ? full_ : brief_;
-    return grpc::Status::OK;
-  }
-
-  grpc::Status Run(grpc::ServerContext* context, const wire::RunRequest* request,
-                   wire::RunResponse* response) override {
-    if (request->fingerprint() != full_.fingerprint()) {
-      return {grpc::StatusCode::UNAVAILABLE, "the worker now holds another model"};
-    }
-    Job job{.strategy = request->strategy(),
-            .cancelled = [context] { return context->IsCancelled(); }};
-    for (const wire::Node& node : request->nodes()) {
-      job.tree.nodes.push_back({.parent = node.parent(),
-                                .tokens = {node.tokens().begin(), node.tokens().end()},
-                                .labels = {node.labels().begin(), node.labels().end()}});
-    }
-    const absl::StatusOr<JobResult> result = batcher_.Run(std::move(job));
-    if (!result.ok()) return ToGrpc(result.status());
-    response->mutable_logits()->Add(result->logits.begin(), result->logits.end());
-    response->set_cached_tokens(result->cached_tokens);
-    response->set_queue_ms(result->queue_ms);
-    response->set_compute_ms(result->compute_ms);
-    return grpc::Status::OK;
-  }
-
- private:
-  wire::DescribeResponse full_;
-  wire::DescribeResponse brief_;
-  Batcher& batcher_;
-};
 
 absl::Status AddTokenizer(const ModelFiles& files, wire::DescribeResponse& description) {
   CANVASS_ASSIGN_OR_RETURN(const std::string path, files.Path("tokenizer.json"));
@@ -69,47 +29,104 @@ absl::Status AddTokenizer(const ModelFiles& files, wire::DescribeResponse& descr
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status ServeWorker(const WorkerSettings& settings, const ServerSettings& server_settings) {
+// Also fills in what the model's files say of it.
+absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings,
+                                 wire::DescribeResponse& description) {
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
                            ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
-  wire::DescribeResponse description;
   const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
     CANVASS_RETURN_IF_ERROR(AddTokenizer(files, description));  // The small files come first.
     return files.WeightPaths();
   };
-  const KernelOptions kernels{
-      .device = settings.device,
-      .dtype = settings.dtype,
-      .plain = settings.plain_kernels,
-      .threads = settings.threads > 0 ? settings.threads : DefaultThreads(1)};
-  const int64_t cache_bytes =
-      settings.cache_bytes > 0 ? settings.cache_bytes : DefaultCacheBytes(1);
-  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
-                           LoadModel(config_path, weight_paths, kernels, cache_bytes));
-
-  Engine engine(*loaded.model, settings.pass_tokens);
+  const KernelOptions kernels{.device = settings.device,
+                              .dtype = settings.dtype,
+                              .plain = settings.plain_kernels,
+                              .threads = settings.threads};
+  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded,
+                           LoadModel(config_path, weight_paths, kernels, settings.cache_bytes));
+  CANVASS_ASSIGN_OR_RETURN(*description.mutable_revision(), files.Revision());
   description.set_name(files.name());
   description.set_model_type(loaded.model_type);
   description.set_dtype(loaded.dtype);
-  description.set_max_tokens(engine.max_tokens());
   for (const Planner& planner : Planners()) description.add_strategies(planner.name);
+  return loaded;
+}
 
-  Batcher batcher(engine);
-  const TokenTree trial{.nodes = {{.tokens = {0}, .labels = {0}}}};
+// Ends the process if a pass hangs, so that its requests go elsewhere and it is restarted.
+Periodic WatchForHangs(const Batcher& batcher, double limit_seconds) {
+  // Ticks are counted, not time, since a machine that was asleep has not hung.
+  constexpr double kTickSeconds = 0.1;
+  return {FromSeconds(kTickSeconds),
+          [&batcher, limit_seconds, seen = int64_t{0}, ticks = 0]() mutable {
+            const int64_t pass = batcher.running_pass();
+            ticks = pass != 0 && std::exchange(seen, pass) == pass ? ticks + 1 : 0;
+            if (ticks * kTickSeconds <= limit_seconds) return;
+            Log("error: a pass has run for over ", limit_seconds, " s (see --pass-timeout)");
+            _exit(1);
+          }};
+}
+
+}  // namespace
+
+absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_settings) {
+  if (settings.threads == 0) settings.threads = DefaultThreads(1);
+  if (settings.cache_bytes <= 0) settings.cache_bytes = DefaultCacheBytes(1);
+  ApiKeys keys;
+  WatchedFile keys_file(server_settings.api_keys_file,
+                        [&](const std::string& text) { return keys.Replace(text); });
+  CANVASS_RETURN_IF_ERROR(keys_file.Load());
+  CANVASS_RETURN_IF_ERROR(ReadTlsFiles(server_settings.tls).status());  // Before a long download.
+
+  wire::DescribeResponse description;
+  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(settings, description));
+  const Profile key{.model = description.name(),
+                    .revision = description.revision(),
+                    .dtype = loaded.dtype,
+                    .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ",
+                                           settings.pass_tokens)};
+  // On a thread that ends, so that its OpenMP threads do not stay to compete with the batcher's.
+  CANVASS_ASSIGN_OR_RETURN(const Profile profile, std::async(std::launch::async, [&] {
+                                                    return ObtainProfile(key, *loaded.model,
+                                                                         settings);
+                                                  }).get());
+
+  Engine engine(*loaded.model, settings.pass_tokens);
+  description.set_max_tokens(engine.max_tokens());
+  description.set_fingerprint(Sha256(description.SerializeAsString()));
+  description.set_instance(RandomId());
+  description.set_cache_tokens(loaded.model->limits().num_pages);
+  description.set_profile_json(FormatProfile(profile));
+
+  WorkerMetrics metrics(profile.model, WorkerLabel(server_settings.address), settings.cache_bytes);
+  Batcher batcher(engine, metrics);
+  const TokenTree warm_up{.nodes = {{.tokens = {0}, .labels = {0}}}};
   CANVASS_RETURN_IF_ERROR(
-      batcher.Run({.tree = trial, .strategy = description.strategies(0)}).status());
+      batcher.Run({.tree = warm_up, .strategy = description.strategies(0)}).status());
+  const double slowest_pass_seconds = profile.strategies[0].FullPassMs(engine.max_tokens()) / 1000;
+  const Periodic watchdog =
+      WatchForHangs(batcher, settings.pass_timeout_seconds > 0 ? settings.pass_timeout_seconds
+                                                               : 60 + 10 * slowest_pass_seconds);
 
-  WorkerService service(std::move(description), batcher);
+  CallGate gate;
+  WorkerService service(std::move(description), batcher, metrics, keys, gate);
   CANVASS_ASSIGN_OR_RETURN(RpcServer server, RpcServer::Start(server_settings, service,
                                                               wire::Worker::service_full_name(),
                                                               kMaxWorkerMessageBytes));
-  Log(files.name(), ": ", loaded.summary, ", cache of ", loaded.model->limits().num_pages,
+  std::optional<DirectServer> direct;
+  if (const std::string path = DirectSocketPath(server_settings.address);
+      !path.empty() && server_settings.api_keys_file.empty() && server_settings.tls.cert.empty())
+    direct.emplace(path, service);
+  const auto readiness = [&] { return gate.Pass(absl::OkStatus); };
+  CANVASS_ASSIGN_OR_RETURN(
+      const auto monitoring,
+      ServeMonitoring(server_settings.metrics_address, readiness, [&] { return metrics.Text(); }));
+  Log(profile.model, ": ", loaded.summary, ", cache of ", loaded.model->limits().num_pages,
       " tokens, prompts up to ", engine.max_tokens());
   server.SetServing(true);
-  WaitForStop();
+  while (!WaitForStop(std::chrono::milliseconds(500))) keys_file.Poll();
+  server.SetServing(false);
+  gate.Drain(FromSeconds(server_settings.drain_seconds));
   return absl::OkStatus();
 }
 

@@ -6,7 +6,7 @@
 
 namespace canvass {
 
-// Loads the model, tries one pass, and serves until SIGINT or SIGTERM.
-absl::Status ServeWorker(const WorkerSettings& settings, const ServerSettings& server);
+// Loads the model, profiles it if need be, and serves until SIGINT or SIGTERM.
+absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server);
 
 }  // namespace canvass

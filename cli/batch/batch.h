@@ -1,0 +1,22 @@
+// The `canvass batch` command.
+#pragma once
+
+#include <string>
+
+#include "cli/batch/rows.h"
+#include "cli/client.h"
+
+namespace canvass {
+
+struct BatchOptions {
+  InputOptions input;
+  std::string questions_path;  // If empty, each line brings its own.
+  std::string output_path;     // Empty for standard output.
+  int concurrency = 64;
+  ClientOptions client;
+};
+
+// Writes one result for each row, in order. Fails at the end if any row did.
+absl::Status RunBatch(const BatchOptions& options);
+
+}  // namespace canvass

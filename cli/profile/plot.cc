@@ -1,0 +1,128 @@
+#include "cli/profile/plot.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+
+namespace canvass {
+namespace {
+
+constexpr double kPanelWidth = 230;
+constexpr double kPanelHeight = 220;
+constexpr double kMargin = 60;
+constexpr double kRowHeight = 400;
+
+// Colours that stay apart for colour-blind readers.
+const char* Colour(size_t strategy) {
+  constexpr std::array kColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7"};
+  return kColours[strategy % kColours.size()];
+}
+
+std::string SvgText(double x, double y, std::string_view text, std::string_view style = "") {
+  return absl::StrFormat("<text x='%.1f' y='%.1f' %s>%s</text>\n", x, y, style,
+                         absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}}));
+}
+
+std::string SvgLine(double x1, double y1, double x2, double y2, std::string_view colour,
+                    int width = 1) {
+  return absl::StrFormat(
+      "<line x1='%.1f' y1='%.1f' x2='%.1f' y2='%.1f' stroke='%s' stroke-width='%d'/>\n", x1, y1, x2,
+      y2, colour, width);
+}
+
+// Both axes are logarithmic. The origin is its top left corner.
+std::string Panel(const std::vector<StrategyCost>& costs, const Scenario& scenario) {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  for (const StrategyCost& cost : costs) {
+    low = std::min(low, std::floor(std::log10(cost.PredictMs(scenario.With(1)))));
+    high = std::max(
+        high, std::floor(std::log10(cost.PredictMs(scenario.With(Scenario::kMaxQuestions)))) + 1);
+  }
+  low = std::max(low, high - 9);
+  const auto x = [](double questions) {
+    return kPanelWidth * std::log(questions) / std::log(Scenario::kMaxQuestions);
+  };
+  const auto y = [&](double ms) {
+    return kPanelHeight * (high - std::max(low, std::log10(ms))) / (high - low);
+  };
+
+  std::string svg = SvgText(0, -10, DescribeScenario(scenario), "font-weight='bold'");
+  for (int decade = static_cast<int>(low); decade <= high; ++decade) {
+    const double ms = std::pow(10, decade);
+    svg += SvgLine(0, y(ms), kPanelWidth, y(ms), "#ddd");
+    svg +=
+        SvgText(-6, y(ms) + 4, ms < 1000 ? absl::StrCat(ms, " ms") : absl::StrCat(ms / 1000, " s"),
+                "text-anchor='end'");
+  }
+  for (int questions = 1; questions <= Scenario::kMaxQuestions; questions *= 4) {
+    svg += SvgLine(x(questions), 0, x(questions), kPanelHeight, "#ddd");
+    svg +=
+        SvgText(x(questions), kPanelHeight + 30, absl::StrCat(questions), "text-anchor='middle'");
+  }
+  svg += SvgText(kPanelWidth / 2, kPanelHeight + 48,
+                 absl::StrCat("questions of ", Scenario::kQuestionTokens, " tokens"),
+                 "text-anchor='middle'");
+  for (size_t i = 0; i < costs.size(); ++i) {
+    absl::StrAppend(&svg, "<polyline fill='none' stroke-width='2' stroke-opacity='0.8' stroke='",
+                    Colour(i), "' points='");
+    for (int n = Scenario::kMaxQuestions; n >= 1; n -= 1 + n / 16)
+      absl::StrAppendFormat(&svg, "%.1f,%.1f ", x(n), y(costs[i].PredictMs(scenario.With(n))));
+    svg += "'/>\n";
+  }
+  // Each strip runs to the right edge, and the next covers the rest of it.
+  for (const Crossover& crossover : Crossovers(costs, scenario)) {
+    const auto cost = std::ranges::find(costs, crossover.strategy, &StrategyCost::name);
+    const double from = x(crossover.questions);
+    svg += SvgLine(from, kPanelHeight + 9, kPanelWidth, kPanelHeight + 9,
+                   Colour(cost - costs.begin()), 8);
+    if (crossover.questions == 1) continue;
+    const double level = y(cost->PredictMs(scenario.With(crossover.questions)));
+    svg += SvgLine(from, level - 8, from, kPanelHeight + 13, "#333");
+    svg += SvgText(from, level - 12, absl::StrCat(crossover.questions), "text-anchor='middle'");
+  }
+  return svg;
+}
+
+}  // namespace
+
+std::string DescribeScenario(const Scenario& scenario) {
+  return absl::StrCat(scenario.cached ? "Cached" : "New", " state of ", scenario.state_tokens,
+                      " tokens");
+}
+
+std::string PlotCrossovers(std::span<const Profile> profiles) {
+  std::string svg = absl::StrFormat(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' font-family='sans-serif' "
+      "font-size='12'>\n"
+      "<title>Predicted latency of each strategy</title>\n<rect width='100%%' height='100%%' "
+      "fill='white'/>\n",
+      (kMargin + kPanelWidth + 10) * kScenarios.size() + 20,
+      kRowHeight * static_cast<double>(profiles.size()));
+  double top = 0;
+  for (const Profile& profile : profiles) {
+    svg += SvgText(kMargin, top + 28, profile.model, "font-size='16' font-weight='bold'");
+    svg += SvgText(kMargin, top + 48, profile.device);
+    double left = kMargin;
+    for (size_t i = 0; i < profile.strategies.size(); ++i, left += 150) {
+      svg += SvgLine(left, top + 68, left + 20, top + 68, Colour(i), 4) +
+             SvgText(left + 26, top + 72, profile.strategies[i].name);
+    }
+    svg +=
+        SvgText(left, top + 72,
+                "Lines are predicted latency. The strip under each panel is the strategy chosen.");
+    left = kMargin;
+    for (const Scenario& scenario : kScenarios) {
+      absl::StrAppendFormat(&svg, "<g transform='translate(%.0f,%.0f)'>\n%s</g>\n", left, top + 115,
+                            Panel(profile.strategies, scenario));
+      left += kMargin + kPanelWidth + 10;
+    }
+    top += kRowHeight;
+  }
+  return svg + "</svg>\n";
+}
+
+}  // namespace canvass

@@ -1,0 +1,92 @@
+#include "common/net/address.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <set>
+
+#include "absl/strings/numbers.h"
+#include "common/file.h"
+#include "common/status.h"
+
+namespace canvass {
+namespace {
+
+using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+// NOT_FOUND if the name does not exist.
+absl::StatusOr<AddressList> LookUpAddresses(const std::string& address) {
+  CANVASS_ASSIGN_OR_RETURN(const Endpoint endpoint, ParseEndpoint(address));
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error =
+      getaddrinfo(endpoint.host.c_str(), absl::StrCat(endpoint.port).c_str(), &hints, &found);
+  if (error == EAI_NONAME || error == EAI_NODATA) return absl::NotFoundError(gai_strerror(error));
+  if (error != 0) return absl::UnknownError(gai_strerror(error));
+  return AddressList(found, freeaddrinfo);
+}
+
+Endpoint NumericEndpoint(const sockaddr* address, socklen_t size) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host.data(), std::stoi(port.data())};
+}
+
+}  // namespace
+
+absl::StatusOr<Endpoint> ParseEndpoint(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  Endpoint endpoint{.host = address.substr(0, colon)};
+  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &endpoint.port) ||
+      endpoint.port < 0 || endpoint.port > 65535) {
+    return Invalid("expected HOST:PORT");
+  }
+  std::erase_if(endpoint.host, [](char c) { return c == '[' || c == ']'; });
+  return endpoint;
+}
+
+std::string HostPort(const std::string& host, int port) {
+  const bool bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
+  return absl::StrCat(bare_ipv6 ? "[" + host + "]" : host, ":", port);
+}
+
+absl::StatusOr<std::vector<std::string>> Resolve(const std::string& address) {
+  const absl::StatusOr<AddressList> list = LookUpAddresses(address);
+  if (absl::IsNotFound(list.status())) return std::vector<std::string>();
+  CANVASS_RETURN_IF_ERROR(list.status());
+  std::set<std::string> addresses;
+  for (const addrinfo* entry = list->get(); entry != nullptr; entry = entry->ai_next) {
+    const Endpoint endpoint = NumericEndpoint(entry->ai_addr, entry->ai_addrlen);
+    addresses.insert(HostPort(endpoint.host, endpoint.port));
+  }
+  return std::vector(addresses.begin(), addresses.end());
+}
+
+absl::StatusOr<int> CheckBindable(const std::string& address) {
+  CANVASS_ASSIGN_OR_RETURN(const AddressList list, LookUpAddresses(address));
+  absl::StatusOr<int> port = Invalid("the host has no usable address");
+  for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
+    const Descriptor probe(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (probe.get() < 0) continue;
+    const int yes = 1;
+    setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
+    if (bind(probe.get(), entry->ai_addr, entry->ai_addrlen) == 0) {
+      sockaddr_storage bound{};
+      socklen_t size = sizeof(bound);
+      getsockname(probe.get(), reinterpret_cast<sockaddr*>(&bound), &size);
+      port = NumericEndpoint(reinterpret_cast<sockaddr*>(&bound), size).port;
+    } else if (errno == EADDRINUSE) {
+      return absl::UnavailableError("the port is already in use");
+    } else if (!port.ok()) {
+      port = absl::ErrnoToStatus(errno, "bind");
+    }
+  }
+  return port;
+}
+
+}  // namespace canvass

@@ -1,0 +1,28 @@
+// Network addresses written as "HOST:PORT".
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace canvass {
+
+struct Endpoint {
+  std::string host;  // Without brackets.
+  int port = 0;
+};
+
+absl::StatusOr<Endpoint> ParseEndpoint(const std::string& address);
+
+// With brackets round an IPv6 host.
+std::string HostPort(const std::string& host, int port);
+
+// Each numeric address that the name has now, sorted. Empty if the name does not exist.
+absl::StatusOr<std::vector<std::string>> Resolve(const std::string& address);
+
+// Tries binding each address of the host, and returns the port: a free one, if it was 0.
+// UNAVAILABLE if it is in use.
+absl::StatusOr<int> CheckBindable(const std::string& address);
+
+}  // namespace canvass

@@ -1,0 +1,85 @@
+// What a scheduler knows of one worker: its health, costs, cache and backlog.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "scheduler/dispatch/live_profile.h"
+#include "scheduler/dispatch/prefix_index.h"
+#include "scheduler/dispatch/worker_link.h"
+
+namespace canvass {
+
+// UNAVAILABLE.
+absl::Status NoWorker();
+
+// Thread-safe. Always held by a shared_ptr.
+class Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  struct State {
+    absl::Status status = NoWorker();          // OK if it can take requests.
+    std::shared_ptr<const ServedModel> model;  // The last it held, even if it is down now.
+  };
+
+  // What some work would cost here.
+  struct Offer {
+    Shape shape;
+    Choice choice;
+    double wait_ms = 0;  // For the work that would go before it.
+    double pass_ms = 0;  // Of one full pass.
+    double token_ms = 0;
+  };
+
+  // Work that counts towards the backlog until the last copy of `hold` goes.
+  struct Booking {
+    std::shared_ptr<Worker> worker;
+    Offer offer;
+    std::shared_ptr<void> hold;
+  };
+
+  Worker(std::string address, std::unique_ptr<WorkerLink> link)
+      : address_(std::move(address)), link_(std::move(link)) {}
+
+  const std::string& address() const { return address_; }
+  WorkerLink& link() const { return *link_; }
+  State state() const;
+  // It must have held a model.
+  Profile profile() const;
+  bool busy() const;
+
+  // A new process answers at this address, with an empty cache.
+  void Adopt(std::shared_ptr<const ServedModel> model, int cache_tokens, Profile profile);
+  // OK needs an earlier Adopt(). Calls in progress go on.
+  void SetStatus(absl::Status status, int64_t others_tokens = 0);
+  // Ends the calls in progress, so that they are retried.
+  void AbandonCalls() { ++abandonments_; }
+
+  // UNAVAILABLE unless it is ready with the work's model; otherwise as Choose().
+  absl::StatusOr<Offer> Quote(const Work& work, const StateKey& state) const;
+  Booking Book(const Work& work, const StateKey& state, Offer offer);
+  // Blocks, and learns from the timing. UNAVAILABLE means that another worker should be tried.
+  absl::StatusOr<WorkerReply> Run(const Work& work, const Offer& offer);
+
+ private:
+  // The engine lets short requests overtake long ones, and both overtake the background.
+  enum Lane { kShort, kLong, kBackground, kNumLanes };
+
+  Lane LaneOf(const Work& work, const Shape& shape) const;
+
+  const std::string address_;
+  const std::unique_ptr<WorkerLink> link_;
+  std::atomic<int> abandonments_ = 0;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  State state_;
+  std::optional<LiveProfile> costs_;
+  PrefixIndex prefixes_{0};
+  int64_t others_tokens_ = 0;
+  std::array<int64_t, kNumLanes> booked_us_{};
+};
+
+}  // namespace canvass

@@ -1,0 +1,261 @@
+#include "scheduler/service/answerer.h"
+
+#include <algorithm>
+#include <deque>
+#include <future>
+
+#include "common/status.h"
+#include "scheduler/api/messages.h"
+#include "scheduler/prompt/prompt.h"
+
+namespace canvass {
+namespace {
+
+constexpr size_t kBatchWindow = 64;  // States of one batch in progress at once.
+
+v1::Strategy StrategyNumber(const std::string& name) {
+  return StrategyNamed(name).value_or(v1::STRATEGY_UNSPECIFIED);
+}
+
+void WriteTrace(const Dispatcher::Outcome& outcome, const Caller& caller, v1::Trace& trace) {
+  trace.set_strategy(StrategyNumber(outcome.choice.chosen().strategy));
+  trace.set_reason(outcome.choice.Explain());
+  for (const Choice::Candidate& weighed : outcome.choice.candidates) {
+    v1::Candidate& candidate = *trace.add_candidates();
+    candidate.set_strategy(StrategyNumber(weighed.strategy));
+    candidate.set_predicted_ms(weighed.predicted_ms);
+  }
+  trace.set_predicted_ms(outcome.choice.chosen().predicted_ms);
+  trace.set_worker(outcome.worker);
+  trace.set_cached_tokens(outcome.reply.cached_tokens);
+  trace.set_queue_ms(outcome.reply.queue_ms);
+  trace.set_compute_ms(outcome.reply.compute_ms);
+  trace.set_attempts(outcome.attempts);
+  trace.set_request_id(caller.request_id);
+}
+
+void WriteError(const absl::Status& status, v1::StateResult& result) {
+  result.mutable_error()->set_code(status.raw_code());
+  result.mutable_error()->set_message(status.message());
+}
+
+absl::Status CheckBatchSize(int states, const std::vector<Question>& questions) {
+  if (states == 0) return Invalid("the request has no states");
+  if (states > kMaxBatchStates)
+    return Invalid("the request has ", states, " states, and the limit is ", kMaxBatchStates);
+  int64_t probabilities = 0;
+  for (const Question& question : questions)
+    probabilities += states * std::ssize(question.outcomes);
+  if (probabilities <= kMaxBatchProbabilities) return absl::OkStatus();
+  return Invalid("the reply would hold ", probabilities, " probabilities, and the limit is ",
+                 kMaxBatchProbabilities, "; send fewer states");
+}
+
+}  // namespace
+
+// What the states of one call have in common.
+struct Answerer::Inquiry {
+  const Caller& caller;
+  std::shared_ptr<const ServedModel> model;
+  const std::vector<Question>& questions;
+  Wishes wishes;
+  bool background;
+};
+
+// One state on its way to its answers.
+class Answerer::Task {
+ public:
+  Task(Answerer& answerer, const Inquiry& inquiry)
+      : answerer_(answerer),
+        inquiry_(inquiry),
+        work_{inquiry.caller,      *inquiry.model,
+              prompt_.tokens.tree, static_cast<int>(inquiry.questions.size()),
+              inquiry.wishes,      inquiry.background},
+        answered_(inquiry.questions.size()) {}
+
+  absl::Status WritePrompt(const v1::Content& state) {
+    CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadState(state));
+    const ServedModel& model = *inquiry_.model;
+    CANVASS_ASSIGN_OR_RETURN(
+        prompt_, model.prompter->Write(text, inquiry_.questions,
+                                       {model.max_tokens, answerer_.limits_.max_request_tokens}));
+    return absl::OkStatus();
+  }
+
+  absl::Status Admit() {
+    CANVASS_ASSIGN_OR_RETURN(admitted_, answerer_.dispatcher_.Admit(work_));
+    return absl::OkStatus();
+  }
+
+  // Waits out overload, for as long as the caller does.
+  absl::Status AdmitPatiently() {
+    absl::Status status = Admit();
+    for (; absl::IsResourceExhausted(status); status = Admit()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      CANVASS_RETURN_IF_ERROR(inquiry_.caller.Waiting());
+    }
+    return status;
+  }
+
+  absl::Status Finish(v1::AnswerResponse& response, const Emit& emit) {
+    if (emit) {
+      work_.progress = [&](std::span<const float> logits) {
+        v1::AnswerResponse part;
+        AddAnswers(logits, part);
+        if (!part.answers().empty()) emit(part);
+      };
+    }
+    CANVASS_ASSIGN_OR_RETURN(const Dispatcher::Outcome outcome,
+                             answerer_.dispatcher_.Run(work_, *std::move(admitted_)));
+    AddAnswers(outcome.reply.logits, response);
+    response.mutable_usage()->set_input_tokens(work_.tree.NumTokens());
+    WriteTrace(outcome, inquiry_.caller, *response.mutable_trace());
+    answerer_.metrics_.CountAnswer(work_, outcome, Milliseconds(Clock::now() - start_));
+    return absl::OkStatus();
+  }
+
+ private:
+  // Those that `logits` suffice for, and that have not been given yet.
+  void AddAnswers(std::span<const float> logits, v1::AnswerResponse& response) {
+    response.set_model(inquiry_.model->name);
+    response.set_revision(inquiry_.model->revision);
+    const std::vector<std::vector<double>> probabilities = prompt_.Probabilities(logits);
+    for (size_t i = 0; i < probabilities.size(); ++i) {
+      if (answered_[i] || probabilities[i].empty()) continue;
+      answered_[i] = true;
+      *response.add_answers() = WriteAnswer(inquiry_.questions[i], probabilities[i]);
+    }
+  }
+
+  const Clock::time_point start_ = Clock::now();
+  Answerer& answerer_;
+  const Inquiry& inquiry_;
+  Prompt prompt_;
+  Work work_;
+  std::optional<Dispatcher::Admitted> admitted_;
+  std::vector<bool> answered_;
+};
+
+absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
+    const std::string& name) const {
+  return pool_.Find(aliases_.Resolve(name));
+}
+
+absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
+                              v1::AnswerResponse& response, const Emit& emit) {
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Question> questions,
+                           ReadQuestions(request.questions(), limits_));
+  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(request.options()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  call.notes = {{"model", model->name}, {"questions", static_cast<double>(questions.size())}};
+  const Inquiry inquiry{call.caller, model, questions, wishes,
+                        request.options().priority() == v1::PRIORITY_BACKGROUND};
+  Task task(*this, inquiry);
+  CANVASS_RETURN_IF_ERROR(task.WritePrompt(request.state()));
+  CANVASS_RETURN_IF_ERROR(task.Admit());
+  CANVASS_RETURN_IF_ERROR(task.Finish(response, emit));
+  const v1::Trace& trace = response.trace();
+  call.notes.insert(call.notes.end(), {{"strategy", StrategyName(trace.strategy())},
+                                       {"worker", trace.worker()},
+                                       {"input_tokens", 1.0 * response.usage().input_tokens()},
+                                       {"cached_tokens", 1.0 * trace.cached_tokens()},
+                                       {"queue_ms", trace.queue_ms()},
+                                       {"compute_ms", trace.compute_ms()}});
+  return absl::OkStatus();
+}
+
+absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
+                                   v1::AnswerBatchResponse& response) {
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Question> questions,
+                           ReadQuestions(request.questions(), limits_));
+  CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), questions));
+  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(request.options()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  call.notes = {{"model", model->name},
+                {"questions", static_cast<double>(questions.size())},
+                {"states", 1.0 * request.states_size()}};
+  const Inquiry inquiry{call.caller, model, questions, wishes,
+                        request.options().priority() == v1::PRIORITY_BACKGROUND};
+
+  std::deque<std::future<void>> running;
+  for (const v1::Content& state : request.states()) {
+    v1::StateResult* result = response.add_results();
+    if (running.size() == kBatchWindow) running.pop_front();
+    CANVASS_RETURN_IF_ERROR(call.caller.Waiting());
+    auto task = std::make_unique<Task>(*this, inquiry);
+    absl::Status status = task->WritePrompt(state);
+    // The call is refused as a whole, or else admitted as a whole: later states wait for room.
+    if (status.ok() && running.empty()) {
+      CANVASS_RETURN_IF_ERROR(task->Admit());
+    } else if (status.ok()) {
+      status = task->AdmitPatiently();
+    }
+    if (!status.ok()) {
+      WriteError(status, *result);
+      continue;
+    }
+    running.push_back(std::async(std::launch::async, [task = std::move(task), result] {
+      const absl::Status finished = task->Finish(*result->mutable_response(), nullptr);
+      if (!finished.ok()) WriteError(finished, *result);
+    }));
+  }
+  running.clear();
+  return call.caller.Waiting();
+}
+
+absl::Status Answerer::CountTokens(const v1::AnswerRequest& request,
+                                   v1::CountTokensResponse& response) const {
+  CANVASS_ASSIGN_OR_RETURN(const std::string state, ReadState(request.state()));
+  std::vector<Question> questions;
+  if (!request.questions().empty()) {
+    CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
+  }
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  const int most = std::max(1 << 20, limits_.max_request_tokens);
+  CANVASS_ASSIGN_OR_RETURN(const Prompt prompt,
+                           model->prompter->Write(state, questions, {most, most}));
+  const TokenTree& tree = prompt.tokens.tree;
+  response.set_model(model->name);
+  response.set_revision(model->revision);
+  response.set_input_tokens(tree.NumTokens());
+  response.set_state_tokens(static_cast<int>(tree.nodes[0].tokens.size()));
+  response.set_longest_prompt_tokens(tree.Depth());
+  response.set_max_tokens(model->max_tokens);
+  response.set_max_request_tokens(limits_.max_request_tokens);
+  return absl::OkStatus();
+}
+
+absl::Status Answerer::GetProfiles(const v1::GetProfilesRequest& request,
+                                   v1::GetProfilesResponse& response) const {
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  for (const auto& worker : pool_.Workers()) {
+    const Worker::State state = worker->state();
+    if (!state.status.ok() || state.model->fingerprint != model->fingerprint) continue;
+    v1::WorkerProfile& profile = *response.add_profiles();
+    profile.set_worker(worker->address());
+    profile.set_json(FormatProfile(worker->profile()));
+  }
+  return response.profiles().empty() ? NoWorker() : absl::OkStatus();
+}
+
+void Answerer::ListModels(v1::ListModelsResponse& response) const {
+  std::vector<std::shared_ptr<const ServedModel>> models = pool_.Models();
+  std::ranges::stable_partition(models, [first = FindModel("").value_or(nullptr)](
+                                            const auto& model) { return model == first; });
+  for (const auto& served : models) {
+    v1::Model& model = *response.add_models();
+    model.set_name(served->name);
+    model.set_revision(served->revision);
+    model.set_model_type(served->model_type);
+    model.set_dtype(served->dtype);
+    model.set_max_tokens(served->max_tokens);
+    for (const std::string& name : served->strategies) {
+      if (const auto strategy = StrategyNamed(name)) model.add_strategies(*strategy);
+    }
+    for (const auto& [alias, target] : aliases_.All()) {
+      if (pool_.Find(target).value_or(nullptr) == served) model.add_aliases(alias);
+    }
+  }
+}
+
+}  // namespace canvass

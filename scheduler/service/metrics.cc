@@ -1,0 +1,129 @@
+#include "scheduler/service/metrics.h"
+
+#include <cmath>
+#include <future>
+
+#include "common/status.h"
+
+namespace canvass {
+namespace {
+
+const char* QuestionsBucket(int questions) {
+  if (questions <= 1) return "1";
+  if (questions <= 4) return "2-4";
+  if (questions <= 16) return "5-16";
+  return questions <= 64 ? "17-64" : "65+";
+}
+
+void SetCrossovers(const Profile& profile, prometheus::Labels labels, Gauges& gauges) {
+  for (const Scenario& scenario : kScenarios) {
+    labels["state"] = scenario.Name();
+    const std::vector<Crossover> crossovers = Crossovers(profile.strategies, scenario);
+    for (const StrategyCost& cost : profile.strategies) {
+      labels["strategy"] = cost.name;
+      const auto first = std::ranges::find(crossovers, cost.name, &Crossover::strategy);
+      gauges.Add(labels).Set(first == crossovers.end() ? HUGE_VAL : first->questions);
+    }
+  }
+}
+
+}  // namespace
+
+SchedulerMetrics::SchedulerMetrics()
+    : calls_(set_.Counter("requests_total", "Calls finished, by method and status code.")),
+      refusals_(
+          set_.Counter("refusals_total", "Calls refused for overload, by the bound that was met.")),
+      retries_(
+          set_.Counter("retries_total", "Requests sent again because a worker died or stalled.")),
+      choices_(set_.Counter("strategy_choices_total",
+                            "States answered, by strategy and the reason for it.")),
+      questions_(set_.Counter("questions_total", "Questions answered.")),
+      input_tokens_(set_.Counter("input_tokens_total", "Input tokens of answered states.")),
+      cached_tokens_(set_.Counter("cached_tokens_total", "Those that came from a prefix cache.")),
+      total_seconds_(set_.Histogram("request_duration_seconds", "Time to answer one state.")),
+      queue_seconds_(set_.Histogram("request_queue_seconds", "Time in a worker's queue.")),
+      compute_seconds_(set_.Histogram("request_compute_seconds",
+                                      "Time from the first pass to the end of the last.")),
+      prediction_error_(
+          set_.Histogram("prediction_error_ratio",
+                         "Relative error of the predicted time, for requests that ran alone.")) {
+  for (const char* reason : {"tokens", "requests", "deadline"}) refusals_.Add({{"reason", reason}});
+}
+
+void SchedulerMetrics::CountCall(const char* method, const absl::Status& status) {
+  calls_.Add({{"method", method}, {"code", absl::StatusCodeToString(status.code())}}).Increment();
+  if (const std::string reason = Detail(status, kRefusalReason); !reason.empty())
+    refusals_.Add({{"reason", reason}}).Increment();
+}
+
+void SchedulerMetrics::CountRetry(const Work& work) {
+  retries_.Add({{"model", work.model.name}}).Increment();
+}
+
+void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,
+                                   double total_ms) {
+  const WorkerReply& reply = outcome.reply;
+  prometheus::Labels labels = {{"model", work.model.name}};
+  retries_.Add(labels);  // So that the first retry shows as a rise.
+  questions_.Add(labels).Increment(work.questions);
+  input_tokens_.Add(labels).Increment(work.tree.NumTokens());
+  cached_tokens_.Add(labels).Increment(reply.cached_tokens);
+
+  labels["strategy"] = outcome.choice.chosen().strategy;
+  if (reply.own_ms > 0.9 * reply.compute_ms) {
+    static const std::vector<double> kBuckets = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2};
+    prediction_error_.Add(labels, kBuckets)
+        .Observe(std::abs(outcome.choice.chosen().predicted_ms / reply.compute_ms - 1));
+  }
+  labels["reason"] = outcome.choice.ReasonName();
+  choices_.Add(labels).Increment();
+
+  labels.erase("reason");
+  labels["questions"] = QuestionsBucket(work.questions);
+  total_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
+  queue_seconds_.Add(labels, LatencyBuckets()).Observe(reply.queue_ms / 1000);
+  compute_seconds_.Add(labels, LatencyBuckets()).Observe(reply.compute_ms / 1000);
+}
+
+std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dispatcher, bool ready,
+                                   bool relay) const {
+  // Made anew each time, so that a worker that has gone leaves no series behind.
+  MetricSet now;
+  now.Gauge("ready", "Whether this scheduler reports ready.").Add({}).Set(ready ? 1 : 0);
+  Gauges& up = now.Gauge("worker_up", "Whether a worker can take requests.");
+  Gauges& crossovers =
+      now.Gauge("crossover_questions", "The fewest questions at which a strategy is chosen.");
+  Gauges& tokens = now.Gauge("queue_tokens", "Tokens admitted and not yet answered.");
+  Gauges& requests = now.Gauge("queue_requests", "Requests admitted and not yet answered.");
+  Gauges& limit = now.Gauge("queue_limit_tokens", "The bound on canvass_queue_tokens.");
+
+  std::vector<std::future<absl::StatusOr<WorkerLink::Description>>> relayed;
+  for (const auto& worker : pool.Workers()) {
+    const Worker::State state = worker->state();
+    const prometheus::Labels labels = {{"model", state.model ? state.model->name : ""},
+                                       {"worker", WorkerLabel(worker->address())}};
+    up.Add(labels).Set(state.status.ok() ? 1 : 0);
+    if (state.model == nullptr) continue;
+    const AdmissionQueue::Depth depth = dispatcher.QueueDepth(*state.model);
+    tokens.Add({{"model", state.model->name}}).Set(static_cast<double>(depth.tokens));
+    requests.Add({{"model", state.model->name}}).Set(depth.requests);
+    if (!state.status.ok()) continue;
+    SetCrossovers(worker->profile(), labels, crossovers);
+    if (!relay) continue;
+    relayed.push_back(std::async(std::launch::async, [worker] {
+      return worker->link().Describe({.metrics = true}, std::chrono::seconds(1));
+    }));
+  }
+  for (const auto& model : pool.Models())
+    limit.Add({{"model", model->name}})
+        .Set(static_cast<double>(dispatcher.QueueLimitTokens(*model)));
+
+  std::vector<std::string> texts = {set_.Text(), now.Text()};
+  for (auto& reply : relayed) {
+    if (const auto description = reply.get(); description.ok())
+      texts.push_back(description->metrics);
+  }
+  return MergeMetrics(texts);
+}
+
+}  // namespace canvass

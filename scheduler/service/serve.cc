@@ -1,0 +1,118 @@
+#include "scheduler/service/serve.h"
+
+#include <malloc.h>
+
+#include "common/net/address.h"
+#include "common/periodic.h"
+#include "common/program.h"
+#include "common/status.h"
+#include "common/watched_file.h"
+#include "scheduler/dispatch/discovery.h"
+#include "scheduler/dispatch/remote_link.h"
+#include "scheduler/prompt/prompt.h"
+#include "scheduler/service/grpc_service.h"
+#include "scheduler/service/http_routes.h"
+
+namespace canvass {
+namespace {
+
+using namespace std::chrono_literals;
+
+absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& settings) {
+  for (const std::string& name : settings.worker_dns)
+    CANVASS_RETURN_IF_ERROR(Within("--worker-dns " + name, ParseEndpoint(name).status()));
+  CANVASS_ASSIGN_OR_RETURN(const Dialer dialer, Dialer::Create(settings.worker_link));
+  return WorkerPool::Options{.connect =
+                                 [dialer](const WorkerAddress& worker) {
+                                   return DialWorker(dialer, worker.address, worker.host);
+                                 },
+                             .make_prompter = [](const WorkerLink::Description& model)
+                                 -> absl::StatusOr<std::shared_ptr<const Prompter>> {
+                               CANVASS_ASSIGN_OR_RETURN(
+                                   Prompter prompter,
+                                   Prompter::Create(model.tokenizer_json, model.chat_template));
+                               return std::make_shared<const Prompter>(std::move(prompter));
+                             },
+                             .timeout = FromSeconds(settings.worker_timeout_seconds)};
+}
+
+// Keeps the health status true until a stop signal.
+absl::Status ReportHealth(const WorkerPool& pool, RpcServer& server) {
+  bool started = false;
+  bool serving = false;
+  while (!WaitForStop(20ms)) {
+    const absl::Status readiness = pool.Readiness();
+    if (!started && absl::IsInvalidArgument(readiness)) return readiness;
+    if (std::exchange(serving, readiness.ok()) == readiness.ok()) continue;
+    server.SetServing(serving);
+    started = true;
+    if (!serving) Log("not serving: ", readiness.message());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ServeScheduler(const SchedulerSettings& settings,
+                            const ServerSettings& server_settings) {
+  // Left to itself, glibc raises this after one large request, and each thread then keeps the
+  // memory.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  ApiKeys keys;
+  Aliases aliases;
+  std::array files = {WatchedFile(server_settings.api_keys_file,
+                                  [&](const std::string& text) { return keys.Replace(text); }),
+                      WatchedFile(settings.aliases_file,
+                                  [&](const std::string& text) { return aliases.Replace(text); })};
+  for (WatchedFile& file : files) CANVASS_RETURN_IF_ERROR(file.Load());
+
+  CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
+  WorkerPool pool(std::move(pool_options));
+  SchedulerMetrics metrics;
+  Dispatcher dispatcher(pool, {.queue = settings.queue,
+                               .on_retry = [&](const Work& work) { metrics.CountRetry(work); }});
+  Answerer answerer(pool, dispatcher, aliases, metrics, settings.limits);
+  CallGate gate;
+  FrontDoor door(gate, keys, metrics, settings.log_requests);
+
+  const auto readiness = [&] {
+    return WaitForStop(0ms) ? absl::UnavailableError("the server is stopping") : pool.Readiness();
+  };
+  const auto scrape = [&] {
+    return metrics.Text(pool, dispatcher, readiness().ok(), settings.relay_worker_metrics);
+  };
+  const std::shared_ptr<grpc::Service> service = MakeGrpcService(door, answerer);
+  CANVASS_ASSIGN_OR_RETURN(
+      RpcServer server,
+      RpcServer::Start(server_settings, *service, kCanvassServiceName, kMaxRequestBytes));
+  CANVASS_ASSIGN_OR_RETURN(const auto monitoring,
+                           ServeMonitoring(server_settings.metrics_address, readiness, scrape));
+  std::unique_ptr<HttpServer> http;
+  if (!settings.http_address.empty()) {
+    std::vector<HttpRoute> routes = PublicRoutes(door, answerer, scrape);
+    for (HttpRoute& route : ProbeRoutes(readiness)) routes.push_back(std::move(route));
+    CANVASS_ASSIGN_OR_RETURN(
+        http, HttpServer::Start(settings.http_address, server_settings.tls, std::move(routes)));
+    Log("listening for HTTP on ", http->url());
+  }
+
+  Discovery discovery(settings.workers, settings.worker_dns, Resolve);
+  const Periodic looking(1s, [&] { pool.SetAddresses(discovery.Look()); });
+  const Periodic reloading(500ms, [&] {
+    for (WatchedFile& file : files) file.Poll();
+  });
+  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, server));
+
+  // Load balancers go on sending for a while after they are told not to.
+  server.SetServing(false);
+  std::this_thread::sleep_for(FromSeconds(settings.drain_delay_seconds));
+  if (const int left = gate.Drain(FromSeconds(server_settings.drain_seconds)); left > 0) {
+    Log("cancelling ", left, " calls that outlasted --drain-timeout");
+  }
+  // Callers come straight back after an answer. Now they get UNAVAILABLE, which they retry
+  // elsewhere; while gRPC shuts down they would get CANCELLED.
+  if (!server_settings.address.starts_with("unix:")) std::this_thread::sleep_for(200ms);
+  return absl::OkStatus();
+}
+
+}  // namespace canvass

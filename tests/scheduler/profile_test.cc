@@ -1,0 +1,90 @@
+#include "common/profile/profile.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "absl/strings/str_replace.h"
+#include "common/file.h"
+#include "common/json.h"
+
+namespace canvass {
+namespace {
+
+Shape RandomShape(std::mt19937& random) {
+  const auto upto = [&](int bits) {
+    return 1 + static_cast<int>(random() % (2U << random() % bits));
+  };
+  const int cached = random() % 2 == 0 ? 0 : upto(12);
+  const int questions = upto(6);
+  return {cached + upto(11), cached, questions, questions * (4 + upto(6))};
+}
+
+TEST(FitTest, PredictsShapesThatItHasNotSeenFromNoisyTimings) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    std::mt19937 random(seed);
+    std::normal_distribution<double> noise(1, 0.05);
+    const StrategyCost truth{
+        .name = "s", .wave_tokens = seed % 2 == 0 ? 0 : 256, .ms = {2, 20, 0.5, 1.5, 1.7, 1e-3}};
+    std::vector<Timing> timings = {{"other", {10, 0, 1, 10}, 1e6}};
+    for (int i = 0; i < 60; ++i) {
+      const Shape shape = RandomShape(random);
+      timings.push_back({"s", shape, truth.PredictMs(shape) * noise(random)});
+    }
+    StrategyCost fitted{.name = "s", .wave_tokens = truth.wave_tokens};
+    Fit(timings, fitted);
+    EXPECT_GE(std::ranges::min(fitted.ms), 0);
+    for (int i = 0; i < 100; ++i) {
+      const Shape shape = RandomShape(random);
+      ASSERT_NEAR(fitted.PredictMs(shape) / truth.PredictMs(shape), 1, 0.12) << seed;
+    }
+  }
+}
+
+TEST(FitTest, ThreeShortTimingsStillPriceALongStateSensibly) {
+  const StrategyCost truth{.name = "s", .ms = {0, 200, 0, 20, 20, 2e-3}};
+  std::vector<Timing> timings;
+  for (const Shape shape : {Shape{8, 0, 1, 8}, Shape{48, 0, 1, 12}, Shape{8, 0, 6, 48}}) {
+    timings.push_back({"s", shape, truth.PredictMs(shape) * (timings.size() == 1 ? 1.03 : 1)});
+  }
+  StrategyCost fitted{.name = "s"};
+  Fit(timings, fitted);
+  EXPECT_NEAR(fitted.PredictMs({4000, 0, 1, 20}) / truth.PredictMs({4000, 0, 1, 20}), 1, 0.5);
+}
+
+std::string Version1() { return ReadFile(FIXTURES "/profile-v1.json").value(); }
+
+TEST(ProfileTest, FormatVersion1OpensWhole) {
+  const absl::StatusOr<Profile> profile = ParseProfile(Version1());
+  ASSERT_TRUE(profile.ok()) << profile.status();
+  EXPECT_EQ(ParseJson(FormatProfile(*profile))->dump(), ParseJson(Version1())->dump());
+  // Two passes, and 10 * (90 + 5) + 40 * (100 + 10) pairs.
+  EXPECT_DOUBLE_EQ(profile->strategies[1].PredictMs({100, 90, 2, 40}),
+                   1 + 2 * 20 + 2 * 0.5 + 10 * 1.5 + 40 * 1.75 + 5350 * 0.001);
+}
+
+TEST(ProfileTest, AFaultIsNamed) {
+  const auto fault = [](std::string_view from, std::string_view to) {
+    return std::string(
+        ParseProfile(absl::StrReplaceAll(Version1(), {{from, to}})).status().message());
+  };
+  EXPECT_EQ(fault(R"("format_version": 1)", R"("format_version": 2)"),
+            "it has format version 2, and this release reads up to 1");
+  EXPECT_EQ(fault(R"("pass": 20.0)", R"("pass": -1)"),
+            "pass must be a number from 0 to 1073741824");
+  EXPECT_EQ(fault(R"("exact")", R"("loose")"), "consistency must be exact, isolated or joint");
+  EXPECT_EQ(fault(R"("strategies")", R"("other")"), "strategies must be an array");
+}
+
+TEST(ProfileTest, EachRevisionPrecisionAndDeviceHasItsOwnFile) {
+  const Profile key = *ParseProfile(Version1());
+  for (const auto field :
+       {&Profile::model, &Profile::revision, &Profile::dtype, &Profile::device}) {
+    Profile other = key;
+    (other.*field).insert(0, "x");
+    EXPECT_NE(ProfilePath("d", other), ProfilePath("d", key));
+  }
+}
+
+}  // namespace
+}  // namespace canvass

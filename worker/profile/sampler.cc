@@ -1,0 +1,142 @@
+#include "worker/profile/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "common/status.h"
+#include "common/time.h"
+#include "worker/engine.h"
+#include "worker/strategies/strategies.h"
+
+namespace canvass {
+namespace {
+
+struct Trial {
+  int fresh;   // State tokens to compute.
+  int cached;  // State tokens before those.
+  int questions;
+  int length;  // Of each question.
+};
+
+// The most telling for their cost come first, since a slow model gets through only a few.
+constexpr size_t kRequiredTrials = 3;
+constexpr std::array<Trial, 14> kFixedTrials = {{{8, 0, 1, 8},
+                                                 {48, 0, 1, 12},
+                                                 {8, 0, 6, 8},
+                                                 {0, 32, 1, 16},
+                                                 {24, 32, 1, 40},
+                                                 {160, 0, 2, 16},
+                                                 {0, 32, 4, 36},
+                                                 {0, 768, 1, 28},
+                                                 {0, 768, 7, 20},
+                                                 {80, 768, 1, 12},
+                                                 {24, 0, 18, 18},
+                                                 {448, 0, 1, 20},
+                                                 {12, 32, 1, 12},
+                                                 {1536, 0, 40, 20}}};
+constexpr size_t kMaxTrials = 120;
+
+class Sampler {
+ public:
+  Sampler(Model& model, int pass_tokens, std::vector<Timing>& timings)
+      : engine_(model, pass_tokens), vocab_size_(model.limits().vocab_size), timings_(timings) {}
+
+  Trial RandomTrial() {
+    constexpr std::array kCached = {0, 0, 0, 32, 768, 768, 3072};
+    const int cached = kCached[random_() % kCached.size()];
+    const bool repeat = cached > 0 && random_() % 2 == 0;
+    return {repeat ? 0 : LogUniform(8, 2048), cached, LogUniform(1, 96), LogUniform(8, 64)};
+  }
+
+  // Shrinks a trial until the model can hold it.
+  Trial Fitted(Trial trial) const {
+    while (trial.fresh + trial.cached + trial.length > std::max(2, engine_.max_tokens())) {
+      trial = {(trial.fresh + 1) / 2, trial.cached / 2, trial.questions, (trial.length + 1) / 2};
+    }
+    return trial;
+  }
+
+  // A cautious guess at how long Time() would take.
+  double GuessMs(const Trial& trial) const {
+    double token_ms = HUGE_VAL;
+    for (const Timing& timing : timings_)
+      token_ms = std::min(token_ms, timing.ms / timing.shape.computed_tokens());
+    const double tokens =
+        1.0 * std::ssize(Planners()) * (trial.fresh + trial.questions * trial.length) +
+        std::max<double>(0, trial.cached - std::ssize(shared_));
+    return 1.1 * token_ms * tokens * (1 + (trial.cached + trial.fresh) / 4096.0);
+  }
+
+  // Times every strategy on one shape, back to back, so that a slow spell falls on all alike.
+  absl::Status Time(const Trial& trial) {
+    while (std::ssize(shared_) < trial.cached) shared_.push_back(Tokens(1)[0]);
+    const std::vector<Token> prefix(shared_.begin(), shared_.begin() + trial.cached);
+    std::vector<Planner> planners(Planners().begin(), Planners().end());
+    std::ranges::shuffle(planners, random_);
+    for (const Planner& planner : planners) {
+      const std::string name(planner.name);
+      if (!prefix.empty())
+        CANVASS_RETURN_IF_ERROR(engine_.Run({{{.tokens = prefix}}}, name).status());
+      TokenTree tree{{{.tokens = prefix}}};
+      for (const Token token : Tokens(trial.fresh)) tree.nodes[0].tokens.push_back(token);
+      for (int i = 0; i < trial.questions; ++i)
+        tree.nodes.push_back({0, Tokens(trial.length), Tokens(2)});
+      const Shape shape{trial.cached + trial.fresh, 0, trial.questions,
+                        trial.questions * trial.length};
+      CANVASS_ASSIGN_OR_RETURN(const JobResult result, engine_.Run(std::move(tree), name));
+      timings_.push_back(
+          {name, shape.WithCached(result.cached_tokens), std::max(1e-3, result.compute_ms)});
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  int LogUniform(double low, double high) {
+    return static_cast<int>(
+        std::exp(std::uniform_real_distribution(std::log(low), std::log(high + 1))(random_)));
+  }
+
+  std::vector<Token> Tokens(int count) {
+    std::vector<Token> tokens(count);
+    for (Token& token : tokens) token = static_cast<Token>(random_() % vocab_size_);
+    return tokens;
+  }
+
+  Engine engine_;
+  int vocab_size_;
+  std::vector<Timing>& timings_;
+  std::mt19937 random_{1};
+  std::vector<Token> shared_;  // What cached states begin with.
+};
+
+}  // namespace
+
+absl::Status MeasureProfile(Model& model, int pass_tokens, double seconds, Profile& profile) {
+  const Clock::time_point end = Clock::now() + FromSeconds(seconds);
+  Sampler sampler(model, pass_tokens, profile.timings);
+  if (std::min(model.limits().max_positions, model.limits().num_pages) < 2) {
+    return Invalid("the cache holds a single token; raise --cache-size");
+  }
+  CANVASS_RETURN_IF_ERROR(sampler.Time(sampler.Fitted(kFixedTrials[0])));  // To warm up.
+  profile.timings.clear();
+  for (size_t i = 0; i < (profile.full ? kMaxTrials : kFixedTrials.size()); ++i) {
+    const Trial trial =
+        sampler.Fitted(i < kFixedTrials.size() ? kFixedTrials[i] : sampler.RandomTrial());
+    // No one trial may take most of what is left.
+    if (i >= kRequiredTrials && sampler.GuessMs(trial) > Milliseconds(end - Clock::now()) / 2)
+      continue;
+    CANVASS_RETURN_IF_ERROR(sampler.Time(trial));
+  }
+  profile.strategies.clear();
+  for (const Planner& planner : Planners()) {
+    StrategyCost cost{.name = std::string(planner.name),
+                      .pass_tokens = pass_tokens,
+                      .wave_tokens = planner.wave_tokens};
+    Fit(profile.timings, cost);
+    profile.strategies.push_back(cost);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace canvass

@@ -1,0 +1,59 @@
+#include "worker/profile/store.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/status.h"
+#include "common/time.h"
+#include "worker/profile/sampler.h"
+#include "worker/strategies/strategies.h"
+
+namespace canvass {
+namespace {
+
+absl::StatusOr<Profile> ReadProfile(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<Profile> profile = ParseProfile(text);
+  if (!profile.ok()) return Within(path, profile.status());
+  if (!std::ranges::is_permutation(
+          profile->strategies, Planners(), {},
+          [](const StrategyCost& cost) { return std::string_view(cost.name); }, &Planner::name)) {
+    return Invalid(path, ": it has other strategies than this model; run `canvass profile` again");
+  }
+  return profile;
+}
+
+}  // namespace
+
+absl::StatusOr<Profile> ObtainProfile(Profile key, Model& model, const WorkerSettings& settings) {
+  std::string path = ProfilePath(settings.profile_dir, key);
+  key.full = settings.profile_seconds > 0;
+  if (key.full && path.empty())
+    return Invalid("there is no home folder to store in; give --profile-dir");
+  if (key.full) {
+    CANVASS_RETURN_IF_ERROR(MakeParents(path));
+  } else if (!path.empty()) {
+    absl::StatusOr<Profile> stored = ReadProfile(path);
+    if (stored.ok()) return stored;
+    if (!absl::IsNotFound(stored.status())) {
+      Log("not using the stored profile: ", stored.status().message());
+      path.clear();
+    }
+  }
+
+  const double seconds = key.full ? settings.profile_seconds : kShortProfileSeconds;
+  Log("timing the strategies, for up to ", seconds, " s");
+  const Clock::time_point start = Clock::now();
+  CANVASS_RETURN_IF_ERROR(MeasureProfile(model, settings.pass_tokens, seconds, key));
+  const absl::Status stored = path.empty() ? absl::OkStatus() : WriteFile(path, FormatProfile(key));
+  if (key.full) CANVASS_RETURN_IF_ERROR(stored);
+  Log(absl::StrFormat("took %d timings in %.1f s", key.timings.size(),
+                      Milliseconds(Clock::now() - start) / 1000),
+      path.empty() ? "" : "; ",
+      stored.ok() && !path.empty() ? "stored in " + path : std::string(stored.message()));
+  return key;
+}
+
+}  // namespace canvass

@@ -1,0 +1,15 @@
+// Finds a worker's profile on disk, or measures and stores it.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "common/profile/profile.h"
+#include "common/settings.h"
+#include "worker/models/model.h"
+
+namespace canvass {
+
+// `key` has the model, revision, precision and device. A stored file that cannot be read is left as
+// it is, unless the settings ask for a full profile. Only a full one fails for want of storage.
+absl::StatusOr<Profile> ObtainProfile(Profile key, Model& model, const WorkerSettings& settings);
+
+}  // namespace canvass

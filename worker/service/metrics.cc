@@ -1,0 +1,73 @@
+#include "worker/service/metrics.h"
+
+#include <cmath>
+
+namespace canvass {
+namespace {
+
+std::vector<double> PowersOfTwo(int most) {
+  std::vector<double> bounds;
+  for (int bound = 1; bound <= most; bound *= 2) bounds.push_back(bound);
+  return bounds;
+}
+
+}  // namespace
+
+WorkerMetrics::WorkerMetrics(const std::string& model, const std::string& worker,
+                             int64_t cache_bytes)
+    : set_({{"model", model}, {"worker", worker}}),
+      capacity_bytes_(static_cast<double>(cache_bytes)),
+      requests_(set_.Counter("worker_requests_total", "Token trees finished, by status code.")),
+      queue_seconds_(set_.Histogram("worker_queue_seconds", "Time before a tree's first pass.")),
+      compute_seconds_(set_.Histogram("worker_compute_seconds",
+                                      "Time from a tree's first pass to the end of its last.")),
+      batch_tokens_(
+          set_.Histogram("worker_batch_tokens", "Tokens in a pass.").Add({}, PowersOfTwo(16384))),
+      batch_requests_(
+          set_.Histogram("worker_batch_requests", "Requests in a pass.").Add({}, PowersOfTwo(256))),
+      pass_seconds_(
+          set_.Histogram("worker_pass_seconds", "Time of a pass.").Add({}, LatencyBuckets())),
+      cache_queries_(
+          set_.Counter("worker_cache_query_tokens_total", "Input tokens of answered trees.")
+              .Add({})),
+      cache_hits_(
+          set_.Counter("worker_cache_hit_tokens_total", "Input tokens that came from the cache.")
+              .Add({})),
+      cache_bytes_(set_.Gauge("worker_cache_bytes", "Cache that holds prefixes.").Add({})),
+      cache_pinned_(set_.Gauge("worker_cache_pinned_ratio",
+                               "Share of the cache set aside for running requests.")
+                        .Add({})),
+      queue_requests_(set_.Gauge("worker_queue_requests", "Requests waiting or running.").Add({})),
+      queue_tokens_(set_.Gauge("worker_queue_tokens", "Their input tokens.").Add({})) {
+  set_.Gauge("worker_cache_capacity_bytes", "The cache's budget.").Add({}).Set(capacity_bytes_);
+}
+
+void WorkerMetrics::CountPass(const PassReport& pass) {
+  if (pass.tokens == 0) return;
+  batch_tokens_.Observe(pass.tokens);
+  batch_requests_.Observe(pass.jobs);
+  pass_seconds_.Observe(pass.ms / 1000);
+}
+
+void WorkerMetrics::CountRequest(const std::string& strategy, int tokens,
+                                 const absl::StatusOr<JobResult>& result) {
+  requests_.Add({{"code", absl::StatusCodeToString(result.status().code())}}).Increment();
+  if (!result.ok()) return;
+  queue_seconds_.Add({{"strategy", strategy}}, LatencyBuckets()).Observe(result->queue_ms / 1000);
+  compute_seconds_.Add({{"strategy", strategy}}, LatencyBuckets())
+      .Observe(result->compute_ms / 1000);
+  cache_queries_.Increment(tokens);
+  cache_hits_.Increment(result->cached_tokens);
+}
+
+void WorkerMetrics::ReadCache(const Engine& engine) {
+  cache_bytes_.Set(std::round(engine.cache_used() * capacity_bytes_));
+  cache_pinned_.Set(engine.cache_promised());
+}
+
+void WorkerMetrics::ChangeQueue(int requests, int tokens) {
+  queue_requests_.Increment(requests);
+  queue_tokens_.Increment(tokens);
+}
+
+}  // namespace canvass

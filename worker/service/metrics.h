@@ -1,0 +1,42 @@
+// The worker's metrics.
+#pragma once
+
+#include <string>
+
+#include "common/net/monitoring.h"
+#include "worker/engine.h"
+
+namespace canvass {
+
+// Thread-safe.
+class WorkerMetrics {
+ public:
+  WorkerMetrics(const std::string& model, const std::string& worker, int64_t cache_bytes);
+
+  void CountPass(const PassReport& pass);
+  void CountRequest(const std::string& strategy, int tokens,
+                    const absl::StatusOr<JobResult>& result);
+  // Call from the engine's thread.
+  void ReadCache(const Engine& engine);
+  void ChangeQueue(int requests, int tokens);
+
+  std::string Text() const { return set_.Text(); }
+
+ private:
+  MetricSet set_;
+  const double capacity_bytes_;
+  Counters& requests_;
+  Histograms& queue_seconds_;
+  Histograms& compute_seconds_;
+  prometheus::Histogram& batch_tokens_;
+  prometheus::Histogram& batch_requests_;
+  prometheus::Histogram& pass_seconds_;
+  prometheus::Counter& cache_queries_;
+  prometheus::Counter& cache_hits_;
+  prometheus::Gauge& cache_bytes_;
+  prometheus::Gauge& cache_pinned_;
+  prometheus::Gauge& queue_requests_;
+  prometheus::Gauge& queue_tokens_;
+};
+
+}  // namespace canvass

@@ -1,0 +1,118 @@
+#include "worker/service/service.h"
+
+#include "common/log.h"
+#include "common/net/rpc.h"
+#include "common/status.h"
+
+namespace canvass {
+
+WorkerService::WorkerService(wire::DescribeResponse description, Batcher& batcher,
+                             WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate)
+    : full_(std::move(description)),
+      brief_(full_),
+      batcher_(batcher),
+      metrics_(metrics),
+      keys_(keys),
+      gate_(gate) {
+  brief_.clear_tokenizer_json();
+  brief_.clear_chat_template();
+  brief_.clear_profile_json();
+}
+
+grpc::Status WorkerService::Describe(grpc::ServerContext* context,
+                                     const wire::DescribeRequest* request,
+                                     wire::DescribeResponse* response) {
+  if (const absl::Status status = CheckKey(*context); !status.ok()) return ToGrpc(status);
+  *response = request->with_tokenizer() ? full_ : brief_;
+  if (request->with_profile()) response->set_profile_json(full_.profile_json());
+  if (request->with_metrics()) response->set_metrics(metrics_.Text());
+  response->set_draining(gate_.closed());
+  const absl::MutexLock lock(mutex_);
+  for (const auto& [scheduler, tokens] : booked_tokens_) {
+    if (scheduler != request->scheduler())
+      response->set_others_tokens(response->others_tokens() + tokens);
+  }
+  return grpc::Status::OK;
+}
+
+grpc::Status WorkerService::Run(grpc::ServerContext* context, const wire::RunRequest* request,
+                                wire::RunResponse* response) {
+  absl::Status status = CheckKey(*context);
+  if (status.ok())
+    status = Compute(*request, [context] { return context->IsCancelled(); }, nullptr, *response);
+  return ToGrpc(status);
+}
+
+grpc::Status WorkerService::RunStream(grpc::ServerContext* context, const wire::RunRequest* request,
+                                      grpc::ServerWriter<wire::RunResponse>* writer) {
+  const auto send = [&](std::span<const float> logits) {
+    wire::RunResponse part;
+    part.mutable_logits()->Add(logits.begin(), logits.end());
+    writer->Write(part);
+  };
+  wire::RunResponse last;
+  absl::Status status = CheckKey(*context);
+  if (status.ok())
+    status = Compute(*request, [context] { return context->IsCancelled(); }, send, last);
+  if (status.ok()) writer->WriteLast(last, {});
+  return ToGrpc(status);
+}
+
+absl::Status WorkerService::CheckKey(const grpc::ServerContext& context) const {
+  return keys_.Check(Authorization(context)).status();
+}
+
+absl::Status WorkerService::Compute(const wire::RunRequest& request,
+                                    std::function<bool()> cancelled,
+                                    const Batcher::Progress& progress,
+                                    wire::RunResponse& response) {
+  if (request.fingerprint() != full_.fingerprint())
+    return absl::UnavailableError("the worker now holds another model");
+  Job job{.strategy = request.strategy(),
+          .scope = request.scope(),
+          .background = request.background(),
+          .cancelled = std::move(cancelled)};
+  for (const wire::Node& node : request.nodes()) {
+    job.tree.nodes.push_back({.parent = node.parent(),
+                              .tokens = {node.tokens().begin(), node.tokens().end()},
+                              .labels = {node.labels().begin(), node.labels().end()}});
+  }
+  ptrdiff_t sent = 0;
+  const Batcher::Progress counted = [&](std::span<const float> logits) {
+    sent += std::ssize(logits);
+    progress(logits);
+  };
+  return gate_.Pass([&] {
+    CANVASS_ASSIGN_OR_RETURN(const JobResult result,
+                             RunJob(std::move(job), request, progress ? counted : nullptr));
+    response.mutable_logits()->Add(result.logits.begin() + sent, result.logits.end());
+    response.set_cached_tokens(result.cached_tokens);
+    response.set_queue_ms(result.queue_ms);
+    response.set_compute_ms(result.compute_ms);
+    response.set_own_ms(result.own_ms);
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<JobResult> WorkerService::RunJob(Job job, const wire::RunRequest& request,
+                                                const Batcher::Progress& progress) {
+  const int tokens = job.tree.NumTokens();
+  metrics_.ChangeQueue(1, tokens);
+  Book(request.scheduler(), request.booked_tokens());
+  absl::StatusOr<JobResult> result = batcher_.Run(std::move(job), progress);
+  Book(request.scheduler(), -request.booked_tokens());
+  metrics_.ChangeQueue(-1, -tokens);
+  metrics_.CountRequest(request.strategy(), tokens, result);
+  if (absl::IsInternal(result.status())) {
+    LogEvent("request failed", {{"request_id", request.request_id()},
+                                {"error", std::string(result.status().message())}});
+  }
+  return result;
+}
+
+void WorkerService::Book(const std::string& scheduler, int tokens) {
+  const absl::MutexLock lock(mutex_);
+  if ((booked_tokens_[scheduler] += tokens) == 0) booked_tokens_.erase(scheduler);
+}
+
+}  // namespace canvass
