@@ -73,7 +73,7 @@ class Server:
 
 
 def memory_bytes(pid: int, kind: str) -> int:
-    """VmRSS is what a process has resident, mapped files included, and VmHWM the most it has had."""
+    """VmRSS is what a process has resident, mapped files included; VmHWM is the most so far."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split(f"{kind}:")[1].split()[0]) * 1024
 

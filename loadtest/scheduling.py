@@ -97,10 +97,12 @@ def choice(options: argparse.Namespace) -> None:
     worst = max(auto / min(rest) for auto, *rest in cells)
     spread = max(max(rest) / min(rest) for _, *rest in cells)
     print(
-        f"auto / best forced: {total:.3f} in total, {worst:.3f} at worst; worse / best forced: {spread:.3f} at worst"
+        f"auto / best forced: {total:.3f} in total, {worst:.3f} at worst; "
+        f"worse / best forced: {spread:.3f} at worst"
     )
     print(
-        f"median prediction error: {statistics.median(errors):.1%}; at a shape's first run: {statistics.median(first_errors):.1%}"
+        f"median prediction error: {statistics.median(errors):.1%}; "
+        f"at a shape's first run: {statistics.median(first_errors):.1%}"
     )
 
 
@@ -148,7 +150,8 @@ def batching(options: argparse.Namespace) -> None:
             ratios.append(served / ideal)
             print(f"  packed {ideal:.0f} tokens/s, served {served:.0f}")
     print(
-        f"served / packed, {own} tokens a request: {statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
+        f"served / packed, {own} tokens a request: {statistics.median(ratios):.3f} "
+        f"({min(ratios):.3f} to {max(ratios):.3f})"
     )
 
 
@@ -175,10 +178,12 @@ def interleaving(options: argparse.Namespace) -> None:
             beside.append(asker.ask(words(20))[0])
     ms, reply = slow.result()
     print(
-        f"{reply.usage.input_tokens} tokens took {ms / 1000:.0f} s; a short request took {statistics.median(alone):.0f} ms alone,"
+        f"{reply.usage.input_tokens} tokens took {ms / 1000:.0f} s; "
+        f"a short request took {statistics.median(alone):.0f} ms alone,"
     )
     print(
-        f"and beside them {statistics.median(beside):.0f} ms at the median of {len(beside)}, {max(beside):.0f} at worst"
+        f"and beside them {statistics.median(beside):.0f} ms at the median of {len(beside)}, "
+        f"{max(beside):.0f} at worst"
     )
 
 
@@ -200,7 +205,8 @@ def overload(options: argparse.Namespace) -> None:
                 end=" ",
             )
             print(
-                f"{total['refused']} of {total['sent']} refused, {total['failed']} failed; refusals in ms: {total['refusal_ms']}"
+                f"{total['refused']} of {total['sent']} refused, {total['failed']} failed; "
+                f"refusals in ms: {total['refusal_ms']}"
             )
 
 

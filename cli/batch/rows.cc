@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "cli/batch/csv_header.h"
+#include "common/log.h"
 #include "common/quote.h"
 #include "common/status.h"
 #include "common/unicode.h"
@@ -30,8 +32,8 @@ v1::AnswerRequest RequestAbout(const Json& fields) {
 
 class CsvRows final : public RowReader {
  public:
-  CsvRows(std::unique_ptr<TextFile> file, CsvHeader header, const InputOptions& options)
-      : RowReader(std::move(file)),
+  CsvRows(std::unique_ptr<TextFile> text, CsvHeader header, const InputOptions& options)
+      : RowReader(std::move(text)),
         header_(std::move(header)),
         named_(CsvRecord{.cells = header_.names}.Filled()) {
     const std::vector<size_t> ids =
@@ -43,6 +45,11 @@ class CsvRows final : public RowReader {
       // A first column with no name holds row numbers.
       if (i != id_column_ && (i > 0 || !header_.names[i].empty())) state_columns_.push_back(i);
     }
+    if (!options.state_columns.empty() || state_columns_.empty()) return;
+    // This also shows up a file that has no header.
+    Log(file().name(), ": the state is made of the columns ",
+        absl::StrJoin(state_columns_, ", ",
+                      [this](std::string* out, size_t i) { *out += Quoted(header_.names[i]); }));
   }
 
   absl::Status CheckColumns() const {

@@ -43,10 +43,13 @@ Worker::Lane Worker::LaneOf(const Work& work, const Shape& shape) const {
 }
 
 absl::StatusOr<Worker::Offer> Worker::Quote(const Work& work, const StateKey& state) const {
+  const int depth = work.tree.Depth();
   const int state_tokens = static_cast<int>(work.tree.nodes[0].tokens.size());
   Offer offer{.shape = {state_tokens, 0, work.questions, work.tree.NumTokens() - state_tokens}};
   const std::scoped_lock lock(mutex_);
-  if (!state_.status.ok() || state_.model->fingerprint != work.model.fingerprint) return NoWorker();
+  if (!state_.status.ok() || state_.model->fingerprint != work.model.fingerprint ||
+      depth > state_.model->max_tokens)
+    return NoWorker();
   const std::vector<StrategyCost>& costs = costs_->profile().strategies;
   offer.shape.cached_tokens = prefixes_.CachedTokens(state);
   CANVASS_ASSIGN_OR_RETURN(offer.choice, Choose(costs, offer.shape, work.wishes));

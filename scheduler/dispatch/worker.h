@@ -58,7 +58,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // Ends the calls in progress, so that they are retried.
   void AbandonCalls() { ++abandonments_; }
 
-  // UNAVAILABLE unless it is ready with the work's model; otherwise as Choose().
+  // UNAVAILABLE unless it is ready with the work's model and can hold its prompts; otherwise as
+  // Choose().
   absl::StatusOr<Offer> Quote(const Work& work, const StateKey& state) const;
   Booking Book(const Work& work, const StateKey& state, Offer offer);
   // Blocks, and learns from the timing. UNAVAILABLE means that another worker should be tried.

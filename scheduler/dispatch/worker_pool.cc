@@ -108,13 +108,11 @@ absl::Status WorkerPool::Meet(Worker& worker, const std::string& fingerprint) {
     return Invalid("it is of an earlier release, with no profile; upgrade it");
   absl::StatusOr<Profile> profile = ParseProfile(full->profile_json);
   if (!profile.ok()) return Within("its profile", profile.status());
-  if (model == nullptr) {
-    const auto prompter = options_.make_prompter(*full);
-    if (!prompter.ok()) return Within(full->model.name, prompter.status());
-    full->model.prompter = *prompter;
-    model = std::make_shared<const ServedModel>(full->model);
-  }
-  worker.Adopt(model, full->cache_tokens, *std::move(profile));
+  const auto prompter = model == nullptr ? options_.make_prompter(*full) : model->prompter;
+  if (!prompter.ok()) return Within(full->model.name, prompter.status());
+  full->model.prompter = *prompter;
+  worker.Adopt(std::make_shared<const ServedModel>(full->model), full->cache_tokens,
+               *std::move(profile));
   return absl::OkStatus();
 }
 
@@ -139,11 +137,16 @@ absl::Status WorkerPool::Readiness() const {
 
 std::vector<std::shared_ptr<const ServedModel>> WorkerPool::Models() const {
   std::vector<std::shared_ptr<const ServedModel>> models;
-  std::set<std::pair<std::string, std::string>> seen;
   for (const auto& worker : Workers()) {
     const Worker::State state = worker->state();
-    if (state.status.ok() && seen.emplace(state.model->name, state.model->revision).second)
+    if (!state.status.ok()) continue;
+    const auto same =
+        std::ranges::find(models, state.model->fingerprint, &ServedModel::fingerprint);
+    if (same == models.end()) {
       models.push_back(state.model);
+    } else if (state.model->max_tokens > (*same)->max_tokens) {
+      *same = state.model;
+    }
   }
   return models;
 }
@@ -153,15 +156,15 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> WorkerPool::Find(const std::s
   std::set<std::string> known;
   bool down = false;
   for (const auto& worker : Workers()) {
-    const Worker::State state = worker->state();
-    if (state.model == nullptr) continue;
-    const std::string& own = state.model->name;
+    const auto held = worker->state().model;
+    if (held == nullptr) continue;
     // The default stays the same model while its workers are down, in whichever revision is up.
-    if (wanted.empty()) wanted = own.substr(0, own.find('@'));
-    const bool named = state.model->HasName(wanted);
-    if (named && state.status.ok()) return state.model;
-    down = down || named;
-    known.insert(own);
+    if (wanted.empty()) wanted = held->name.substr(0, held->name.find('@'));
+    down = down || held->HasName(wanted);
+    known.insert(held->name);
+  }
+  for (const auto& model : Models()) {
+    if (model->HasName(wanted)) return model;
   }
   if (down || known.empty()) return NoWorker();
   return absl::NotFoundError(absl::StrCat(

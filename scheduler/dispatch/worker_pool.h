@@ -45,7 +45,8 @@ class WorkerPool {
   // worker holds a model that cannot be used.
   absl::Status Readiness() const;
 
-  // The models that some ready worker holds, in the order of the workers.
+  // The models that some ready worker holds, in the order of the workers. Each has the highest
+  // `max_tokens` among its workers.
   std::vector<std::shared_ptr<const ServedModel>> Models() const;
 
   // `name` is a model's name, with or without its revision. An empty one means the first worker's

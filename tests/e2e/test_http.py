@@ -75,7 +75,8 @@ def test_a_lone_surrogate_reads_as_the_replacement_character(post):
 
 def test_the_last_of_a_repeated_id_wins(post):
     score = json.dumps({"type": "score", "criteria": ["a", "b"]})
-    body = f'{{"state": "s", "questions": {{"q": {json.dumps(SO)}, "r": {json.dumps(SO)}, "q": {score}}}}}'
+    so = json.dumps(SO)
+    body = f'{{"state": "s", "questions": {{"q": {so}, "r": {so}, "q": {score}}}}}'
     answers = post(body.encode())[2]["answers"]
     assert [(name, answer["type"]) for name, answer in answers.items()] == [
         ("q", "score"),

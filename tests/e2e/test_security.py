@@ -43,11 +43,9 @@ def pem(tmp_path_factory):
     leaf += ["-addext", "basicConstraints=critical,CA:FALSE"]
     usage = ["-addext", "keyUsage=critical,keyCertSign"]
     for name, extra in (("ca", usage), ("stranger", []), ("server", leaf), ("client", leaf)):
-        subprocess.run(
-            ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-             "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt", *extra],
-            cwd=folder, check=True, capture_output=True,
-        )  # fmt: skip
+        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+        command += f" -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        subprocess.run([*command.split(), *extra], cwd=folder, check=True, capture_output=True)
     return folder
 
 

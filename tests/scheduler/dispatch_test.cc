@@ -3,6 +3,7 @@
 #include <future>
 #include <numeric>
 #include <random>
+#include <set>
 
 #include "common/status.h"
 #include "scheduler/dispatch/aliases.h"
@@ -22,6 +23,7 @@ struct Remote {
   std::atomic<Health> health = kUp;
   std::atomic<int> revision = 1;
   std::atomic<int> starts = 0;
+  std::atomic<int> max_tokens = 1 << 20;
   std::atomic<int> others_tokens = 0;
   std::atomic<bool> holding = false;  // Whether it keeps its answers back.
   std::atomic<bool> poisoned = false;
@@ -37,7 +39,10 @@ class FakeLink final : public WorkerLink {
     if (remote_.health == Remote::kFrozen) return absl::DeadlineExceededError("silent");
     const std::string revision = absl::StrCat(remote_.revision.load());
     return Description{
-        .model = {.name = "m@" + revision, .revision = revision, .fingerprint = revision},
+        .model = {.name = "m@" + revision,
+                  .revision = revision,
+                  .fingerprint = revision,
+                  .max_tokens = remote_.max_tokens},
         .instance = absl::StrCat(revision, " ", remote_.starts.load()),
         .cache_tokens = 4096,
         .others_tokens = remote_.others_tokens,
@@ -179,6 +184,20 @@ TEST_F(DispatchTest, AnotherScopeOrARestartFindsNothingCached) {
   EXPECT_EQ(dispatcher.Admit(other.work)->booking.offer.shape.cached_tokens, 0);
   ++remotes[worker].starts;
   Eventually([&] { return Admit(1).booking.offer.shape.cached_tokens == 0; });
+}
+
+TEST_F(DispatchTest, AWorkerWithASmallerCacheTakesWhatItCanHold) {
+  remotes[0].max_tokens = 50;
+  ++remotes[0].starts;
+  Eventually([&] { return pool.Workers()[0]->state().model->max_tokens == 50 && Ready(0); });
+  model = pool.Find("").value();
+  EXPECT_EQ(model->max_tokens, 1 << 20);
+  std::set<int> of_short_states;
+  for (int state = 0; state < 20; ++state) {
+    of_short_states.insert(WorkerOf(Admit(state, 40)));
+    EXPECT_EQ(WorkerOf(Admit(state, 100)), 1);
+  }
+  EXPECT_EQ(of_short_states.size(), 2);
 }
 
 TEST_F(DispatchTest, WorkThatWouldMissItsDeadlineInTheQueueIsRefused) {

@@ -92,8 +92,8 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
                                                   }).get());
 
   Engine engine(*loaded.model, settings.pass_tokens);
-  description.set_max_tokens(engine.max_tokens());
   description.set_fingerprint(Sha256(description.SerializeAsString()));
+  description.set_max_tokens(engine.max_tokens());
   description.set_instance(RandomId());
   description.set_cache_tokens(loaded.model->limits().num_pages);
   description.set_profile_json(FormatProfile(profile));
