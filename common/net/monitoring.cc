@@ -73,13 +73,14 @@ HttpResponse MetricsReply(std::string text) {
 }
 
 std::vector<HttpRoute> ProbeRoutes(std::function<absl::Status()> readiness) {
-  const HttpResponse fine{.body = "ok\n", .content_type = "text/plain"};
-  return {
-      {"GET", "/healthz", [fine](const HttpRequest& /*request*/) { return fine; }},
-      {"GET", "/readyz", [fine, readiness = std::move(readiness)](const HttpRequest& /*request*/) {
-         const absl::Status status = readiness();
-         return status.ok() ? fine : HttpError(503, status.message());
-       }}};
+  const auto fine = [](const HttpRequest& /*request*/) {
+    return HttpResponse{.body = "ok\n", .content_type = "text/plain"};
+  };
+  return {{"GET", "/healthz", fine},
+          {"GET", "/readyz", [fine, readiness = std::move(readiness)](const HttpRequest& request) {
+             const absl::Status status = readiness();
+             return status.ok() ? fine(request) : HttpError(503, status.message());
+           }}};
 }
 
 absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const std::string& address,

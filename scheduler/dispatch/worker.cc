@@ -91,7 +91,7 @@ absl::StatusOr<WorkerReply> Worker::Run(const Work& work, const Offer& offer) {
         !absl::IsUnauthenticated(status))
       return status;
     // Until its next check says otherwise.
-    const absl::Status lost = absl::UnavailableError(status.message());
+    absl::Status lost = absl::UnavailableError(status.message());
     if (abandonments_ == abandonments) SetStatus(lost);
     return lost;
   }

@@ -62,9 +62,9 @@ class Sampler {
     double token_ms = HUGE_VAL;
     for (const Timing& timing : timings_)
       token_ms = std::min(token_ms, timing.ms / timing.shape.computed_tokens());
-    const double tokens =
-        1.0 * std::ssize(Planners()) * (trial.fresh + trial.questions * trial.length) +
-        std::max<double>(0, trial.cached - std::ssize(shared_));
+    const int tokens =
+        static_cast<int>(Planners().size()) * (trial.fresh + trial.questions * trial.length) +
+        std::max(0, trial.cached - static_cast<int>(shared_.size()));
     return 1.1 * token_ms * tokens * (1 + (trial.cached + trial.fresh) / 4096.0);
   }
 

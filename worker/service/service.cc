@@ -112,7 +112,8 @@ absl::StatusOr<JobResult> WorkerService::RunJob(Job job, const wire::RunRequest&
 
 void WorkerService::Book(const std::string& scheduler, int tokens) {
   const absl::MutexLock lock(mutex_);
-  if ((booked_tokens_[scheduler] += tokens) == 0) booked_tokens_.erase(scheduler);
+  booked_tokens_[scheduler] += tokens;
+  if (booked_tokens_[scheduler] == 0) booked_tokens_.erase(scheduler);
 }
 
 }  // namespace canvass
