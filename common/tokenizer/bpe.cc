@@ -1,7 +1,11 @@
 #include "common/tokenizer/bpe.h"
 
+#include <algorithm>
+#include <bit>
 #include <functional>
 #include <queue>
+
+#include "absl/strings/str_format.h"
 
 namespace canvass {
 namespace {
@@ -10,11 +14,34 @@ constexpr Token kNone = -1;
 
 }  // namespace
 
-Bpe::Bpe(Vocabulary vocabulary, bool whole_words)
-    : vocabulary_(std::move(vocabulary)), whole_words_(whole_words) {
+Bpe::Bpe(Vocabulary vocabulary, Unit unit, bool whole_words)
+    : vocabulary_(std::move(vocabulary)), unit_(unit), whole_words_(whole_words) {
   for (int byte = 0; byte < 256; ++byte) {
-    token_of_byte_[byte] = Find(std::string(1, static_cast<char>(byte)));
+    Token& token = token_of_byte_[byte];
+    token =
+        unit == Unit::kByte || byte < 0x80 ? Find(std::string(1, static_cast<char>(byte))) : kNone;
+    if (token == kNone && unit == Unit::kCharacter) token = Find(absl::StrFormat("<0x%02X>", byte));
   }
+}
+
+bool Bpe::CoversAllText() const { return std::ranges::count(token_of_byte_, kNone) == 0; }
+
+std::vector<Token> Bpe::Units(std::string_view word) const {
+  std::vector<Token> units;
+  units.reserve(word.size());
+  for (size_t at = 0; at < word.size();) {
+    const auto byte = static_cast<unsigned char>(word[at]);
+    // The first byte of a longer character starts with as many ones as the character has bytes.
+    const int length = unit_ == Unit::kCharacter ? std::countl_one(byte) : 0;
+    if (const Token whole = length > 1 ? Find(word.substr(at, length)) : kNone; whole != kNone) {
+      units.push_back(whole);
+      at += length;
+      continue;
+    }
+    if (token_of_byte_[byte] != kNone) units.push_back(token_of_byte_[byte]);
+    ++at;
+  }
+  return units;
 }
 
 Token Bpe::Find(std::string_view bytes) const {
@@ -44,10 +71,9 @@ void Bpe::Encode(std::string_view word, std::vector<Token>& tokens) const {
   };
   std::vector<Symbol> symbols;
   symbols.reserve(word.size());
-  for (const unsigned char byte : word) {
+  for (const Token unit : Units(word)) {
     const int index = static_cast<int>(symbols.size());
-    if (token_of_byte_[byte] != kNone)
-      symbols.push_back({token_of_byte_[byte], index - 1, index + 1});
+    symbols.push_back({unit, index - 1, index + 1});
   }
   const int end = static_cast<int>(symbols.size());
 

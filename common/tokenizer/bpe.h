@@ -12,14 +12,21 @@
 
 namespace canvass {
 
-// A byte-level BPE model. Thread-safe once built.
+// A BPE model. Thread-safe once built.
 class Bpe {
  public:
   // Maps each token's raw bytes to its id.
   using Vocabulary = absl::flat_hash_map<std::string, Token>;
 
+  // What a word is cut into before merging. A character that has no token falls back to its bytes,
+  // whose tokens are then spelt "<0x00>" to "<0xFF>".
+  enum class Unit { kByte, kCharacter };
+
   // With `whole_words`, a word that is in the vocabulary is taken without merging.
-  Bpe(Vocabulary vocabulary, bool whole_words);
+  Bpe(Vocabulary vocabulary, Unit unit, bool whole_words);
+
+  // Whether every byte of UTF-8 text can become a token.
+  bool CoversAllText() const;
 
   // Adds a merge that ranks below all earlier ones. Does nothing unless both parts and their
   // result are in the vocabulary.
@@ -36,8 +43,10 @@ class Bpe {
   };
 
   Token Find(std::string_view bytes) const;
+  std::vector<Token> Units(std::string_view word) const;
 
   Vocabulary vocabulary_;
+  Unit unit_;
   bool whole_words_;
   std::array<Token, 256> token_of_byte_{};
   absl::flat_hash_map<std::pair<Token, Token>, Merge> merges_;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "common/json.h"
 #include "common/status.h"
 #include "common/tokenizer/bpe.h"
@@ -15,6 +17,9 @@ namespace {
 // What the ByteLevel step splits on when it has `use_regex`.
 constexpr std::string_view kByteLevelPattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+// How a tokenizer over characters writes a space.
+constexpr std::string_view kSpaceMark = "\u2581";
 
 // The file writes printable Latin-1 bytes as themselves and the others, in order, from U+0100 up.
 // Returns nothing for a token that is not written that way, which no text can produce.
@@ -53,14 +58,33 @@ absl::Status Unsupported(std::string_view part, const Json& value) {
   return Invalid("unsupported ", part, " ", value.dump());
 }
 
-absl::StatusOr<std::vector<Splitter>> ParseSplitters(const Json& pre_tokenizer) {
+bool MatchesSpaces(const Json& step) { return Member(Member(step, "pattern"), "String") == " "; }
+
+// Gemma's tokenizers list runs of white space as added tokens, but they are ordinary text.
+bool IsBlank(const Json& token) {
+  const std::string content =
+      absl::StrReplaceAll(token.at("content").get<std::string>(), {{kSpaceMark, " "}});
+  return Member(token, "special") != true && absl::StripAsciiWhitespace(content).empty();
+}
+
+struct PreTokenizer {
   std::vector<Splitter> splitters;
   bool byte_level = false;
+};
+
+absl::StatusOr<PreTokenizer> ParsePreTokenizer(const Json& pre_tokenizer, bool marks_spaces) {
+  PreTokenizer parsed;
+  auto& [splitters, byte_level] = parsed;
   for (const Json* step : Steps(pre_tokenizer, "pretokenizers")) {
     const Json& type = Member(*step, "type");
     const Json& regex = Member(Member(*step, "pattern"), "Regex");
     std::string pattern;
     if (byte_level) return Unsupported("pre-tokenizer after ByteLevel:", *step);
+    // No space is left to split at.
+    if (type == "Split" && marks_spaces && MatchesSpaces(*step) &&
+        Member(*step, "invert") != true) {
+      continue;
+    }
     if (type == "ByteLevel" && Member(*step, "add_prefix_space") != true) {
       byte_level = true;
       if (Member(*step, "use_regex") == false) continue;
@@ -75,12 +99,11 @@ absl::StatusOr<std::vector<Splitter>> ParseSplitters(const Json& pre_tokenizer) 
     CANVASS_ASSIGN_OR_RETURN(Splitter splitter, Splitter::Create(pattern));
     splitters.push_back(std::move(splitter));
   }
-  if (!byte_level) return Invalid("only byte-level BPE is supported, and it has no ByteLevel step");
-  return splitters;
+  return parsed;
 }
 
 // Leaves `reserved` tokens out of the model, so that no run of merges can reach them.
-absl::StatusOr<Bpe> ParseBpe(const Json& model, const std::set<Token>& reserved) {
+absl::StatusOr<Bpe> ParseBpe(const Json& model, bool byte_level, const std::set<Token>& reserved) {
   if (const Json& type = Member(model, "type"); !type.is_null() && type != "BPE") {
     return Unsupported("model type", type);
   }
@@ -90,15 +113,23 @@ absl::StatusOr<Bpe> ParseBpe(const Json& model, const std::set<Token>& reserved)
         value.is_string() ? value.get<std::string_view>().empty() : value.is_null() || value == 0;
     if (!unset) return Unsupported(key, value);
   }
+  if (!byte_level && Member(model, "byte_fallback") != true) {
+    return Invalid("the BPE model needs a ByteLevel step or byte_fallback");
+  }
+  const auto read = [&](std::string_view written) {
+    return byte_level ? RawBytes(written) : std::string(written);
+  };
   Bpe::Vocabulary vocabulary;
   for (const auto& [written, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
-    std::optional<std::string> bytes = RawBytes(written);
+    std::optional<std::string> bytes = read(written);
     const auto token = id.get<Token>();
     if (bytes && !reserved.contains(token)) vocabulary.emplace(*std::move(bytes), token);
   }
-  Bpe bpe(std::move(vocabulary), Member(model, "ignore_merges") == true);
+  Bpe bpe(std::move(vocabulary), byte_level ? Bpe::Unit::kByte : Bpe::Unit::kCharacter,
+          Member(model, "ignore_merges") == true);
+  if (!byte_level && !bpe.CoversAllText()) return Invalid("byte_fallback lacks some byte's token");
   const auto add_merge = [&](std::string_view left, std::string_view right) {
-    bpe.AddMerge(RawBytes(left).value_or(""), RawBytes(right).value_or(""));
+    bpe.AddMerge(read(left).value_or(""), read(right).value_or(""));
   };
   for (const Json& merge : model.at("merges")) {
     if (merge.is_string()) {
@@ -130,21 +161,37 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
   CANVASS_ASSIGN_OR_RETURN(const Json file, ParseJson(tokenizer_json));
   Tokenizer tokenizer;
   for (const Json* step : Steps(Member(file, "normalizer"), "normalizers")) {
-    if (Member(*step, "type") != "NFC") return Unsupported("normalizer", *step);
-    tokenizer.nfc_ = true;
+    const Json& type = Member(*step, "type");
+    if (type == "NFC") {
+      tokenizer.nfc_ = true;
+    } else if (type == "Replace" && MatchesSpaces(*step) &&
+               Member(*step, "content") == kSpaceMark) {
+      tokenizer.marks_spaces_ = true;
+    } else {
+      return Unsupported("normalizer", *step);
+    }
   }
-  CANVASS_ASSIGN_OR_RETURN(tokenizer.splitters_, ParseSplitters(Member(file, "pre_tokenizer")));
+  CANVASS_ASSIGN_OR_RETURN(PreTokenizer steps, ParsePreTokenizer(Member(file, "pre_tokenizer"),
+                                                                 tokenizer.marks_spaces_));
+  tokenizer.splitters_ = std::move(steps.splitters);
 
   std::set<Token> reserved;
+  AddedTokens added;
+  AddedTokens blanks;
   for (const Json& token : Member(file, "added_tokens")) {
-    AddedToken added{token.at("content").get<std::string>(), token.at("id").get<Token>()};
-    reserved.insert(added.id);
-    if (!added.content.empty()) tokenizer.added_.push_back(std::move(added));
+    const auto content = token.at("content").get<std::string>();
+    const auto id = token.at("id").get<Token>();
+    added.Add(content, id);
+    if (IsBlank(token)) {
+      blanks.Add(content, id);
+    } else {
+      reserved.insert(id);
+    }
   }
-  std::ranges::sort(tokenizer.added_, std::greater<>(),
-                    [](const AddedToken& added) { return added.content.size(); });
+  tokenizer.added_ = std::make_shared<AddedTokens>(std::move(added));
+  tokenizer.blanks_ = std::make_shared<AddedTokens>(std::move(blanks));
 
-  CANVASS_ASSIGN_OR_RETURN(Bpe bpe, ParseBpe(file.at("model"), reserved));
+  CANVASS_ASSIGN_OR_RETURN(Bpe bpe, ParseBpe(file.at("model"), steps.byte_level, reserved));
   tokenizer.bpe_ = std::make_shared<Bpe>(std::move(bpe));
   tokenizer.start_markup_ = ParseStartMarkup(Member(file, "post_processor"));
   return tokenizer;
@@ -154,40 +201,34 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
 
 absl::Status Tokenizer::AppendText(std::string_view text, std::vector<Token>& tokens) const {
   if (!IsUtf8(text)) return Invalid("the text is not valid UTF-8");
-  const std::string normalized = nfc_ ? ToNfc(text) : std::string();
-  std::vector<std::string_view> words = {nfc_ ? normalized : text};
+  std::string normalized = nfc_ ? ToNfc(text) : std::string(text);
+  if (marks_spaces_) normalized = absl::StrReplaceAll(normalized, {{" ", kSpaceMark}});
+  std::vector<std::string_view> words = {normalized};
   for (const Splitter& splitter : splitters_) CANVASS_RETURN_IF_ERROR(splitter.Split(words));
   for (const std::string_view word : words) bpe_->Encode(word, tokens);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Token>> Tokenizer::EncodeText(std::string_view text) const {
+absl::StatusOr<std::vector<Token>> Tokenizer::Encode(std::string_view text,
+                                                     const AddedTokens& added) const {
   std::vector<Token> tokens;
+  while (const std::optional<AddedTokens::Match> match = added.FindFirst(text)) {
+    CANVASS_RETURN_IF_ERROR(AppendText(text.substr(0, match->begin), tokens));
+    tokens.push_back(match->id);
+    text.remove_prefix(match->end);
+  }
   CANVASS_RETURN_IF_ERROR(AppendText(text, tokens));
   return tokens;
 }
 
-absl::StatusOr<std::vector<Token>> Tokenizer::EncodeMarkup(std::string_view markup) const {
-  std::vector<Token> tokens;
-  size_t done = 0;
-  for (size_t at = 0; at < markup.size();) {
-    const auto added = std::ranges::find_if(added_, [&](const AddedToken& token) {
-      return markup.substr(at).starts_with(token.content);
-    });
-    if (added == added_.end()) {
-      ++at;
-      continue;
-    }
-    CANVASS_RETURN_IF_ERROR(AppendText(markup.substr(done, at - done), tokens));
-    tokens.push_back(added->id);
-    done = at += added->content.size();
-  }
-  CANVASS_RETURN_IF_ERROR(AppendText(markup.substr(done), tokens));
-  return tokens;
+absl::StatusOr<std::vector<Token>> Tokenizer::EncodeText(std::string_view text) const {
+  return Encode(text, *blanks_);
 }
 
-bool Tokenizer::HasAddedToken(std::string_view content) const {
-  return std::ranges::find(added_, content, &AddedToken::content) != added_.end();
+absl::StatusOr<std::vector<Token>> Tokenizer::EncodeMarkup(std::string_view markup) const {
+  return Encode(markup, *added_);
 }
+
+bool Tokenizer::HasAddedToken(std::string_view content) const { return added_->Contains(content); }
 
 }  // namespace canvass

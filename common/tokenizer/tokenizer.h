@@ -8,20 +8,23 @@
 
 #include "absl/status/statusor.h"
 #include "common/token_tree.h"
+#include "common/tokenizer/added_tokens.h"
 #include "common/tokenizer/splitter.h"
 
 namespace canvass {
 
 class Bpe;
 
-// Byte-level BPE that gives the ids of the `tokenizers` library. Thread-safe and cheap to copy.
+// BPE over bytes, or over characters with byte fallback, that gives the ids of the `tokenizers`
+// library. Thread-safe and cheap to copy.
 class Tokenizer {
  public:
   // INVALID_ARGUMENT, naming the part, if the file needs something that is not implemented.
   static absl::StatusOr<Tokenizer> Parse(std::string_view tokenizer_json);
 
   // Encodes untrusted text. Added tokens such as <|im_end|> are spelled out like any other text,
-  // so none is ever returned. INVALID_ARGUMENT unless `text` is UTF-8.
+  // so none is ever returned, except those that are only white space. INVALID_ARGUMENT unless
+  // `text` is UTF-8.
   absl::StatusOr<std::vector<Token>> EncodeText(std::string_view text) const;
 
   // Encodes our own text, in which added tokens stand for themselves.
@@ -32,18 +35,16 @@ class Tokenizer {
   const std::string& start_markup() const { return start_markup_; }
 
  private:
-  struct AddedToken {
-    std::string content;
-    Token id;
-  };
-
   Tokenizer() = default;
+  absl::StatusOr<std::vector<Token>> Encode(std::string_view text, const AddedTokens& added) const;
   absl::Status AppendText(std::string_view text, std::vector<Token>& tokens) const;
 
   bool nfc_ = false;
+  bool marks_spaces_ = false;  // Whether a space becomes U+2581.
   std::vector<Splitter> splitters_;
   std::shared_ptr<const Bpe> bpe_;
-  std::vector<AddedToken> added_;  // Longest first.
+  std::shared_ptr<const AddedTokens> added_;
+  std::shared_ptr<const AddedTokens> blanks_;  // Those of them that text may produce.
   std::string start_markup_;
 };
 
