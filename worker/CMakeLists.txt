@@ -29,7 +29,8 @@ target_link_libraries(canvass_models PUBLIC canvass_layers)
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC
-  cache/prefix_cache.cc engine.cc strategies/strategies.cc strategies/tree_walk.cc)
+  cache/prefix_cache.cc cache/snapshot_cache.cc engine.cc strategies/snapshot_trail.cc
+  strategies/strategies.cc strategies/tree_walk.cc)
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 
 if(CANVASS_PROGRAMS)

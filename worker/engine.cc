@@ -56,7 +56,7 @@ Engine::Engine(Model& model, int pass_tokens)
     : model_(model),
       limits_(model.limits()),
       pass_tokens_(pass_tokens),
-      cache_(limits_.num_pages) {}
+      cache_(limits_.num_pages, limits_.num_snapshots) {}
 
 Engine::~Engine() {
   for (Active& active : jobs_) active.job.finish(absl::UnavailableError("the worker is stopping"));
@@ -94,18 +94,25 @@ void Engine::Submit(Job job) {
 
 // A job starts only if the cache can hold its longest prompt beside those of the jobs that have
 // started, so that none waits for pages for ever. Nor may it take pages that the oldest waits for.
+// Likewise each started job may hold a snapshot, and one slot must be left for the next to be
+// saved.
 bool Engine::CanStart(const Active& active) const {
   const Active& oldest = *std::ranges::find_if(
       jobs_, [&](const Active& other) { return other.job.background == active.job.background; });
-  const int reserved = &oldest == &active || oldest.walk ? 0 : oldest.depth;
-  return PromisedPages() + reserved + active.depth <= limits_.num_pages;
+  const bool reserving = &oldest != &active && !oldest.walk;
+  if (limits_.num_snapshots > 0) {
+    const auto started =
+        std::ranges::count_if(jobs_, [](const Active& other) { return other.walk.has_value(); });
+    if (started + (reserving ? 2 : 1) >= limits_.num_snapshots) return false;
+  }
+  return PromisedPages() + (reserving ? oldest.depth : 0) + active.depth <= limits_.num_pages;
 }
 
 void Engine::Add(Draft& draft, Active& active, int max_tokens) {
   if (max_tokens <= 0) return;
   if (!active.walk) {
     if (!CanStart(active)) return;
-    active.walk.emplace(active.job.tree, cache_, active.job.scope);
+    active.walk.emplace(active.job.tree, cache_, active.job.scope, limits_.snapshot_interval);
     active.start = Clock::now();
   }
   const int tokens = active.planner->Plan(*active.walk, draft.pass, max_tokens);

@@ -1,15 +1,26 @@
 #include "worker/pass.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 
 namespace canvass {
 
 PackedPass::PackedPass(const Pass& pass) {
+  std::map<Slot, int> savers;
   for (const Segment& segment : pass.segments) {
     Run run{.first_row = static_cast<int>(tokens.size()),
             .num_rows = static_cast<int>(segment.tokens.size()),
             .parent = segment.parent,
-            .bidirectional = segment.bidirectional};
+            .bidirectional = segment.bidirectional,
+            .previous = segment.parent,
+            .resume = segment.resume,
+            .save = segment.save};
+    if (const auto saver = savers.find(run.resume); saver != savers.end()) {
+      run.previous = saver->second;
+      run.resume = Segment::kNone;
+    }
+    if (run.save != Segment::kNone) savers[run.save] = static_cast<int>(runs.size());
     int position = 0;
     if (segment.parent != Segment::kNone) {
       const Run& parent = runs[segment.parent];
@@ -35,6 +46,28 @@ PackedPass::PackedPass(const Pass& pass) {
   }
   std::ranges::sort(read_rows);
   read_rows.erase(std::ranges::unique(read_rows).begin(), read_rows.end());
+}
+
+std::vector<int32_t> PackedPass::Lineage(int run) const {
+  std::vector<int32_t> rows;
+  for (; run != Segment::kNone; run = runs[run].parent) {
+    const auto added = rows.insert(rows.begin(), runs[run].num_rows, 0);
+    std::iota(added, added + runs[run].num_rows, runs[run].first_row);
+  }
+  return rows;
+}
+
+std::vector<PackedPass::Stretch> PackedPass::Stretches(std::span<const int32_t> rows,
+                                                       int max_count) const {
+  std::vector<Stretch> stretches;
+  for (int i = 0; i < std::ssize(rows); ++i) {
+    const int run = run_of_row[rows[i]];
+    if (stretches.empty() || stretches.back().run != run || stretches.back().count == max_count) {
+      stretches.push_back({.first = i, .count = 0, .run = run});
+    }
+    ++stretches.back().count;
+  }
+  return stretches;
 }
 
 }  // namespace canvass

@@ -12,6 +12,10 @@ namespace canvass {
 // A page of the key/value pool. It holds one token's keys and values for every layer.
 using Page = int32_t;
 
+// A place in the snapshot pool. A model with recurrent layers cannot continue a prompt from its
+// pages alone: it also needs what those layers held after the prompt's last token.
+using Slot = int32_t;
+
 // Something wanted from one token of a segment.
 struct Readout {
   enum class Kind { kLabelLogits, kAllLogits, kHiddenState };
@@ -34,6 +38,10 @@ struct Segment {
   bool bidirectional = false;  // Whether its tokens also see the later ones in it.
   std::vector<Page> keep;      // Where to store its keys and values: a page per token, or none.
   std::vector<Readout> readouts;
+  // For a model with snapshots. With a prefix goes the snapshot of its end, which an earlier
+  // segment of this pass may save. No segment saves to a slot that an earlier one has used.
+  Slot resume = kNone;
+  Slot save = kNone;  // Where to store the snapshot of this segment's end.
 };
 
 // The spans in a pass must outlive it. To batch requests, put their segments in one pass.
@@ -55,10 +63,27 @@ struct PackedPass {
     int parent;  // An earlier run, or Segment::kNone.
     bool bidirectional;
     std::span<const Page> prefix;  // Of its topmost ancestor.
+    // Recurrent layers continue from the end of the earlier run `previous`, or else from the
+    // snapshot `resume`, which this pass does not write, or else from nothing.
+    int previous;
+    Slot resume;
+    Slot save;
+  };
+
+  // `count` entries from `first` of a list of rows, which all lie in `run`.
+  struct Stretch {
+    int first;
+    int count;
+    int run;
   };
 
   // `pass` must outlive this.
   explicit PackedPass(const Pass& pass);
+
+  // The rows of `run` and of its ancestors, in order of position. They follow the run's prefix.
+  std::vector<int32_t> Lineage(int run) const;
+  // Cuts ascending `rows` where the run changes, and so that no stretch exceeds `max_count`.
+  std::vector<Stretch> Stretches(std::span<const int32_t> rows, int max_count) const;
 
   std::vector<Run> runs;  // One per segment.
   // One per row:

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <set>
 
 #include "tests/support/random_trees.h"
 
@@ -22,26 +23,33 @@ float Expected(std::vector<Token> state, const std::vector<Token>& question, Tok
 }
 
 // Each token's "key" is a hash of all that it sees, so any wrong, stale or overwritten page shows.
+// With snapshots, a segment must also resume from the hash of its prefix.
 class FakeModel final : public Model {
  public:
-  explicit FakeModel(int num_pages) : pool_(num_pages) {}
+  explicit FakeModel(int num_pages, int num_snapshots = 0, int interval = 0)
+      : pool_(num_pages), snapshots_(num_snapshots), interval_(interval) {}
 
-  Limits limits() const override { return {kVocabSize, 4096, static_cast<int>(pool_.size())}; }
+  Limits limits() const override {
+    return {kVocabSize, 4096, static_cast<int>(pool_.size()), static_cast<int>(snapshots_.size()),
+            interval_};
+  }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
     pass_sizes.push_back(static_cast<int>(PackedPass(pass).tokens.size()));
     if (std::exchange(fail_next, false)) return absl::InternalError("out of memory");
     // A real model stores all of a pass's keys before it attends, which the second round mimics.
-    Sweep(pass);
-    return Sweep(pass);
+    Sweep(pass, /*recurrent=*/false);
+    return Sweep(pass, !snapshots_.empty());
   }
 
   std::vector<int> pass_sizes;
+  std::set<Slot> touched_slots;
   bool fail_next = false;
 
  private:
-  PassOutput Sweep(const Pass& pass) {
+  PassOutput Sweep(const Pass& pass, bool recurrent) {
     PassOutput output;
+    std::set<Slot> used;
     std::vector<uint32_t> ends;
     for (const Segment& segment : pass.segments) {
       uint32_t context = segment.parent == Segment::kNone ? 0 : ends.at(segment.parent);
@@ -49,12 +57,21 @@ class FakeModel final : public Model {
         for (const Page page : pass.prefixes.at(segment.prefix))
           context = Mix(context, pool_.at(page));
       }
+      if (recurrent && segment.prefix != Segment::kNone) {
+        EXPECT_EQ(snapshots_.at(segment.resume), context);
+        used.insert(segment.resume);
+      }
       for (size_t i = 0; i < segment.tokens.size(); ++i) {
         const uint32_t key = Mix(context, segment.tokens[i]);
         if (!segment.keep.empty()) pool_.at(segment.keep.at(i)) = key;
         context = Mix(context, key);
       }
       ends.push_back(context);
+      if (recurrent && segment.save != Segment::kNone) {
+        EXPECT_TRUE(used.insert(segment.save).second);
+        snapshots_.at(segment.save) = context;
+        touched_slots.insert(segment.save);
+      }
       for (const Readout& readout : segment.readouts) {
         auto& logits = output.emplace_back();
         for (const Token label : readout.labels)
@@ -65,6 +82,8 @@ class FakeModel final : public Model {
   }
 
   std::vector<uint32_t> pool_;
+  std::vector<uint32_t> snapshots_;
+  int interval_;
 };
 
 TokenTree Flat(int state_tokens, int questions, int question_tokens) {
@@ -247,6 +266,48 @@ TEST(EngineTest, AFailedPassLeavesNothingWrongInTheCache) {
             std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
 }
 
+// A state that parts from Flat()'s after `shared` tokens.
+TokenTree Parting(int shared, Token then) {
+  TokenTree tree = Flat(200, 1, 10);
+  std::fill(tree.nodes[0].tokens.begin() + shared, tree.nodes[0].tokens.end(), then);
+  return tree;
+}
+
+TEST(EngineSnapshotsTest, SinglePassTakesOnePassAndSavesOnlyInTheState) {
+  FakeModel model(1000, 50, 64);
+  Engine engine(model, 1024);
+  EXPECT_EQ(engine.Run(Flat(150, 10, 30), "single_pass")->cached_tokens, 0);
+  EXPECT_EQ(engine.Run(Flat(150, 10, 30), "single_pass")->cached_tokens, 150);
+  EXPECT_EQ(model.pass_sizes, (std::vector{450, 300}));
+  EXPECT_EQ(model.touched_slots.size(), 3);  // At 64, 128 and 150.
+}
+
+TEST(EngineSnapshotsTest, AHitInMidStateReplaysFromTheLastIntervalAndOnlyOnce) {
+  FakeModel model(1000, 50, 64);
+  Engine engine(model, 1024);
+  ASSERT_TRUE(engine.Run(Flat(200, 1, 10), "single_pass").ok());
+  EXPECT_EQ(engine.Run(Parting(150, 1), "single_pass")->cached_tokens, 128);
+  EXPECT_EQ(engine.Run(Parting(150, 2), "single_pass")->cached_tokens, 150);
+  EXPECT_EQ(model.pass_sizes, (std::vector{210, 82, 60}));
+}
+
+TEST(EngineSnapshotsTest, QuestionsThatAreCutReuseTwoSlots) {
+  FakeModel model(1000, 50, 64);
+  Engine engine(model, 16);
+  ASSERT_TRUE(engine.Run(Flat(10, 10, 50), "fork_kv").ok());
+  EXPECT_EQ(std::reduce(model.pass_sizes.begin(), model.pass_sizes.end()), 510);
+  EXPECT_EQ(model.touched_slots.size(), 3);
+}
+
+TEST(EngineSnapshotsTest, RequestsThatWaitTogetherShareTheirState) {
+  FakeModel model(1000, 50, 64);
+  Engine engine(model, 1024);
+  std::array<absl::StatusOr<JobResult>, 2> results;
+  for (auto& result : results) engine.Submit(Recording(Flat(100, 1, 10), result));
+  EXPECT_EQ(engine.Step().tokens, 120);
+  EXPECT_EQ(results[1]->cached_tokens, 100);
+}
+
 void ExpectRight(const absl::StatusOr<JobResult>& result, const std::vector<Token>& state,
                  const std::vector<RandomTrees::Question>& questions,
                  const RandomTrees::Request& request) {
@@ -259,12 +320,23 @@ void ExpectRight(const absl::StatusOr<JobResult>& result, const std::vector<Toke
   }
 }
 
-TEST(EngineTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
+// The parameter is whether the model needs snapshots.
+class EngineLoadTest : public testing::TestWithParam<bool> {};
+
+INSTANTIATE_TEST_SUITE_P(Snapshots, EngineLoadTest, testing::Bool());
+
+FakeModel RandomFakeModel(RandomTrees& random, bool snapshots) {
+  const int pages = random.Between(60, 200);
+  if (!snapshots) return FakeModel(pages);
+  return FakeModel{pages, random.Between(2, random.Between(2, 30)), random.Between(1, 20)};
+}
+
+TEST_P(EngineLoadTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     RandomTrees random(seed, kVocabSize);
     const int pass_tokens = random.Between(1, 60);
-    FakeModel model(random.Between(60, 200));
+    FakeModel model = RandomFakeModel(random, GetParam());
     Engine engine(model, pass_tokens);
     int unfinished = 0;
     std::vector<Token> state;

@@ -58,5 +58,34 @@ TEST(PrefixCacheTest, APinnedPromptSurvivesASplitAndAFullCache) {
   EXPECT_EQ(Store(cache, {1, 2, 3, 4}), pages);
 }
 
+TEST(PrefixCacheTest, ASnapshotGoesWithItsPage) {
+  PrefixCache cache(6, 2);
+  const Pages pages = Store(cache, {1, 2, 3, 4});
+  cache.snapshots().Add(pages[1]);
+  cache.snapshots().Add(pages[3]);
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}), 4);
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3}), 2);
+
+  Store(cache, {5, 5, 5});
+
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}), 2);
+  EXPECT_EQ(cache.Peek("", Tokens{5, 5, 5}), 0);
+}
+
+TEST(SnapshotCacheTest, TheLeastRecentlyUsedThatIsNotHeldGivesUpItsSlot) {
+  SnapshotCache cache(3);
+  const SnapshotCache::Hold oldest = cache.Add(10);
+  const Slot second = *cache.Add(11);
+  const Slot third = *cache.Add(12);
+  cache.Find(11);
+
+  const SnapshotCache::Hold fourth = cache.Add(13);
+  const SnapshotCache::Hold fifth = cache.Add(14);
+
+  EXPECT_EQ(*fourth, third);
+  EXPECT_EQ(*fifth, second);
+  EXPECT_EQ(cache.Add(15), nullptr);
+}
+
 }  // namespace
 }  // namespace canvass

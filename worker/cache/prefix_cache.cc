@@ -24,7 +24,8 @@ PrefixCache::Pin::~Pin() {
   cache_->List(node_);
 }
 
-PrefixCache::PrefixCache(int num_pages) : num_pages_(num_pages) {}
+PrefixCache::PrefixCache(int num_pages, int num_snapshots)
+    : num_pages_(num_pages), snapshots_(num_snapshots) {}
 
 // Evicting leaf by leaf avoids a destructor call as deep as the tree.
 PrefixCache::~PrefixCache() { Clear(); }
@@ -39,15 +40,17 @@ int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens) c
   const auto root = roots_.find(scope);
   if (root == roots_.end()) return 0;
   auto rest = tokens.begin();
+  std::vector<Page> pages;
   for (const Node* node = root->second.get(); rest != tokens.end();) {
     const auto child = node->children.find(*rest);
     if (child == node->children.end()) break;
     node = child->second.get();
     const auto ends = std::mismatch(node->tokens.begin(), node->tokens.end(), rest, tokens.end());
+    pages.insert(pages.end(), node->pages.begin(), node->pages.begin() + (ends.second - rest));
     rest = ends.second;
     if (ends.first != node->tokens.end()) break;
   }
-  return static_cast<int>(rest - tokens.begin());
+  return snapshots_.num_slots() > 0 ? snapshots_.Latest(pages) : static_cast<int>(pages.size());
 }
 
 void PrefixCache::Unlist(Node* node) { evictable_.erase({node->last_used, node}); }
@@ -113,6 +116,7 @@ void PrefixCache::Evict(int count) {
     Node* leaf = evictable_.begin()->second;
     const int taken = std::min(count, static_cast<int>(leaf->pages.size()));
     free_.insert(free_.end(), leaf->pages.rbegin(), leaf->pages.rbegin() + taken);
+    for (const Page page : std::span(leaf->pages).last(taken)) snapshots_.Drop(page);
     count -= taken;
     if (taken < std::ssize(leaf->pages)) {
       leaf->pages.resize(leaf->pages.size() - taken);

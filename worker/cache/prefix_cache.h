@@ -10,12 +10,14 @@
 #include <utility>
 #include <vector>
 
+#include "worker/cache/snapshot_cache.h"
 #include "worker/pass.h"
 
 namespace canvass {
 
 // A radix tree of tokens over a fixed number of pages. When pages run out, the least recently used
-// prompts lose theirs, from the end backwards. It touches no tensor. Not thread-safe.
+// prompts lose theirs, from the end backwards, and with a page goes its snapshot. It touches no
+// tensor. Not thread-safe.
 class PrefixCache {
   struct Node;
 
@@ -41,13 +43,14 @@ class PrefixCache {
     Node* node_;
   };
 
-  explicit PrefixCache(int num_pages);
+  explicit PrefixCache(int num_pages, int num_snapshots = 0);
   ~PrefixCache();
 
   // The empty prefix. Prompts of different scopes share nothing.
   Pin Root(const std::string& scope = "");
 
-  // How many of `tokens` Match() would find from Root(scope). Changes nothing.
+  // How many of `tokens` a prompt could skip: what Match() would find from Root(scope), up to the
+  // last snapshot if the cache has slots for any. Changes nothing.
   int Peek(const std::string& scope, std::span<const Token> tokens) const;
 
   // Moves `at` along as many of `tokens` as are cached. Appends their pages and returns how many.
@@ -63,6 +66,9 @@ class PrefixCache {
 
   int used_pages() const { return first_untouched_ - static_cast<int>(free_.size()); }
 
+  // Whoever holds a snapshot must keep its page pinned.
+  SnapshotCache& snapshots() { return snapshots_; }
+
  private:
   void Evict(int count);
   Node* Split(Node* node, int length);
@@ -76,6 +82,7 @@ class PrefixCache {
   std::map<std::string, std::unique_ptr<Node>> roots_;  // By scope.
   std::set<std::pair<uint64_t, Node*>> evictable_;      // Unpinned leaves, oldest first.
   uint64_t clock_ = 0;
+  SnapshotCache snapshots_;
 };
 
 }  // namespace canvass

@@ -6,18 +6,21 @@
 
 namespace canvass {
 
-// A model's weights and its key/value pool. Not thread-safe.
+// A model's weights and its pools of pages and snapshots. Not thread-safe.
 class Model {
  public:
   struct Limits {
     int vocab_size = 0;
     int max_positions = 0;
     int num_pages = 0;
+    // Both are 0 for a model that needs no snapshots. Otherwise there are at least two.
+    int num_snapshots = 0;
+    int snapshot_interval = 0;  // The tokens of a state from one snapshot to the next.
   };
 
   virtual ~Model() = default;
   virtual Limits limits() const = 0;
-  // `pass` must lie within the limits. After an error, the pages it was to keep hold nonsense.
+  // `pass` must lie within the limits. After an error, what it was to store holds nonsense.
   virtual absl::StatusOr<PassOutput> Run(const Pass& pass) = 0;
 };
 

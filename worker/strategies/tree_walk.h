@@ -1,6 +1,7 @@
 // One request's progress through its token tree.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,16 +9,23 @@
 #include "common/token_tree.h"
 #include "worker/cache/prefix_cache.h"
 #include "worker/pass.h"
+#include "worker/strategies/snapshot_trail.h"
 
 namespace canvass {
 
 // Feeds a tree into passes in depth-first order, skipping what is cached. It keeps in the cache
 // the state, and whatever else a later pass has to continue. Between passes it pins one path of
 // the tree, so it can always finish if tree.Depth() pages are free for it.
+//
+// A model with recurrent layers can continue only from a snapshot. The walk saves one wherever it
+// keeps tokens that something will continue, and at intervals in the state. Where one is missing,
+// it replays the cached tokens from the latest before.
 class TreeWalk {
  public:
-  // Both must outlive the walk. The tree must be valid.
-  TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope);
+  // Both must outlive the walk. The tree must be valid. `snapshot_interval` is 0 for a model that
+  // needs no snapshots.
+  TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope,
+           int snapshot_interval = 0);
 
   // Adds up to `max_tokens` tokens to `pass`, stopping early at the end of the state if
   // `state_only`. Returns how many. Call at most once a pass, unless it added none.
@@ -28,7 +36,7 @@ class TreeWalk {
 
   bool past_state() const { return node_ > 0; }
   bool done() const { return node_ == std::ssize(tree_.nodes); }
-  int cached_tokens() const { return cached_tokens_; }
+  int cached_tokens() const { return std::max(0, skipped_tokens_ - replayed_tokens_); }
   // The tokens before the next one on its path, which it attends to.
   int context_tokens() const { return static_cast<int>(pages_.size()); }
   // Those of the tree's logits that have been computed.
@@ -46,21 +54,31 @@ class TreeWalk {
     int prefix = Segment::kNone;
   };
 
+  void Leave();
   void Enter();
+  void SkipCached();
+  bool NeedsReplay() const;
+  int Replay(Pass& pass, int max_tokens);
   int AddKept(Pass& pass, int max_tokens);
   void AddSegment(Pass& pass, int num_tokens, std::vector<Page> keep);
+  size_t NextInterval(size_t length) const;
+  bool WorthKeeping(size_t length) const;
+  std::span<const Page> Prefix(size_t length) const { return std::span(pages_).first(length); }
   std::span<const Token> Rest() const;
 
   const TokenTree& tree_;
   PrefixCache& cache_;
+  const size_t snapshot_interval_;
   std::vector<int> tokens_below_;  // For each node, the tokens of all its descendants.
   int node_ = 0;                   // The next token to add is number `offset_` of this node.
   int offset_ = 0;
   std::vector<Step> path_;
   std::vector<Page> pages_;
   std::vector<PrefixCache::Pin> in_use_;  // Left behind, but needed by the pass being planned.
+  SnapshotTrail trail_;
   int awaited_readouts_ = 0;
-  int cached_tokens_ = 0;
+  int skipped_tokens_ = 0;
+  int replayed_tokens_ = 0;
   std::vector<float> logits_;
 };
 
