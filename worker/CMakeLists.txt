@@ -1,7 +1,8 @@
 add_library(canvass_pass STATIC pass.cc)
 target_link_libraries(canvass_pass PUBLIC canvass_common)
 
-add_library(canvass_kernels STATIC kernels/kernels.cc kernels/select.cc)
+add_library(canvass_kernels STATIC
+  kernels/kernels.cc kernels/plain_attention.cc kernels/plain_delta_rule.cc kernels/select.cc)
 target_link_libraries(canvass_kernels PUBLIC canvass_pass canvass_libtorch)
 
 if(CANVASS_TUNED_CPU)
@@ -9,7 +10,8 @@ if(CANVASS_TUNED_CPU)
   find_package(hwy CONFIG REQUIRED GLOBAL)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   # Highway compiles each of these several times over, by having it include itself.
-  set(vector_sources kernels/cpu/attention.cc kernels/cpu/rows.cc kernels/cpu/widening_matrix.cc)
+  set(vector_sources kernels/cpu/attention.cc kernels/cpu/delta_rule.cc kernels/cpu/rows.cc
+    kernels/cpu/widening_matrix.cc)
   set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(canvass_kernels PRIVATE ${vector_sources}
     kernels/cpu/attention_tiles.cc kernels/cpu/onednn_matrix.cc kernels/cpu/tuned_kernels.cc)
@@ -20,12 +22,20 @@ if(CANVASS_TUNED_CPU)
 endif()
 
 add_library(canvass_layers STATIC
-  layers/attention.cc layers/readouts.cc layers/safetensors.cc layers/weights.cc)
+  layers/attention.cc layers/cache_pools.cc layers/delta_net.cc layers/experts.cc
+  layers/hyper_stack.cc layers/indexer.cc layers/lookback.cc layers/ngram_table.cc
+  layers/pass_context.cc layers/per_layer_input.cc layers/pre_norm_stack.cc layers/readouts.cc
+  layers/safetensors.cc layers/sandwich_stack.cc layers/weights.cc)
 target_link_libraries(canvass_layers PUBLIC canvass_kernels)
 
+file(GLOB families CONFIGURE_DEPENDS models/families/*.cc)
 add_library(canvass_models STATIC
-  models/config.cc models/decoder.cc models/families.cc models/load.cc models/rope.cc)
+  models/config.cc models/decoder.cc models/families.cc models/load.cc models/rope.cc ${families})
 target_link_libraries(canvass_models PUBLIC canvass_layers)
+
+# One unity source each, so that libtorch's headers are read once.
+set_target_properties(canvass_kernels canvass_layers canvass_models
+  PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC

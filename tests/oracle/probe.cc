@@ -2,6 +2,7 @@
 //
 //   probe tokenize TOKENIZER_JSON   a string -> {"text": ids, "markup": ids}
 //   probe pass MODEL_FOLDER         a list of segments -> the values of their read-outs
+//   probe engine MODEL_FOLDER       settings and a list of trees -> their logits and cached tokens
 #include <deque>
 #include <iostream>
 
@@ -10,6 +11,7 @@
 #include "common/program.h"
 #include "common/status.h"
 #include "common/tokenizer/tokenizer.h"
+#include "worker/engine.h"
 #include "worker/models/load.h"
 
 namespace canvass {
@@ -27,11 +29,35 @@ absl::Status Tokenize(const std::string& path) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<LoadedModel> Load(const std::string& folder, const KernelOptions& options) {
+  const auto weights = [&] { return std::vector{folder + "/model.safetensors"}; };
+  return LoadModel(folder + "/config.json", weights, options, 16 << 20);
+}
+
+// Each line gets an engine of its own, which runs its trees one after another.
+absl::Status RunTrees(const std::string& folder) {
+  for (std::string line; std::getline(std::cin, line);) {
+    CANVASS_ASSIGN_OR_RETURN(const Json run, ParseJson(line));
+    CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
+                             Load(folder, {.dtype = run.at("dtype"), .plain = run.at("plain")}));
+    Engine engine(*loaded.model, run.at("pass_tokens"));
+    Json results;
+    for (const Json& nodes : run.at("trees")) {
+      TokenTree tree;
+      for (const Json& node : nodes) {
+        tree.nodes.push_back({node.at("parent"), node.at("tokens"), node.at("labels")});
+      }
+      CANVASS_ASSIGN_OR_RETURN(const JobResult result, engine.Run(tree, run.at("strategy")));
+      results.push_back({{"logits", result.logits}, {"cached_tokens", result.cached_tokens}});
+    }
+    std::cout << results << '\n';
+  }
+  return absl::OkStatus();
+}
+
 // At each offset in a segment's "read": all logits, then the hidden state after each of "layers".
 absl::Status RunPasses(const std::string& folder) {
-  const auto weights = [&] { return std::vector{folder + "/model.safetensors"}; };
-  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
-                           LoadModel(folder + "/config.json", weights, {.dtype = "f32"}, 1 << 20));
+  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(folder, {.dtype = "f32"}));
   for (std::string line; std::getline(std::cin, line);) {
     CANVASS_ASSIGN_OR_RETURN(const Json segments, ParseJson(line));
     std::deque<std::vector<Token>> tokens;
@@ -60,8 +86,9 @@ absl::Status RunPasses(const std::string& folder) {
 
 int main(int argc, char** argv) {
   return canvass::RunProgram("probe", [&] {
-    if (argc != 3) return canvass::Invalid("usage: probe tokenize FILE | probe pass FOLDER");
-    return std::string_view(argv[1]) == "pass" ? canvass::RunPasses(argv[2])
-                                               : canvass::Tokenize(argv[2]);
+    if (argc != 3) return canvass::Invalid("usage: probe tokenize FILE | probe pass|engine FOLDER");
+    const std::string_view command = argv[1];
+    if (command == "engine") return canvass::RunTrees(argv[2]);
+    return command == "pass" ? canvass::RunPasses(argv[2]) : canvass::Tokenize(argv[2]);
   });
 }

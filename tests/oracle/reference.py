@@ -5,6 +5,8 @@ import json
 import torch
 import transformers
 
+from tests.support import models
+
 
 def text(content):
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
@@ -38,7 +40,7 @@ def wording(question):
 class Reference:
     def __init__(self, folder):
         self.tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        self.model = models.load(folder)
 
     def encode(self, string):
         return self.tokenizer.encode(string, add_special_tokens=False)

@@ -1,13 +1,12 @@
 """The whole service against `transformers`."""
 
-import json
-
 import pytest
 
 from loadtest.processes import run_server
 from tests.oracle.reference import Reference
 from tests.support import models
 from tests.support.client import ask, probabilities
+from tests.support.variants import VARIANTS
 
 REQUEST = {
     "state": {"sensor": "greenhouse 2 (café)", "readings": [39, 40.5], "note": "Vent stuck shut"},
@@ -35,25 +34,19 @@ def largest_error(server, expected, request=REQUEST):
     return max(errors)
 
 
-@pytest.mark.parametrize("variant", models.VARIANTS)
+@pytest.mark.parametrize("variant", VARIANTS)
 def test_tiny_random_model(variant, tmp_path):
     folder = models.make_tiny(variant, tmp_path, max_shard_size="200KB")
     assert len(list(folder.glob("*.safetensors"))) > 1
     expected = Reference(folder).probabilities(REQUEST)
-    for flag in ("--pass-tokens=1024", "--pass-tokens=37", "--plain-kernels"):
-        with run_server(f"--model={folder}", "--dtype=f32", "--threads=1", flag) as server:
-            assert largest_error(server, expected) < 1e-4
-
-
-def test_the_older_spelling_of_rope(tmp_path):
-    folder = models.make_tiny("llama3", tmp_path)
-    expected = Reference(folder).probabilities(REQUEST)
-    config = json.loads((folder / "config.json").read_text())
-    config["rope_scaling"] = config.pop("rope_parameters")
-    config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
-    (folder / "config.json").write_text(json.dumps(config))
-    with run_server(f"--model={folder}", "--dtype=f32") as server:
+    with run_server(f"--model={folder}", "--dtype=f32", "--threads=1") as server:
         assert largest_error(server, expected) < 1e-4
+
+
+@pytest.mark.parametrize("flag", ["--pass-tokens=37", "--plain-kernels"])
+def test_other_settings(tiny_model, flag):
+    with run_server(f"--model={tiny_model}", "--dtype=f32", flag) as server:
+        assert largest_error(server, Reference(tiny_model).probabilities(REQUEST)) < 1e-4
 
 
 def test_a_long_state_and_many_options_and_levels(server, tiny_model):

@@ -7,7 +7,7 @@ import pytest
 import tokenizers
 
 from loadtest.processes import ROOT
-from tests.support import models
+from tests.support import chat, models
 from tests.support.client import probe
 
 BLOCKS = [
@@ -41,6 +41,7 @@ FRAGMENTS = [
         "https://a.b/c?d=1",
     ],
     *["<|im_start|>", "<|im_end|>", "<|im_end|", "<|endoftext|>", "<|eot_id|>", "<think>"],
+    *["<bos>", "<|turn>", "[INST]", "<s>", "<0x41>", "▁", "▁▁▁", "HTTPServer", "a/\n/"],
 ]
 
 
@@ -70,10 +71,11 @@ def varied_strings(count):
 def assert_same_ids(path):
     strings = varied_strings(10_000)
     file = json.loads(path.read_text())
-    control = {token["id"] for token in file["added_tokens"]}
+    blanks = [t for t in file["added_tokens"] if not t["content"].strip(" \t\n▁")]
+    control = {token["id"] for token in file["added_tokens"] if token not in blanks}
     oracles = {
         "markup": tokenizers.Tokenizer.from_file(str(path)),
-        "text": tokenizers.Tokenizer.from_str(json.dumps(file | {"added_tokens": []})),
+        "text": tokenizers.Tokenizer.from_str(json.dumps(file | {"added_tokens": blanks})),
     }
     ours = probe("tokenize", path, strings)
     for mode, oracle in oracles.items():
@@ -91,15 +93,17 @@ def assert_same_ids(path):
         "openai-community/gpt2",
         "Qwen/Qwen2.5-0.5B-Instruct",
         "Qwen/Qwen3-0.6B",
+        "Qwen/Qwen3.5-0.8B",
+        "google/gemma-4-E2B-it",
     ],
 )
 def test_published_tokenizer(model):
     assert_same_ids(models.download(model, "tokenizer.json") / "tokenizer.json")
 
 
-@pytest.mark.parametrize("style", ["qwen", "llama3"])
+@pytest.mark.parametrize("style", chat.CONTROL_TOKENS)
 def test_trained_tokenizer_with_the_pipeline_of(style, tmp_path):
-    models.train_tokenizer(style).save(str(tmp_path / "tokenizer.json"))
+    chat.train_tokenizer(style).save(str(tmp_path / "tokenizer.json"))
     assert_same_ids(tmp_path / "tokenizer.json")
 
 

@@ -2,49 +2,42 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <random>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "tests/support/scratch_folder.h"
+#include "worker/kernels/kernels.h"
+#include "worker/models/decoder.h"
+#include "worker/models/families.h"
 
 namespace canvass {
 
-// One checkpoint with the tensors of every family; each family reads those that it needs.
+// A checkpoint of any family. It learns which tensors to write from the loader's refusals.
 class RandomModel {
  public:
   static constexpr int kVocabSize = 64;
 
   explicit RandomModel(const std::string& model_type) {
-    constexpr int kHidden = 48;
-    constexpr int kWidth = 104;
-    constexpr int kDim = 24;
-    config_path_ = folder_.Write(
-        "config.json",
-        absl::StrCat(R"({"model_type": ")", model_type, R"(", "vocab_size": )", kVocabSize,
-                     R"(, "hidden_size": )", kHidden, R"(, "intermediate_size": )", kWidth,
-                     R"(, "head_dim": )", kDim, R"(, "num_hidden_layers": 3,
-                     "num_attention_heads": 6, "num_key_value_heads": 2})"));
-    Add("model.embed_tokens.weight", {kVocabSize, kHidden}, 0, 1);
-    Add("lm_head.weight", {kVocabSize, kHidden}, 0, 0.2F);
-    Add("model.norm.weight", {kHidden}, 1, 0.2F);
-    const std::map<std::string, std::vector<int>> matrices = {
-        {"self_attn.q_proj", {6 * kDim, kHidden}}, {"self_attn.k_proj", {2 * kDim, kHidden}},
-        {"self_attn.v_proj", {2 * kDim, kHidden}}, {"self_attn.o_proj", {kHidden, 6 * kDim}},
-        {"mlp.gate_proj", {kWidth, kHidden}},      {"mlp.up_proj", {kWidth, kHidden}},
-        {"mlp.down_proj", {kHidden, kWidth}}};
-    const std::map<std::string, int> norms = {{"input_layernorm", kHidden},
-                                              {"post_attention_layernorm", kHidden},
-                                              {"self_attn.q_norm", kDim},
-                                              {"self_attn.k_norm", kDim}};
-    for (const std::string layer : {"model.layers.0.", "model.layers.1.", "model.layers.2."}) {
-      for (const auto& [name, shape] : matrices) {
-        Add(layer + name + ".weight", shape, 0, 0.14F);
-        Add(layer + name + ".bias", {shape[0]}, 0, 0.2F);
+    config_path_ = folder_.Write("config.json", ConfigOf(model_type));
+    const DecoderSpec spec = ReadArchitecture(config_path_).value().spec;
+    for (const auto& [name, tensor] : TensorsFor(spec)) {
+      const size_t begin = data_.size();
+      if (tensor.dtype == "I64") {
+        data_.append(reinterpret_cast<const char*>(tensor.data.get()), tensor.num_bytes);
+      } else {
+        AppendRandom(name, tensor.num_bytes / sizeof(float), spec.norm_offset);
       }
-      for (const auto& [name, size] : norms) Add(layer + name + ".weight", {size}, 1, 0.2F);
+      entries_.push_back(absl::StrCat("\"", name, R"(": {"dtype": ")", tensor.dtype,
+                                      R"(", "shape": [)", absl::StrJoin(tensor.shape, ","),
+                                      R"(], "data_offsets": [)", begin, ",", data_.size(), "]}"));
     }
     std::string header = "{" + absl::StrJoin(entries_, ",") + "}";
     header.resize(header.size() / 4 * 4 + 5, ' ');  // Misaligns the numbers, as early writers did.
@@ -57,16 +50,77 @@ class RandomModel {
   const std::string& weights_path() const { return weights_path_; }
 
  private:
-  void Add(const std::string& name, const std::vector<int>& shape, float mean, float deviation) {
-    const size_t begin = data_.size();
-    std::normal_distribution<float> normal(mean, deviation);
-    for (int i = shape[0] * (shape.size() == 2 ? shape[1] : 1); i > 0; --i) {
+  // Each family reads the keys that it knows.
+  static std::string ConfigOf(const std::string& model_type) {
+    const std::string own = !model_type.starts_with("gemma4") ? "" : R"(,
+        "num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types":
+        ["sliding_attention", "full_attention", "sliding_attention", "full_attention"])";
+    return absl::StrCat(R"({"model_type": ")", model_type, R"(", "vocab_size": )", kVocabSize, R"(,
+        "hidden_size": 48, "intermediate_size": 104, "num_hidden_layers": 3, "head_dim": 24,
+        "num_attention_heads": 6, "num_key_value_heads": 2, "global_head_dim": 32,
+        "sliding_window": 19, "sliding_window_pattern": 2, "query_pre_attn_scalar": 24,
+        "hidden_size_per_layer_input": 8, "enable_moe_block": true, "top_k_experts": 2,
+        "num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16,
+        "shared_expert_intermediate_size": 16, "full_attention_interval": 2,
+        "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 12,
+        "linear_value_head_dim": 20, "hc_count": 2, "hc_lowrank": 8, "indexer_n_heads": 3,
+        "indexer_kv_heads": 1, "indexer_head_dim": 24, "indexer_budget": 24,
+        "indexer_compress_ratio": 4, "ple_layer_ids": [1], "heads_per_ngram": 1,
+        "eos_token_id": 7)",
+                        own, "}");
+  }
+
+  static StoredTensor Blank(std::vector<int64_t> shape) {
+    // Whole pages of their own, since the loader gives back those that it has read.
+    alignas(1 << 16) static std::byte zeros[1 << 16];
+    size_t bytes = sizeof(float);
+    for (const int64_t size : shape) bytes *= size;
+    if (bytes > sizeof(zeros)) throw std::length_error("a tensor is too large for a tiny model");
+    return {"F32", std::move(shape), {std::shared_ptr<void>(), zeros}, bytes};
+  }
+
+  static StoredTensor Integers(std::vector<int64_t> values) {
+    const auto owner = std::make_shared<std::vector<int64_t>>(std::move(values));
+    return {"I64",
+            {std::ssize(*owner)},
+            {owner, reinterpret_cast<const std::byte*>(owner->data())},
+            owner->size() * sizeof(int64_t)};
+  }
+
+  static StoredTensors TensorsFor(const DecoderSpec& spec) {
+    // What the configuration does not determine.
+    const std::string ngrams = "model.layers.0.ple.ple_embedding.";
+    StoredTensors tensors = {{ngrams + "layer_multipliers", Integers({1001, 3003, 5005})},
+                             {ngrams + "ngram_heads_vocab_sizes", Integers({31, 37})},
+                             {ngrams + "ngram_heads_offsets", Integers({0, 31})},
+                             {ngrams + "ngram_embedding.weight", Blank({68, 24})}};
+    const auto kernels = std::make_shared<Kernels>(c10::kCPU, c10::kFloat);
+    while (true) {
+      const absl::Status status = LoadDecoder(spec, tensors, kernels, 1 << 20).status();
+      if (status.ok()) return tensors;
+      // "tensor NAME is missing", and next time "tensor NAME has shape [], but ... [SIZE, ...]".
+      const std::string message(status.message());
+      const std::vector<std::string> words =
+          absl::StrSplit(message, absl::ByAnyChar(" [],"), absl::SkipEmpty());
+      if (words.at(0) != "tensor") throw std::runtime_error(message);
+      std::vector<int64_t> shape;
+      for (size_t i = words.size() - 1; absl::ascii_isdigit(words[i][0]); --i) {
+        shape.insert(shape.begin(), std::stoi(words[i]));
+      }
+      if (shape.empty() && tensors.contains(words[1])) throw std::runtime_error(message);
+      tensors[words[1]] = Blank(shape);
+    }
+  }
+
+  void AppendRandom(const std::string& name, size_t count, float norm_offset) {
+    const auto has = [&](const char* part) { return absl::StrContains(name, part); };
+    float mean = has("scal") || has("linear_attn.norm") ? 1 : has("norm") ? 1 - norm_offset : 0;
+    if (has("A_log")) mean = -4;  // The recurrence forgets slowly, so that a wrong start shows.
+    std::normal_distribution<float> normal(mean, has("conv1d") ? 0.5F : 0.16F);
+    for (; count > 0; --count) {
       const float value = normal(random_);
       data_.append(reinterpret_cast<const char*>(&value), sizeof(value));
     }
-    entries_.push_back(absl::StrCat("\"", name, R"(": {"dtype": "F32", "shape": [)",
-                                    absl::StrJoin(shape, ","), R"(], "data_offsets": [)", begin,
-                                    ",", data_.size(), "]}"));
   }
 
   ScratchFolder folder_;

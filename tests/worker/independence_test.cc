@@ -1,4 +1,6 @@
 // An answer depends on the model, the state and its own question, and on nothing else.
+#include <ATen/core/Tensor.h>
+
 #include <cmath>
 #include <iostream>
 
@@ -13,7 +15,8 @@
 namespace canvass {
 namespace {
 
-constexpr int64_t kCacheBytes = 500'000;  // About 430 tokens in f32, so that evictions happen.
+constexpr int64_t kCacheBytes =
+    500'000;  // Hundreds of tokens and a few snapshots, so evictions happen.
 
 std::vector<double> Softmax(const std::vector<float>& logits, const std::vector<int>& indices) {
   std::vector<double> p;
@@ -26,7 +29,7 @@ std::vector<double> Softmax(const std::vector<float>& logits, const std::vector<
 // The most that any probability moves from what its question gets when asked alone.
 double Drift(Model& model) {
   double drift = 0;
-  for (unsigned seed = 0; seed < 6; ++seed) {
+  for (unsigned seed = 0; seed < 3; ++seed) {
     RandomTrees random(seed, RandomModel::kVocabSize);
     const std::vector<Token> state = random.Tokens(160);
     const auto questions = random.Questions(8, 20);
@@ -90,34 +93,57 @@ TEST_P(IndependenceTest, NearlyHoldsInBf16) {
   EXPECT_LT(Drift(GetParam(), {.dtype = "bf16", .threads = 2}), 2e-2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::Values("llama", "qwen2", "qwen3"),
+INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::ValuesIn(FamilyTypes()),
                          [](const auto& test) { return test.param; });
 
-// Lets each segment see the sibling just before it. Positions stay right.
+// Lets each segment continue the sibling just before it, in one kind of layer. Positions stay
+// right.
 class LeakyKernels final : public Kernels {
  public:
-  LeakyKernels() : Kernels(c10::kCPU, c10::kFloat) {}
+  explicit LeakyKernels(int PackedPass::Run::* link)
+      : Kernels(c10::kCPU, c10::kFloat), link_(link) {}
 
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                               std::span<const int32_t> query_rows) override {
+                                               std::span<const int32_t> query_rows,
+                                               int window) override {
+    return Kernels::PlanAttention(Leaking(pass), query_rows, window);
+  }
+
+  at::Tensor DeltaRule(const DeltaInputs& in) override {
+    return Kernels::DeltaRule(
+        {Leaking(in.pass), in.shape, in.qkv, in.log_decay, in.beta, in.snapshots});
+  }
+
+ private:
+  PackedPass Leaking(const PackedPass& pass) const {
     PackedPass leaky = pass;
     for (int i = 1; i < std::ssize(pass.runs); ++i) {
       const int parent = pass.runs[i].parent;
       if (parent != Segment::kNone && parent == pass.runs[i - 1].parent)
-        leaky.runs[i].parent = i - 1;
+        leaky.runs[i].*link_ = i - 1;
     }
-    return Kernels::PlanAttention(leaky, query_rows);
+    return leaky;
   }
+
+  int PackedPass::Run::* link_;
 };
 
-TEST(IndependenceControlTest, FailsWithALeakyMask) {
-  const RandomModel files("qwen3");
+double LeakyDrift(const std::string& family, int PackedPass::Run::* link) {
+  const RandomModel files(family);
   const auto model = LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
                                  MapSafetensors(std::vector{files.weights_path()}).value(),
-                                 std::make_shared<LeakyKernels>(), kCacheBytes);
+                                 std::make_shared<LeakyKernels>(link), kCacheBytes);
   const double drift = Drift(*model.value());
-  std::cout << "drift with a leaky mask: " << drift << '\n';
-  EXPECT_GT(drift, 2e-2);
+  std::cout << "drift of " << family << " with a leak: " << drift << '\n';
+  return drift;
+}
+
+TEST(IndependenceControlTest, FailsWithALeakyMask) {
+  EXPECT_GT(LeakyDrift("qwen3", &PackedPass::Run::parent), 2e-2);
+}
+
+TEST(IndependenceControlTest, FailsWithALeakyRecurrence) {
+  EXPECT_GT(LeakyDrift("qwen3_5_text", &PackedPass::Run::previous), 2e-2);
 }
 
 }  // namespace

@@ -66,38 +66,129 @@ TEST_P(TunedKernelsTest, AddNorm) {
   }
 }
 
+TEST_P(TunedKernelsTest, Norm) {
+  for (const at::Tensor& weight : {at::randn({37}), at::randn({3, 37})}) {
+    const at::Tensor x = at::randn({200, 3, 37});
+    ExpectClose(tuned_.Norm(x.clone(), weight, 0.1F), plain_.Norm(x, weight, 0.1F));
+  }
+}
+
 TEST_P(TunedKernelsTest, NormRope) {
-  for (const int dim : {2, 24, 128}) {
+  for (const auto& [dim, pairs] : {std::pair{2, 1}, {24, 12}, {24, 3}, {128, 64}, {256, 32}}) {
     for (const at::Tensor& weight : {at::randn({dim}), at::Tensor()}) {
       const at::Tensor x = at::randn({70, 3, dim});
-      const at::Tensor angles = at::randn({70, dim / 2});
+      const at::Tensor angles = at::randn({70, pairs});
       ExpectClose(tuned_.NormRope(x.clone(), weight, 0.1F, angles.cos(), angles.sin()),
                   plain_.NormRope(x, weight, 0.1F, angles.cos(), angles.sin()));
     }
   }
 }
 
-TEST_P(TunedKernelsTest, SwiGlu) {
-  for (const double scale : {1, 300}) {
-    const at::Tensor gate = at::randn({200, 107}).mul(scale);
-    const at::Tensor up = at::randn({200, 107});
-    ExpectClose(tuned_.SwiGlu(gate.clone(), up), plain_.SwiGlu(gate, up));
+TEST_P(TunedKernelsTest, ActivateAndGate) {
+  for (const auto kind : {Activation::kSilu, Activation::kGeluTanh, Activation::kSigmoid}) {
+    for (const double scale : {1, 300}) {
+      const at::Tensor gate = at::randn({200, 107}).mul(scale);
+      const at::Tensor up = at::randn({200, 107});
+      ExpectClose(tuned_.Activate(kind, gate.clone()), plain_.Activate(kind, gate));
+      ExpectClose(tuned_.Gate(kind, gate.clone(), up), plain_.Gate(kind, gate, up));
+    }
+  }
+}
+
+TEST_P(TunedKernelsTest, Convolve) {
+  for (const int taps : {1, 4, 9}) {
+    const at::Tensor earlier = at::randn({7, 107});
+    const at::Tensor x = at::randn({200, 107});
+    const at::Tensor weight = at::randn({taps, 107});
+    std::vector<int32_t> sources(200L * taps);
+    for (int i = 0; i < std::ssize(sources); ++i) sources[i] = i * 31 % 207;
+    ExpectClose(tuned_.Convolve(earlier, x, sources, weight),
+                plain_.Convolve(earlier, x, sources, weight));
+  }
+}
+
+// Random inputs of the delta rule, and snapshots for one set of kernels.
+class DeltaRig {
+ public:
+  DeltaRig(Kernels& kernels, const DeltaShape& shape)
+      : kernels_(kernels),
+        shape_(shape),
+        snapshots_(at::randn({3, shape.value_heads, kernels.DeltaSnapshotWidth(shape)})) {
+    at::manual_seed(2);
+    qkv_ = at::randn({400, shape.qkv_width()});
+    // Some tokens forget next to nothing, and some everything.
+    log_decay_ = at::randn({400, shape.value_heads}).mul(3).sub(5).exp().neg();
+    beta_ = at::randn({400, shape.value_heads}).sigmoid();
+  }
+
+  // The pass's rows take the inputs from `first` on.
+  at::Tensor Run(const Pass& pass, int first) {
+    const PackedPass packed(pass);
+    const auto rows = [&](const at::Tensor& all) {
+      return all.narrow(0, first, std::ssize(packed.tokens));
+    };
+    return kernels_.DeltaRule(
+        {packed, shape_, rows(qkv_), rows(log_decay_), rows(beta_), snapshots_});
+  }
+
+ private:
+  Kernels& kernels_;
+  DeltaShape shape_;
+  at::Tensor snapshots_, qkv_, log_decay_, beta_;
+};
+
+std::span<const Token> AnyTokens(int count) {
+  static const std::vector<Token> kTokens(200);
+  return std::span(kTokens).first(count);
+}
+
+TEST_P(TunedKernelsTest, DeltaRule) {
+  // Neither is in depth-first order, and the first resumes from a snapshot that it saves.
+  const Pass first{.prefixes = {std::vector<Page>(70)},
+                   .segments = {{.tokens = AnyTokens(70), .save = 0},
+                                {.tokens = AnyTokens(1), .parent = 0},
+                                {.tokens = AnyTokens(26), .parent = 0, .save = 1},
+                                {.tokens = AnyTokens(5)},
+                                {.tokens = AnyTokens(80), .parent = 1},
+                                {.tokens = AnyTokens(9), .parent = 2},
+                                {.tokens = AnyTokens(30), .prefix = 0, .resume = 0}}};
+  const Pass second{.prefixes = {std::vector<Page>(70), std::vector<Page>(96)},
+                    .segments = {{.tokens = AnyTokens(40), .prefix = 0, .resume = 0},
+                                 {.tokens = AnyTokens(2), .prefix = 0, .resume = 0},
+                                 {.tokens = AnyTokens(33), .prefix = 1, .resume = 1},
+                                 {.tokens = AnyTokens(3)},
+                                 {.tokens = AnyTokens(3), .prefix = 0, .resume = 0},
+                                 {.tokens = AnyTokens(35), .parent = 0}}};
+  for (const DeltaShape& shape : {DeltaShape{1, 1, 3, 5}, {2, 6, 18, 40}, {2, 2, 128, 128}}) {
+    DeltaRig tuned(tuned_, shape);
+    DeltaRig plain(plain_, shape);
+    ExpectClose(tuned.Run(first, 0), plain.Run(first, 0));
+    ExpectClose(tuned.Run(second, 250), plain.Run(second, 250));
+  }
+}
+
+TEST_P(TunedKernelsTest, DeltaRuleGivesTheSameBitsWhereverAPromptIsCut) {
+  DeltaRig rig(tuned_, {1, 2, 18, 40});
+  const at::Tensor whole = rig.Run({.segments = {{.tokens = AnyTokens(100)}}}, 0);
+  for (const int cut : {1, 31, 32, 45, 99}) {
+    rig.Run({.segments = {{.tokens = AnyTokens(cut), .save = 2}}}, 0);
+    const Pass rest{.prefixes = {std::vector<Page>(cut)},
+                    .segments = {{.tokens = AnyTokens(100 - cut), .prefix = 0, .resume = 2}}};
+    EXPECT_TRUE(rig.Run(rest, cut).equal(whole.slice(0, cut))) << cut;
   }
 }
 
 TEST_P(TunedKernelsTest, TreeAttention) {
-  const std::vector<Token> tokens(100);
-  const auto run = [&](int count) { return std::span(tokens).first(count); };
   Pass pass{.prefixes = {std::vector<Page>(150), {7, 3, 9}}};
   std::iota(pass.prefixes[0].rbegin(), pass.prefixes[0].rend(), 10);
-  pass.segments = {{.tokens = run(70), .prefix = 0},
-                   {.tokens = run(1), .parent = 0},
-                   {.tokens = run(9), .parent = 0},
-                   {.tokens = run(40), .parent = 2, .bidirectional = true},
-                   {.tokens = run(5), .parent = 1},
-                   {.tokens = run(3), .prefix = 1},
-                   {.tokens = run(100)},
-                   {.tokens = run(2)}};
+  pass.segments = {{.tokens = AnyTokens(70), .prefix = 0},
+                   {.tokens = AnyTokens(1), .parent = 0},
+                   {.tokens = AnyTokens(9), .parent = 0},
+                   {.tokens = AnyTokens(40), .parent = 2, .bidirectional = true},
+                   {.tokens = AnyTokens(5), .parent = 1},
+                   {.tokens = AnyTokens(3), .prefix = 1},
+                   {.tokens = AnyTokens(100)},
+                   {.tokens = AnyTokens(2)}};
   const PackedPass packed(pass);
   std::vector<int32_t> all(packed.tokens.size());
   std::iota(all.begin(), all.end(), 0);
@@ -107,11 +198,19 @@ TEST_P(TunedKernelsTest, TreeAttention) {
       const at::Tensor queries = Random({std::ssize(rows), heads, dim});
       const at::Tensor fresh = Random({2, std::ssize(all), kv_heads, dim});
       const at::Tensor pools = Random({2, 160, kv_heads, dim});
-      const auto attend = [&](Kernels& kernels) {
-        return kernels.PlanAttention(packed, rows)
-            ->Attend({queries, fresh[0], fresh[1], pools[0], pools[1], 0.4F});
-      };
-      ExpectClose(attend(tuned_), attend(plain_));
+      // Each query selects its own group, and about half of the others.
+      const at::Tensor selected = at::randn({std::ssize(rows), 90}).gt(0);
+      for (int i = 0; i < std::ssize(rows); ++i) {
+        selected[i][packed.positions[rows[i]] / 3].fill_(true);
+      }
+      using Limit = std::pair<int, const at::Tensor*>;
+      for (const auto& [window, groups] : {Limit{0, {}}, {1, {}}, {75, {}}, {0, &selected}}) {
+        const auto attend = [&](Kernels& kernels) {
+          return kernels.PlanAttention(packed, rows, window)
+              ->Attend({queries, fresh[0], fresh[1], pools[0], pools[1], 0.4F, groups, 3});
+        };
+        ExpectClose(attend(tuned_), attend(plain_));
+      }
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "worker/kernels/shapes.h"
 #include "worker/pass.h"
 
 namespace at {
@@ -36,10 +37,24 @@ class TreeAttention {
     const at::Tensor& key_pool;
     const at::Tensor& value_pool;
     float scale;
+    // If not null, [query rows, groups] of bool: a query sees the key at position p only if it has
+    // selected group p / group_size.
+    const at::Tensor* selected = nullptr;
+    int group_size = 1;
   };
 
   virtual ~TreeAttention() = default;
   virtual at::Tensor Attend(const Inputs& inputs) const = 0;
+};
+
+// The gated delta rule, for every row of a pass. All tensors are f32.
+struct DeltaInputs {
+  const PackedPass& pass;
+  DeltaShape shape;
+  const at::Tensor& qkv;        // [rows, shape.qkv_width()]. The rule normalises queries and keys.
+  const at::Tensor& log_decay;  // [rows, value heads]
+  const at::Tensor& beta;       // [rows, value heads]
+  const at::Tensor& snapshots;  // [slots, value heads, Kernels::DeltaSnapshotWidth(shape)]
 };
 
 // The plain versions, in libtorch, for any device. A subclass overrides those that it can do
@@ -60,17 +75,37 @@ class Kernels {
   virtual at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update,
                              const at::Tensor& weight, float epsilon);
 
-  // Applies RMSNorm to each head (if `norm_weight` is defined), then half-split RoPE.
-  // x: [rows, heads, dim]; cos, sin: [rows, dim / 2]; all f32. Returns dtype, and may overwrite x.
+  // RMSNorm of each group of f32 `x`, [rows, groups, width], which it may overwrite. `weight` is
+  // [width] or [groups, width]. Returns f32.
+  virtual at::Tensor Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon);
+
+  // Applies RMSNorm to each head (if `norm_weight` is defined), then half-split RoPE to its first
+  // 2 * pairs numbers. x: [rows, heads, dim]; cos, sin: [rows, pairs]; all f32. Returns dtype, and
+  // may overwrite x.
   virtual at::Tensor NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
                               const at::Tensor& cos, const at::Tensor& sin);
 
-  // silu(gate) * up, from f32 [rows, width] to dtype. May overwrite `gate`.
-  virtual at::Tensor SwiGlu(const at::Tensor& gate, const at::Tensor& up);
+  // activation(x), in f32, for [rows, width]. May overwrite `x`.
+  virtual at::Tensor Activate(Activation activation, const at::Tensor& x);
 
-  // `query_rows` are ascending rows of `pass`, which must outlive the result.
+  // activation(gate) * up, from f32 [rows, width] to dtype. May overwrite `gate`.
+  virtual at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up);
+
+  // A depthwise convolution, then SiLU, in f32. Row r sums weight[t] * row sources[r * taps + t] of
+  // `earlier` followed by `x`. weight: [taps, width]; x: [rows, width]; earlier: [any, width].
+  virtual at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x,
+                              std::span<const int32_t> sources, const at::Tensor& weight);
+
+  // Returns [rows, value heads, value_dim] in f32, and stores the snapshots that the pass saves.
+  virtual at::Tensor DeltaRule(const DeltaInputs& inputs);
+  // The numbers in one head's snapshot. Their layout is DeltaRule()'s own affair.
+  virtual int64_t DeltaSnapshotWidth(const DeltaShape& shape) const;
+
+  // `query_rows` are ascending rows of `pass`, which must outlive the result. With a positive
+  // `window`, a query sees no key that lies `window` or more logical positions before it.
   virtual std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                                       std::span<const int32_t> query_rows);
+                                                       std::span<const int32_t> query_rows,
+                                                       int window);
 
  private:
   c10::Device device_;

@@ -1,73 +1,111 @@
-#include "worker/layers/attention.h"
+// Grouped-query attention with RoPE, over the tree of a pass.
+#include <optional>
 
-#include <ATen/ops/empty.h>
-#include <ATen/ops/tensor.h>
-
-#include <cmath>
-#include <numeric>
+#include "worker/layers/indexer.h"
+#include "worker/layers/mixer.h"
+#include "worker/layers/norm.h"
 
 namespace canvass {
+namespace {
 
-AttentionContext::AttentionContext(const PackedPass& pass, const AttentionSpec& spec,
-                                   Kernels& kernels)
-    : kept_rows(IndexTensor(pass.kept_rows, kernels.device())),
-      kept_pages(IndexTensor(pass.kept_pages, kernels.device())) {
-  const at::Tensor angles =
-      IndexTensor(pass.positions, kernels.device())
-          .to(at::kFloat)
-          .outer(at::tensor(at::ArrayRef(spec.rope_frequencies), kernels.device()));
-  std::vector<int32_t> rows(pass.tokens.size());
-  std::iota(rows.begin(), rows.end(), 0);
-  every_row = {.cos = angles.cos(), .sin = angles.sin(), .plan = kernels.PlanAttention(pass, rows)};
+class Attention final : public Mixer {
+ public:
+  Attention(const DecoderSpec& model, const AttentionSpec& spec, const Weights& weights,
+            CachePools& pools)
+      : spec_(spec), kernels_(weights.kernels()), epsilon_(model.norm_epsilon) {
+    const int64_t hidden = model.hidden_size;
+    const int64_t dim = spec.head_dim;
+    LoadQueries(weights, hidden);
+    output_ = weights.Projection("o_proj", hidden, spec.heads * dim, spec.output_bias);
+    if (spec.qk_norm) query_norm_ = Norm(model, weights, "q_norm", dim).weight();
+    if (spec.sharing == AttentionSpec::Sharing::kBorrows) return;
 
-  const at::Tensor read = IndexTensor(pass.read_rows, kernels.device());
-  read_rows = {.rows = read,
-               .cos = every_row.cos.index_select(0, read),
-               .sin = every_row.sin.index_select(0, read),
-               .plan = kernels.PlanAttention(pass, pass.read_rows)};
-}
-
-Attention::Attention(const DecoderSpec& spec, const Weights& weights, int64_t num_pages)
-    : kernels_(weights.kernels()), head_dim_(spec.attention.head_dim), epsilon_(spec.norm_epsilon) {
-  const AttentionSpec& own = spec.attention;
-  const int64_t hidden = spec.hidden_size;
-  query_ = weights.Projection("q_proj", own.heads * head_dim_, hidden, own.qkv_bias);
-  key_ = weights.Projection("k_proj", own.kv_heads * head_dim_, hidden, own.qkv_bias);
-  value_ = weights.Projection("v_proj", own.kv_heads * head_dim_, hidden, own.qkv_bias);
-  output_ = weights.Projection("o_proj", hidden, own.heads * head_dim_, own.output_bias);
-  if (own.qk_norm) {
-    query_norm_ = weights.Norm("q_norm", head_dim_);
-    key_norm_ = weights.Norm("k_norm", head_dim_);
-  }
-  // Left uninitialised, so that on the CPU a page takes memory only once it is used.
-  const auto options = at::TensorOptions(kernels_.device()).dtype(kernels_.dtype());
-  key_pool_ = at::empty({num_pages, own.kv_heads, head_dim_}, options);
-  value_pool_ = at::empty(key_pool_.sizes(), options);
-}
-
-at::Tensor Attention::Apply(const at::Tensor& x, const AttentionContext& context,
-                            const AttentionContext::Queries& queries) {
-  const auto heads = [&](Linear& projection, const at::Tensor& rows) {
-    return projection.Apply(rows).view({rows.size(0), -1, head_dim_});
-  };
-  const at::Tensor keys = kernels_.NormRope(heads(*key_, x), key_norm_, epsilon_,
-                                            context.every_row.cos, context.every_row.sin);
-  const at::Tensor values = heads(*value_, x).to(kernels_.dtype());
-  if (context.kept_rows.numel() > 0) {
-    key_pool_.index_copy_(0, context.kept_pages, keys.index_select(0, context.kept_rows));
-    value_pool_.index_copy_(0, context.kept_pages, values.index_select(0, context.kept_rows));
+    key_ = weights.Projection("k_proj", spec.kv_heads * dim, hidden, spec.qkv_bias);
+    if (!spec.values_from_keys) {
+      value_ = weights.Projection("v_proj", spec.kv_heads * dim, hidden, spec.qkv_bias);
+    }
+    if (spec.qk_norm) key_norm_ = Norm(model, weights, "k_norm", dim).weight();
+    if (spec.value_norm) value_norm_ = Norm::Weightless(model, dim, kernels_);
+    if (spec.indexer) indexer_.emplace(model, spec, weights.Under("indexer"), pools);
+    key_pool_ = pools.PerPage({spec.kv_heads, dim}, kernels_.dtype());
+    value_pool_ = pools.PerPage({spec.kv_heads, dim}, kernels_.dtype());
   }
 
-  const at::Tensor asking = queries.rows.defined() ? x.index_select(0, queries.rows) : x;
-  if (asking.size(0) == 0) return {};
-  return output_->Apply(
-      queries.plan->Attend({.queries = kernels_.NormRope(heads(*query_, asking), query_norm_,
-                                                         epsilon_, queries.cos, queries.sin),
-                            .keys = keys,
-                            .values = values,
-                            .key_pool = key_pool_,
-                            .value_pool = value_pool_,
-                            .scale = 1 / std::sqrt(static_cast<float>(head_dim_))}));
+  at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
+    const KeysAndValues seen = key_ == nullptr ? context.Lent(spec_.window) : Store(x, context);
+    if (spec_.sharing == AttentionSpec::Sharing::kLends) context.Lent(spec_.window) = seen;
+    const at::Tensor selected = indexer_ ? indexer_->Select(x, context, rows) : at::Tensor();
+
+    const at::Tensor asking = context.Select(x, rows);
+    if (asking.size(0) == 0) return {};
+    const PassContext::Angles angles = context.QueryAngles(*spec_.rope, rows);
+    const at::Tensor queries =
+        kernels_.NormRope(Heads(*query_, asking), query_norm_, epsilon_, angles.cos, angles.sin);
+    const at::Tensor mixed = context.Attention(spec_.window, rows)
+                                 .Attend({.queries = queries,
+                                          .keys = seen.keys,
+                                          .values = seen.values,
+                                          .key_pool = seen.key_pool,
+                                          .value_pool = seen.value_pool,
+                                          .scale = spec_.score_scale,
+                                          .selected = selected.defined() ? &selected : nullptr,
+                                          .group_size = indexer_ ? spec_.indexer->group_size : 1});
+    if (gate_ == nullptr) return output_->Apply(mixed);
+    return output_->Apply(
+        kernels_.Gate(Activation::kSigmoid, gate_->Apply(asking), mixed.to(at::kFloat)));
+  }
+
+ private:
+  void LoadQueries(const Weights& weights, int64_t hidden) {
+    const int64_t width = int64_t{spec_.heads} * spec_.head_dim;
+    if (!spec_.output_gate) {
+      query_ = weights.Projection("q_proj", width, hidden, spec_.qkv_bias);
+      return;
+    }
+    const at::Tensor both = weights.View("q_proj.weight", {2 * width, hidden});
+    const at::Tensor bias =
+        spec_.qkv_bias ? weights.View("q_proj.bias", {2 * width}) : at::Tensor();
+    const auto half = [&](int which) {
+      const auto of = [&](const at::Tensor& all) {
+        return all.unflatten(0, {spec_.heads, 2, spec_.head_dim}).select(1, which).flatten(0, 1);
+      };
+      return kernels_.MakeLinear(of(both), bias.defined() ? of(bias) : bias);
+    };
+    query_ = half(0);
+    gate_ = half(1);
+    weights.Release("q_proj.weight");
+  }
+
+  at::Tensor Heads(Linear& projection, const at::Tensor& x) const {
+    return projection.Apply(x).view({x.size(0), -1, spec_.head_dim});
+  }
+
+  KeysAndValues Store(const at::Tensor& x, PassContext& context) {
+    at::Tensor keys = Heads(*key_, x);
+    at::Tensor values = value_ == nullptr ? keys.clone() : Heads(*value_, x);
+    values = (value_norm_ ? value_norm_->Overwrite(values) : values).to(kernels_.dtype());
+    const PassContext::Angles& angles = context.KeyAngles(*spec_.rope);
+    keys = kernels_.NormRope(keys, key_norm_, epsilon_, angles.cos, angles.sin);
+    context.Keep(keys, key_pool_);
+    context.Keep(values, value_pool_);
+    return {keys, values, key_pool_, value_pool_};
+  }
+
+  AttentionSpec spec_;
+  Kernels& kernels_;
+  float epsilon_;
+  std::unique_ptr<Linear> query_, gate_, key_, value_, output_;
+  at::Tensor query_norm_, key_norm_;
+  std::optional<Norm> value_norm_;
+  std::optional<Indexer> indexer_;
+  at::Tensor key_pool_, value_pool_;  // [pages, kv heads, head_dim]
+};
+
+}  // namespace
+
+std::unique_ptr<Mixer> LoadMixer(const DecoderSpec& model, const AttentionSpec& spec,
+                                 const Weights& weights, CachePools& pools) {
+  return std::make_unique<Attention>(model, spec, weights.Under("self_attn"), pools);
 }
 
 }  // namespace canvass

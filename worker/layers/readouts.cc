@@ -1,6 +1,7 @@
 #include "worker/layers/readouts.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "worker/kernels/kernels.h"
 
@@ -40,7 +41,7 @@ void ReadoutCollector::TakeHidden(int layer, const at::Tensor& residual, const a
   }
 }
 
-void ReadoutCollector::TakeLogits(const at::Tensor& normed, const at::Tensor& head) {
+void ReadoutCollector::TakeLogits(const at::Tensor& normed, const at::Tensor& head, float cap) {
   std::vector<Token> labels;
   std::vector<int32_t> rows;
   for (const Wanted& wanted : wanted_) {
@@ -66,6 +67,9 @@ void ReadoutCollector::TakeLogits(const at::Tensor& normed, const at::Tensor& he
       for (const at::Tensor& part : head.split(kHeadRows)) {
         Append(part.to(at::kFloat).mv(normed[wanted_[i].read_row]), output_[i]);
       }
+    }
+    if (cap > 0 && readout.kind != Readout::Kind::kHiddenState) {
+      for (float& logit : output_[i]) logit = cap * std::tanh(logit / cap);
     }
     next = end;
   }

@@ -19,7 +19,8 @@ class ReadoutCollector {
   void TakeHidden(int layer, const at::Tensor& residual, const at::Tensor& update);
 
   // Serves the logits. normed: [read rows, hidden], f32. head: [vocabulary, hidden].
-  void TakeLogits(const at::Tensor& normed, const at::Tensor& head);
+  // A positive `cap` turns each logit x into cap * tanh(x / cap).
+  void TakeLogits(const at::Tensor& normed, const at::Tensor& head, float cap);
 
   PassOutput Finish() && { return std::move(output_); }
 

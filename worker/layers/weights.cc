@@ -10,25 +10,30 @@
 
 namespace canvass {
 
-at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
-  const auto refusal = [&](const auto&... why) {
-    return std::invalid_argument(absl::StrCat("tensor ", prefix_, name, " ", why...));
-  };
-  const auto found = tensors_.find(prefix_ + name);
-  if (found == tensors_.end()) throw refusal("is missing from the weights");
-  const StoredTensor& stored = found->second;
+void Weights::Refuse(const std::string& name, const std::string& why) const {
+  throw std::invalid_argument(absl::StrCat("tensor ", prefix_, name, " ", why));
+}
+
+at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool integers) const {
+  const auto refuse = [&](const auto&... why) { Refuse(name, absl::StrCat(why...)); };
+  if (!Has(name)) refuse("is missing from the weights");
+  const StoredTensor& stored = tensors_.at(prefix_ + name);
 
   static const std::map<std::string, at::ScalarType> kTypes = {
-      {"F32", at::kFloat}, {"BF16", at::kBFloat16}, {"F16", at::kHalf}};
+      {"F32", at::kFloat}, {"BF16", at::kBFloat16}, {"F16", at::kHalf}, {"I64", at::kLong}};
   const auto type = kTypes.find(stored.dtype);
-  if (type == kTypes.end()) throw refusal("is ", stored.dtype, "; only F32, BF16 and F16 are read");
-  if (shape != at::IntArrayRef(stored.shape)) {
-    throw refusal("has shape [", absl::StrJoin(stored.shape, ", "), "], but config.json implies [",
-                  absl::StrJoin(shape, ", "), "]");
+  if (type == kTypes.end() || (type->second == at::kLong) != integers) {
+    refuse("is ", stored.dtype, integers ? ", not I64" : "; only F32, BF16 and F16 are read");
+  }
+  std::vector<int64_t> wanted = shape.vec();
+  if (wanted[0] == kAnyRows && !stored.shape.empty()) wanted[0] = stored.shape[0];
+  if (wanted != stored.shape) {
+    refuse("has shape [", absl::StrJoin(stored.shape, ", "), "], but config.json implies [",
+           absl::StrJoin(wanted, ", "), "]");
   }
   const size_t item_bytes = c10::elementSize(type->second);
-  if (stored.num_bytes != c10::multiply_integers(shape) * item_bytes) {
-    throw refusal("has ", stored.num_bytes, " bytes, which does not fit its shape");
+  if (stored.num_bytes != c10::multiply_integers(wanted) * item_bytes) {
+    refuse("has ", stored.num_bytes, " bytes, which does not fit its shape");
   }
 
   at::Tensor bytes = at::from_blob(
@@ -36,23 +41,30 @@ at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
       [mapping = stored.data](void* /*data*/) {}, at::kByte);
   // Early writers did not pad the header, which leaves the numbers misaligned.
   if (reinterpret_cast<uintptr_t>(stored.data.get()) % item_bytes != 0) bytes = bytes.clone();
-  return bytes.view(type->second).view(shape);
+  return bytes.view(type->second).view(wanted);
 }
 
-at::Tensor Weights::Table(const std::string& name, int64_t rows, int64_t width) const {
-  return View(name + ".weight", {rows, width}).to(kernels_.device());
+at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
+  return Read(name, shape, /*integers=*/false);
 }
 
-at::Tensor Weights::Norm(const std::string& name, int64_t width) const {
-  return View(name + ".weight", {width}).to(kernels_.device(), at::kFloat);
+void Weights::Release(const std::string& name) const { tensors_.at(prefix_ + name).Release(); }
+
+at::Tensor Weights::Floats(const std::string& name, at::IntArrayRef shape) const {
+  return View(name, shape).to(kernels_.device(), at::kFloat);
+}
+
+std::vector<int64_t> Weights::Integers(const std::string& name, int64_t count) const {
+  const at::Tensor values = Read(name, {count}, /*integers=*/true);
+  return {values.data_ptr<int64_t>(), values.data_ptr<int64_t>() + count};
 }
 
 std::unique_ptr<Linear> Weights::Projection(const std::string& name, int64_t outputs,
                                             int64_t inputs, bool bias) const {
+  const at::Tensor weight = View(name + ".weight", {outputs, inputs});
   std::unique_ptr<Linear> linear =
-      kernels_.MakeLinear(View(name + ".weight", {outputs, inputs}),
-                          bias ? View(name + ".bias", {outputs}) : at::Tensor());
-  tensors_.at(prefix_ + name + ".weight").Release();
+      kernels_.MakeLinear(weight, bias ? View(name + ".bias", {outputs}) : at::Tensor());
+  Release(name + ".weight");
   return linear;
 }
 

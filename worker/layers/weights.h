@@ -5,14 +5,15 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "worker/kernels/kernels.h"
 #include "worker/layers/safetensors.h"
 
 namespace canvass {
 
-// The tensors under one name prefix. A tensor that is missing, misshapen or not a float type throws
-// std::invalid_argument, which names it. `tensors` and `kernels` must outlive this.
+// The tensors under one name prefix. A tensor that is missing, misshapen or of the wrong type
+// throws std::invalid_argument, which names it. `tensors` and `kernels` must outlive this.
 class Weights {
  public:
   Weights(const StoredTensors& tensors, Kernels& kernels, std::string prefix = "")
@@ -22,21 +23,26 @@ class Weights {
   Weights Under(const std::string& name) const {
     return {tensors_, kernels_, prefix_ + name + "."};
   }
-  bool Has(const std::string& name) const { return tensors_.contains(prefix_ + name + ".weight"); }
+  bool Has(const std::string& name) const { return tensors_.contains(prefix_ + name); }
   Kernels& kernels() const { return kernels_; }
+  // Throws an error that says `why` about the tensor.
+  [[noreturn]] void Refuse(const std::string& name, const std::string& why) const;
 
-  // Each of these reads "name.weight".
+  // A float tensor as it lies in the file. A first size of kAnyRows accepts any.
+  static constexpr int64_t kAnyRows = -1;
+  at::Tensor View(const std::string& name, at::IntArrayRef shape) const;
+  // Gives a tensor's pages back once it has been packed, so that it is not in memory twice.
+  void Release(const std::string& name) const;
 
-  // For gathering rows. On the CPU it stays in the file, in the file's type.
-  at::Tensor Table(const std::string& name, int64_t rows, int64_t width) const;
-  // In f32.
-  at::Tensor Norm(const std::string& name, int64_t width) const;
-  // Releases the file's pages afterwards, so that the weights are not in memory twice.
+  // In f32, on the device.
+  at::Tensor Floats(const std::string& name, at::IntArrayRef shape) const;
+  std::vector<int64_t> Integers(const std::string& name, int64_t count) const;
+  // From "name.weight" and "name.bias".
   std::unique_ptr<Linear> Projection(const std::string& name, int64_t outputs, int64_t inputs,
-                                     bool bias) const;
+                                     bool bias = false) const;
 
  private:
-  at::Tensor View(const std::string& name, at::IntArrayRef shape) const;
+  at::Tensor Read(const std::string& name, at::IntArrayRef shape, bool integers) const;
 
   const StoredTensors& tensors_;
   Kernels& kernels_;

@@ -1,5 +1,6 @@
 #include "worker/models/config.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "common/json.h"
@@ -22,6 +23,10 @@ Value Get(const Json& object, const std::string& key, const std::optional<Value>
   return value.get<Value>();
 }
 
+bool IsCount(const Json& value) {
+  return value.is_number_integer() && value >= 0 && value <= kMaxSize;
+}
+
 }  // namespace
 
 absl::StatusOr<Config> Config::Read(const std::string& path) {
@@ -35,10 +40,33 @@ Config Config::Section(const std::string& key) const {
   return Config({json_, &Member(*json_, key)});
 }
 
+std::vector<std::string> Config::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& member : json_->items()) keys.push_back(member.key());
+  return keys;
+}
+
+Config Config::WithDefaults(std::string_view defaults) const {
+  Json merged = json_->is_object() ? *json_ : Json::object();
+  const Json extra = ParseJson(defaults).value();
+  for (const auto& [key, value] : extra.items()) {
+    if (!Has(key)) AppendMember(merged, key, value);
+  }
+  return Config(std::make_shared<const Json>(std::move(merged)));
+}
+
 int Config::Size(const std::string& key, std::optional<int> fallback) const {
-  return Get(*json_, key, fallback, "a positive integer", [](const Json& value) {
-    return value.is_number_integer() && value > 0 && value <= kMaxSize;
-  });
+  return Get(*json_, key, fallback, "a positive integer",
+             [](const Json& value) { return IsCount(value) && value > 0; });
+}
+
+int Config::Count(const std::string& key, std::optional<int> fallback) const {
+  return Get(*json_, key, fallback, "an integer from 0 up", IsCount);
+}
+
+double Config::Amount(const std::string& key, double fallback) const {
+  return Get(*json_, key, std::optional(fallback), "a number from 0 up",
+             [](const Json& value) { return value.is_number() && value >= 0; });
 }
 
 double Config::Number(const std::string& key, std::optional<double> fallback) const {
@@ -54,6 +82,23 @@ bool Config::Flag(const std::string& key, bool fallback) const {
 std::string Config::Text(const std::string& key, const std::optional<std::string>& fallback) const {
   return Get(*json_, key, fallback, "a string",
              [](const Json& value) { return value.is_string(); });
+}
+
+std::vector<int> Config::Counts(const std::string& key) const {
+  if (Member(*json_, key).is_number()) return {Count(key)};
+  return Get(*json_, key, std::optional(std::vector<int>()), "a list of integers from 0 up",
+             [](const Json& list) {
+               return list.is_array() && std::all_of(list.begin(), list.end(), IsCount);
+             });
+}
+
+std::vector<std::string> Config::Texts(const std::string& key) const {
+  return Get(*json_, key, std::optional(std::vector<std::string>()), "a list of strings",
+             [](const Json& list) {
+               return list.is_array() &&
+                      std::all_of(list.begin(), list.end(),
+                                  [](const Json& item) { return item.is_string(); });
+             });
 }
 
 }  // namespace canvass

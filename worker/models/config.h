@@ -4,6 +4,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "nlohmann/json_fwd.hpp"
@@ -19,11 +21,19 @@ class Config {
   bool Has(const std::string& key) const;
   // The object under `key`, or an empty one.
   Config Section(const std::string& key) const;
+  std::vector<std::string> Keys() const;
+  // A copy that also has those members of the JSON object `defaults` that this one lacks.
+  Config WithDefaults(std::string_view defaults) const;
 
   int Size(const std::string& key, std::optional<int> fallback = {}) const;          // Positive.
   double Number(const std::string& key, std::optional<double> fallback = {}) const;  // Positive.
+  int Count(const std::string& key, std::optional<int> fallback = {}) const;  // Not negative.
+  double Amount(const std::string& key, double fallback) const;               // Not negative.
   bool Flag(const std::string& key, bool fallback) const;
   std::string Text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
+  // Empty if absent. A lone number counts as a list of one.
+  std::vector<int> Counts(const std::string& key) const;
+  std::vector<std::string> Texts(const std::string& key) const;
 
  private:
   explicit Config(std::shared_ptr<const nlohmann::ordered_json> json) : json_(std::move(json)) {}

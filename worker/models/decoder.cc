@@ -3,14 +3,12 @@
 #include <ATen/Parallel.h>
 #include <c10/core/InferenceMode.h>
 
-#include <limits>
+#include <algorithm>
 #include <stdexcept>
-#include <vector>
 
 #include "common/status.h"
-#include "worker/layers/attention.h"
-#include "worker/layers/mlp.h"
 #include "worker/layers/readouts.h"
+#include "worker/layers/stack.h"
 
 namespace canvass {
 namespace {
@@ -31,72 +29,81 @@ auto Guarded(Action action) -> absl::StatusOr<decltype(action())> {
   }
 }
 
+// Multimodal checkpoints keep their language model under a longer name.
+Weights Body(const Weights& root) {
+  for (const char* name : {"model.language_model", "language_model.model"}) {
+    if (root.Under(name).Has("embed_tokens.weight")) return root.Under(name);
+  }
+  return root.Under("model");
+}
+
+bool StoresAnything(const LayerSpec& layer) {
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  return attention == nullptr || attention->sharing != AttentionSpec::Sharing::kBorrows;
+}
+
 class Decoder final : public Model {
  public:
   Decoder(DecoderSpec spec, const StoredTensors& tensors, std::shared_ptr<Kernels> kernels,
-          int num_pages)
-      : spec_(std::move(spec)), kernels_(std::move(kernels)), num_pages_(num_pages) {
+          int64_t cache_bytes)
+      : spec_(std::move(spec)), kernels_(std::move(kernels)) {
     const Weights root(tensors, *kernels_);
-    const Weights body = root.Under("model");
-    const int hidden = spec_.hidden_size;
-    embeddings_ = body.Table("embed_tokens", spec_.vocab_size, hidden);
-    head_ = spec_.tied_head && !root.Has("lm_head")
-                ? embeddings_
-                : root.Table("lm_head", spec_.vocab_size, hidden);
-    final_norm_ = body.Norm("norm", hidden);
-    for (int i = 0; i < spec_.num_layers; ++i) {
-      const Weights layer = body.Under("layers." + std::to_string(i));
-      layers_.push_back({.attention_norm = layer.Norm("input_layernorm", hidden),
-                         .attention = {spec_, layer.Under("self_attn"), num_pages},
-                         .mlp_norm = layer.Norm("post_attention_layernorm", hidden),
-                         .mlp = {spec_.mlp, hidden, layer.Under("mlp")}});
+    const Weights body = Body(root);
+    embeddings_ = body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size});
+    const std::string nested = "language_model.lm_head.weight";
+    const std::string head = root.Has(nested) ? nested : "lm_head.weight";
+    head_ = spec_.tied_head && !root.Has(head) ? embeddings_ : root.View(head, embeddings_.sizes());
+    head_ = head_.to(kernels_->device());
+
+    CachePools pools(kernels_->device());
+    stack_ = std::visit([&](const auto& wiring) { return LoadStack(spec_, wiring, body, pools); },
+                        spec_.wiring);
+    sizes_ = pools.Allocate(cache_bytes);
+    for (int i = 0; i < std::ssize(spec_.layers); ++i) {
+      if (StoresAnything(spec_.layers[i])) last_to_store_ = i;
     }
   }
 
-  Limits limits() const override { return {spec_.vocab_size, spec_.max_positions, num_pages_}; }
+  Limits limits() const override {
+    return {.vocab_size = spec_.vocab_size,
+            .max_positions = spec_.max_positions,
+            .num_pages = sizes_.num_pages,
+            .num_snapshots = sizes_.num_snapshots,
+            .snapshot_interval = sizes_.snapshot_interval};
+  }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
+    if (sizes_.num_snapshots > 0 && std::ranges::any_of(pass.segments, &Segment::bidirectional)) {
+      return Invalid("a model with recurrent layers cannot read a segment in both directions");
+    }
     return Guarded([&] { return Forward(pass); });
   }
 
  private:
-  struct Layer {
-    at::Tensor attention_norm;
-    Attention attention;
-    at::Tensor mlp_norm;
-    Mlp mlp;
-  };
-
   PassOutput Forward(const Pass& pass) {
     const PackedPass packed(pass);
-    const AttentionContext context(packed, spec_.attention, *kernels_);
+    PassContext context(
+        packed, *kernels_,
+        Embed(embeddings_, IndexTensor(packed.tokens, at::kCPU), spec_.embedding_scale, *kernels_));
     ReadoutCollector readouts(pass, packed);
-    const float epsilon = spec_.norm_epsilon;
 
-    at::Tensor residual =
-        embeddings_.index_select(0, IndexTensor(packed.tokens, kernels_->device())).to(at::kFloat);
-    at::Tensor update;  // The last block's output. The next norm adds it to the residual.
-    for (int i = 0; i < spec_.num_layers; ++i) {
-      Layer& layer = layers_[i];
-      const bool last = i + 1 == spec_.num_layers;
-      readouts.TakeHidden(i, residual, update);
-      update =
-          layer.attention.Apply(kernels_->AddNorm(residual, update, layer.attention_norm, epsilon),
-                                context, last ? context.read_rows : context.every_row);
-      if (last && packed.read_rows.empty()) return {};
-      if (last) residual = residual.index_select(0, context.read_rows.rows);
-      update = layer.mlp.Apply(kernels_->AddNorm(residual, update, layer.mlp_norm, epsilon));
+    Residual residual = stack_->Start(context.embeddings());
+    readouts.TakeHidden(0, residual.base, residual.update);
+    for (int i = 0; i < std::ssize(spec_.layers); ++i) {
+      const Rows rows = i < last_to_store_ ? Rows::kAll : Rows::kRead;
+      if (!stack_->Apply(i, residual, context, rows)) return {};
+      readouts.TakeHidden(i + 1, residual.base, residual.update);
     }
-    readouts.TakeHidden(spec_.num_layers, residual, update);
-    readouts.TakeLogits(RmsNorm(residual.add_(update), final_norm_, epsilon), head_);
+    readouts.TakeLogits(stack_->Finish(residual), head_, spec_.logit_cap);
     return std::move(readouts).Finish();
   }
 
   DecoderSpec spec_;
   std::shared_ptr<Kernels> kernels_;
-  int num_pages_;
-  at::Tensor embeddings_, head_, final_norm_;
-  std::vector<Layer> layers_;
+  at::Tensor embeddings_, head_;
+  std::unique_ptr<Stack> stack_;
+  CachePools::Sizes sizes_;
+  int last_to_store_ = 0;
 };
 
 }  // namespace
@@ -105,16 +112,8 @@ absl::StatusOr<std::unique_ptr<Model>> LoadDecoder(const DecoderSpec& spec,
                                                    const StoredTensors& tensors,
                                                    std::shared_ptr<Kernels> kernels,
                                                    int64_t cache_bytes) {
-  const auto page_bytes = static_cast<int64_t>(2 * c10::elementSize(kernels->dtype())) *
-                          spec.num_layers * spec.attention.kv_heads * spec.attention.head_dim;
-  const int64_t pages =
-      std::min<int64_t>(cache_bytes / page_bytes, std::numeric_limits<Page>::max());
-  if (pages < 1) {
-    return Invalid("a cache of ", cache_bytes, " bytes is too small: each token takes ",
-                   page_bytes);
-  }
   return Guarded([&]() -> std::unique_ptr<Model> {
-    return std::make_unique<Decoder>(spec, tensors, std::move(kernels), static_cast<int>(pages));
+    return std::make_unique<Decoder>(spec, tensors, std::move(kernels), cache_bytes);
   });
 }
 

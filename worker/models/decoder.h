@@ -1,4 +1,4 @@
-// The dense decoder-only transformer.
+// The decoder-only model that every family is a case of.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace canvass {
 
 class Kernels;
 
-// The key/value pool gets as many pages as fit in `cache_bytes`.
+// Its pages and snapshots together fit in `cache_bytes`.
 absl::StatusOr<std::unique_ptr<Model>> LoadDecoder(const DecoderSpec& spec,
                                                    const StoredTensors& tensors,
                                                    std::shared_ptr<Kernels> kernels,

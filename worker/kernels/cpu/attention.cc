@@ -15,6 +15,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
+namespace {
 
 using Keys = std::span<const AttentionTile::Key>;
 using Buffer = hwy::AlignedVector<float>;
@@ -102,11 +103,7 @@ void Mix(const float* values, int64_t count, int64_t stride, const float* weight
          Vector fade_right, float* mixed) {
   for (int64_t i = 0; i < stride; i += kRows, mixed += kRows * kColumns) {
     ProductBlock<kRows> block;
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row) {
-      block.left[row] = hn::Mul(hn::Load(Floats(), mixed + row * kColumns), fade_left);
-      block.right[row] = hn::Mul(hn::Load(Floats(), mixed + row * kColumns + kLanes), fade_right);
-    }
+    block.LoadScaled(mixed, kColumns, fade_left, fade_right);
     for (int64_t key = 0; key < count; ++key) {
       block.AddOuter(values + key * stride + i, 1, hn::Load(Floats(), weights + key * kColumns),
                      hn::Load(Floats(), weights + key * kColumns + kLanes));
@@ -183,6 +180,7 @@ void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile
   Attend(arrays, tile, kv_head, scratch);
 }
 
+}  // namespace
 }  // namespace canvass::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

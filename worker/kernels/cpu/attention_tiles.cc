@@ -7,14 +7,27 @@ namespace canvass::cpu {
 namespace {
 
 // `rows` are the tile's queries. They all have the same cached prefix.
-void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, AttentionTile& tile) {
-  const auto add = [&](int position, AttentionTile::Key key) {
-    const size_t block = position / AttentionTile::kBlockPositions;
+void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
+              AttentionTile& tile) {
+  // The first position that each query sees.
+  std::vector<int> starts;
+  for (const int32_t row : rows) {
+    starts.push_back(window > 0 ? std::max(0, pass.positions[row] + 1 - window) : 0);
+  }
+  const auto [first_start, last_start] = std::ranges::minmax(starts);
+  const auto add = [&](AttentionTile::Key key) {
+    for (size_t query = 0; key.position < last_start && query < starts.size(); ++query) {
+      if (key.position < starts[query]) key.seen_by &= ~(uint32_t{1} << query);
+    }
+    if (key.seen_by == 0) return;
+    const size_t block = key.position / AttentionTile::kBlockPositions -
+                         first_start / AttentionTile::kBlockPositions;
     if (tile.blocks.size() <= block) tile.blocks.resize(block + 1);
     tile.blocks[block].push_back(key);
   };
   const std::span<const Page> prefix = pass.runs[pass.run_of_row[rows[0]]].prefix;
-  for (int i = 0; i < std::ssize(prefix); ++i) add(i, {~prefix[i], ~uint32_t{0}});
+  const uint32_t everyone = ~uint32_t{0} >> (AttentionTile::kMaxQueries - rows.size());
+  for (int i = first_start; i < std::ssize(prefix); ++i) add({~prefix[i], everyone, i});
 
   std::map<int, uint32_t> descendants;  // For each run, the queries in it or below it.
   for (int query = 0; query < std::ssize(rows); ++query) {
@@ -29,14 +42,15 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, AttentionTi
       const auto earlier =
           run.bidirectional ? 0 : std::ranges::lower_bound(rows, row) - rows.begin();
       const auto seen_by = static_cast<uint32_t>(queries & (~uint64_t{0} << earlier));
-      if (seen_by != 0) add(pass.positions[row], {row, seen_by});
+      if (pass.positions[row] >= first_start) add({row, seen_by, pass.positions[row]});
     }
   }
 }
 
 }  // namespace
 
-std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int32_t> query_rows) {
+std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int32_t> query_rows,
+                                     int window) {
   const auto prefix_of = [&](int query) {
     return pass.runs[pass.run_of_row[query_rows[query]]].prefix.data();
   };
@@ -49,9 +63,27 @@ std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int
     ++tiles.back().num_queries;
   }
   for (AttentionTile& tile : tiles) {
-    ListKeys(pass, query_rows.subspan(tile.first_query, tile.num_queries), tile);
+    ListKeys(pass, query_rows.subspan(tile.first_query, tile.num_queries), window, tile);
   }
   return tiles;
+}
+
+AttentionTile SelectKeys(const AttentionTile& tile, const bool* selected, int64_t num_groups,
+                         int group_size) {
+  std::vector<uint32_t> selectors(num_groups);
+  for (int query = 0; query < tile.num_queries; ++query) {
+    const bool* groups = selected + (tile.first_query + query) * num_groups;
+    for (int64_t i = 0; i < num_groups; ++i) selectors[i] |= uint32_t{groups[i]} << query;
+  }
+  AttentionTile sparse{.first_query = tile.first_query, .num_queries = tile.num_queries};
+  for (const auto& block : tile.blocks) {
+    auto& kept = sparse.blocks.emplace_back();
+    for (AttentionTile::Key key : block) {
+      key.seen_by &= selectors[key.position / group_size];
+      if (key.seen_by != 0) kept.push_back(key);
+    }
+  }
+  return sparse;
 }
 
 }  // namespace canvass::cpu

@@ -18,16 +18,22 @@ struct AttentionTile {
   struct Key {
     int32_t source;    // A row of the pass, or ~page for a cached token.
     uint32_t seen_by;  // Bit i stands for query first_query + i.
+    int32_t position;
   };
 
   int first_query = 0;
   int num_queries = 0;
-  // blocks[b] holds the keys at positions [b, b + 1) * kBlockPositions, each query's in order.
+  // Each block holds the keys at positions [n, n + 1) * kBlockPositions, each query's in order.
   // Cutting by logical position makes a query's sums the same however the tree was laid out.
   std::vector<std::vector<Key>> blocks;
 };
 
-// `query_rows` are ascending rows of `pass`.
-std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int32_t> query_rows);
+// The arguments are those of Kernels::PlanAttention().
+std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int32_t> query_rows,
+                                     int window);
+
+// `tile` with only the keys that its queries have selected. selected: [all queries, num_groups].
+AttentionTile SelectKeys(const AttentionTile& tile, const bool* selected, int64_t num_groups,
+                         int group_size);
 
 }  // namespace canvass::cpu

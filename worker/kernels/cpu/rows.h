@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+
+#include "worker/kernels/shapes.h"
 
 namespace canvass::cpu {
 
@@ -22,12 +25,16 @@ struct Numbers {
 void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
                 int64_t width, Numbers out);
 
-// x = RMSNorm(x) * weight (if not null); out = x rotated by cos and sin, each width / 2 long.
-// `out` may be `x`.
+// x = RMSNorm(x) * weight (if not null); out = x, with its first 2 * pairs numbers rotated by cos
+// and sin. `out` may be `x`.
 void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos, const float* sin,
-                 int64_t width, Numbers out);
+                 int64_t pairs, int64_t width, Numbers out);
 
-// out = silu(gate) * up. `out` may be `gate`.
-void SwiGluRow(const float* gate, const float* up, int64_t width, Numbers out);
+// out = activation(gate) * up (if not null). `out` may be `gate`.
+void GateRow(Activation activation, const float* gate, const float* up, int64_t width, Numbers out);
+
+// out = silu(the sum of taps[t] * row t of `weight`).
+void ConvolveRow(std::span<const float* const> taps, const float* weight, int64_t width,
+                 float* out);
 
 }  // namespace canvass::cpu

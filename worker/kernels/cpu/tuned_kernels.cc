@@ -3,7 +3,9 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 
+#include "absl/container/inlined_vector.h"
 #include "worker/kernels/cpu/attention.h"
+#include "worker/kernels/cpu/delta_rule.h"
 #include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/parallel.h"
 #include "worker/kernels/cpu/rows.h"
@@ -26,6 +28,19 @@ float* FloatsOf(const at::Tensor& tensor) {
 // Room for a result of the same shape as `input`, which is reused if it has the right type.
 at::Tensor Overwriting(const at::Tensor& input, c10::ScalarType dtype) {
   return input.scalar_type() == dtype ? input : at::empty(input.sizes(), dtype);
+}
+
+at::Tensor GateRows(Activation activation, const at::Tensor& gate, const float* up,
+                    c10::ScalarType dtype) {
+  at::Tensor result = Overwriting(gate, dtype);
+  const int64_t width = gate.size(1);
+  const float* gates = FloatsOf(gate);
+  const Numbers out = NumbersOf(result);
+  ForEachRow(gate.size(0), width, [&](int64_t row) {
+    const int64_t at = row * width;
+    GateRow(activation, gates + at, up == nullptr ? nullptr : up + at, width, out + at);
+  });
+  return result;
 }
 
 class PackedLinear final : public Linear {
@@ -68,8 +83,12 @@ class TiledAttention final : public TreeAttention {
     // One head after another, so that its keys stay in the CPU's cache. Late tiles see the most
     // keys, and go first so that the threads finish together.
     const int64_t count = std::ssize(tiles_);
+    const bool* selected = in.selected == nullptr ? nullptr : in.selected->data_ptr<bool>();
     ParallelFor(count * arrays.kv_heads, 1, [&](int64_t task) {
-      AttendTile(arrays, tiles_[count - 1 - task % count], task / count);
+      const AttentionTile& tile = tiles_[count - 1 - task % count];
+      if (selected == nullptr) return AttendTile(arrays, tile, task / count);
+      AttendTile(arrays, SelectKeys(tile, selected, in.selected->size(1), in.group_size),
+                 task / count);
     });
     return out.flatten(1);
   }
@@ -106,34 +125,86 @@ at::Tensor TunedKernels::NormRope(const at::Tensor& x, const at::Tensor& norm_we
   at::Tensor result = Overwriting(x, dtype());
   const int64_t heads = x.size(1);
   const int64_t dim = x.size(2);
+  const int64_t pairs = cos.size(1);
   float* in = FloatsOf(x);
   const float* weights = FloatsOf(norm_weight);
   const float* cosines = FloatsOf(cos);
   const float* sines = FloatsOf(sin);
   const Numbers out = NumbersOf(result);
   ForEachRow(x.size(0) * heads, dim, [&](int64_t head) {
-    const int64_t angles = head / heads * (dim / 2);
-    NormRopeRow(in + head * dim, weights, epsilon, cosines + angles, sines + angles, dim,
+    const int64_t angles = head / heads * pairs;
+    NormRopeRow(in + head * dim, weights, epsilon, cosines + angles, sines + angles, pairs, dim,
                 out + head * dim);
   });
   return result;
 }
 
-at::Tensor TunedKernels::SwiGlu(const at::Tensor& gate, const at::Tensor& up) {
-  at::Tensor result = Overwriting(gate, dtype());
-  const int64_t width = gate.size(1);
-  const float* gates = FloatsOf(gate);
-  const float* ups = FloatsOf(up);
-  const Numbers out = NumbersOf(result);
-  ForEachRow(gate.size(0), width, [&](int64_t row) {
-    SwiGluRow(gates + row * width, ups + row * width, width, out + row * width);
+at::Tensor TunedKernels::Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) {
+  const int64_t width = x.size(2);
+  const int64_t num_weights = weight.numel();
+  float* values = FloatsOf(x);
+  const float* weights = FloatsOf(weight);
+  ForEachRow(x.size(0) * x.size(1), width, [&](int64_t group) {
+    const int64_t at = group * width;
+    AddNormRow(values + at, nullptr, weights + at % num_weights, epsilon, width, {values + at});
+  });
+  return x;
+}
+
+at::Tensor TunedKernels::Activate(Activation activation, const at::Tensor& x) {
+  return GateRows(activation, x, nullptr, at::kFloat);
+}
+
+at::Tensor TunedKernels::Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) {
+  return GateRows(activation, gate, FloatsOf(up), dtype());
+}
+
+at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
+                                  std::span<const int32_t> sources, const at::Tensor& weight) {
+  at::Tensor result = at::empty(x.sizes(), at::kFloat);
+  const int64_t num_earlier = earlier.size(0);
+  const int64_t num_taps = weight.size(0);
+  const int64_t width = x.size(1);
+  const float* before = FloatsOf(earlier);
+  const float* rows = FloatsOf(x);
+  const float* weights = FloatsOf(weight);
+  float* out = FloatsOf(result);
+  ForEachRow(x.size(0), width, [&](int64_t row) {
+    absl::InlinedVector<const float*, 8> taps;
+    for (const int32_t source : sources.subspan(row * num_taps, num_taps)) {
+      taps.push_back(source < num_earlier ? before + source * width
+                                          : rows + (source - num_earlier) * width);
+    }
+    ConvolveRow(taps, weights, width, out + row * width);
   });
   return result;
 }
 
+at::Tensor TunedKernels::DeltaRule(const DeltaInputs& inputs) {
+  const DeltaShape& shape = inputs.shape;
+  at::Tensor result =
+      at::empty({inputs.qkv.size(0), shape.value_heads, shape.value_dim}, at::kFloat);
+  const std::vector<int> order = DepthFirstRuns(inputs.pass);
+  const DeltaArrays arrays{.pass = inputs.pass,
+                           .order = order,
+                           .shape = shape,
+                           .qkv = FloatsOf(inputs.qkv),
+                           .log_decay = FloatsOf(inputs.log_decay),
+                           .beta = FloatsOf(inputs.beta),
+                           .snapshots = FloatsOf(inputs.snapshots),
+                           .out = FloatsOf(result)};
+  ParallelFor(shape.value_heads, 1, [&](int64_t head) { ScanHead(arrays, head); });
+  return result;
+}
+
+int64_t TunedKernels::DeltaSnapshotWidth(const DeltaShape& shape) const {
+  return DeltaLayout(shape).size;
+}
+
 std::unique_ptr<TreeAttention> TunedKernels::PlanAttention(const PackedPass& pass,
-                                                           std::span<const int32_t> query_rows) {
-  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows));
+                                                           std::span<const int32_t> query_rows,
+                                                           int window) {
+  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window));
 }
 
 }  // namespace canvass::cpu

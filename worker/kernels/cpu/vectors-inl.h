@@ -48,6 +48,16 @@ HWY_INLINE void CopyNumbers(Numbers from, int64_t count, Numbers to) {
                            HWY_ATTR { StoreNumbers(LoadNumbers(tag, from, i), tag, to, i); });
 }
 
+HWY_INLINE float SumOfSquares(const float* x, int64_t count) {
+  Vector squares = hn::Zero(Floats());
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector values =
+        i + kLanes <= count ? hn::LoadU(Floats(), x + i) : hn::LoadN(Floats(), x + i, count - i);
+    squares = hn::MulAdd(values, values, squares);
+  }
+  return hn::ReduceSum(Floats(), squares);
+}
+
 // A [kRows, 2 * kLanes] block of a matrix product, held in registers. Each sum takes its terms
 // strictly in order, so it does not depend on where in which block it lies.
 template <int kRows>
@@ -60,6 +70,16 @@ struct ProductBlock {
     for (int row = 0; row < kRows; ++row) left[row] = right[row] = hn::Zero(Floats());
   }
 
+  // Starts from rows that lie `stride` apart, with each half times its factor.
+  HWY_INLINE void LoadScaled(const float* from, int64_t stride, Vector left_factor,
+                             Vector right_factor) {
+    HWY_UNROLL(8)
+    for (int row = 0; row < kRows; ++row, from += stride) {
+      left[row] = hn::Mul(hn::LoadU(Floats(), from), left_factor);
+      right[row] = hn::Mul(hn::LoadU(Floats(), from + kLanes), right_factor);
+    }
+  }
+
   // Adds column[row * stride] times the two vectors to each row.
   HWY_INLINE void AddOuter(const float* column, int64_t stride, Vector first, Vector second) {
     HWY_UNROLL(8)
@@ -70,9 +90,9 @@ struct ProductBlock {
     }
   }
 
-  HWY_INLINE void Store(float* to) const {
+  HWY_INLINE void Store(float* to, int64_t stride = 2 * kLanes) const {
     HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row, to += 2 * kLanes) {
+    for (int row = 0; row < kRows; ++row, to += stride) {
       hn::StoreU(left[row], Floats(), to);
       hn::StoreU(right[row], Floats(), to + kLanes);
     }

@@ -11,6 +11,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
+namespace {
 
 constexpr int64_t kColumns = 2 * kLanes;
 constexpr int kRows = 6;  // Twelve sums and three operands fit in sixteen registers.
@@ -95,6 +96,7 @@ PackedMatrix* NewWideningMatrix(Numbers weights, int64_t outputs, int64_t inputs
   return new WideningMatrix(static_cast<const uint16_t*>(weights.data), outputs, inputs);
 }
 
+}  // namespace
 }  // namespace canvass::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,0 +1,36 @@
+// A short causal convolution along the paths of a pass's tree.
+#pragma once
+
+#include <string>
+
+#include "worker/layers/cache_pools.h"
+#include "worker/layers/pass_context.h"
+#include "worker/layers/weights.h"
+
+namespace canvass {
+
+// Depthwise and without bias, followed by SiLU. Reads "conv1d.weight".
+class Convolution {
+ public:
+  Convolution(const Weights& weights, int64_t width, int taps, int dilation, CachePools& pools)
+      : kernels_(weights.kernels()),
+        taps_(taps),
+        dilation_(dilation),
+        weight_(weights.Floats("conv1d.weight", {width, 1, taps}).squeeze(1).t().contiguous()),
+        pool_(pools.PerSnapshot({Lookback::Reach(taps, dilation), width})) {}
+
+  // From and to [pass rows, width] in f32.
+  at::Tensor Apply(const at::Tensor& x, PassContext& context) {
+    const Lookback& lookback = context.Taps(taps_, dilation_);
+    return kernels_.Convolve(lookback.Exchange(x, pool_), x, lookback.sources(), weight_);
+  }
+
+ private:
+  Kernels& kernels_;
+  int taps_;
+  int dilation_;
+  at::Tensor weight_;  // [taps, width]
+  at::Tensor pool_;    // The latest inputs.
+};
+
+}  // namespace canvass
