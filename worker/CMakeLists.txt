@@ -28,7 +28,9 @@ add_library(canvass_layers STATIC
   layers/safetensors.cc layers/sandwich_stack.cc layers/weights.cc)
 target_link_libraries(canvass_layers PUBLIC canvass_kernels)
 
-file(GLOB families CONFIGURE_DEPENDS models/families/*.cc)
+# A new family changes the registry, and so has its file found.
+file(GLOB families models/families/*.cc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
 add_library(canvass_models STATIC
   models/config.cc models/decoder.cc models/families.cc models/load.cc models/rope.cc ${families})
 target_link_libraries(canvass_models PUBLIC canvass_layers)
