@@ -118,7 +118,7 @@ class Benchmark:
         length = self.options.question_tokens
         operations = self.shape.operations(cell.state, cell.questions, length, cell.cached)
         item_bytes = 2 if self.options.dtype == "bf16" else 4
-        weight_bytes = self.shape.layers * self.shape.weights_per_layer() * item_bytes
+        weight_bytes = self.shape.layer_weights() * item_bytes
         return max(
             operations / self.best("operations_per_second"),
             weight_bytes / self.best("bytes_per_second"),
@@ -204,9 +204,20 @@ def parse_options() -> argparse.Namespace:
     add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
     add("--flash", choices=["off", "on"], nargs="+", default=["off", "on"], help="for the peer")
+    add("--strategy", choices=["single_pass", "fork_kv"], default="single_pass")
     add("--cache-gib", type=int, default=1)
     add("--no-peer", action="store_true", help="leave llama.cpp out")
+    add("--memory", action="store_true", help="give each cell's peak memory, and time nothing")
     return parser.parse_args()
+
+
+def report_memory(options: argparse.Namespace, flags: list[str]) -> None:
+    print("| State tokens | Questions | Peak MiB |\n|--:|--:|--:|")
+    for cell in itertools.starmap(Cell, itertools.product(options.states, options.questions)):
+        with run_worker(*flags) as worker:
+            benchmark = Benchmark(options, Canvass(worker.address, options.strategy), None)
+            benchmark.canvass.run(benchmark.request(cell))
+            print(f"| {cell.state} | {cell.questions} | {worker.peak_memory_bytes() >> 20} |")
 
 
 def main() -> None:
@@ -216,16 +227,18 @@ def main() -> None:
         weights = checkpoints.random_weights(shape, options.dtype)
         checkpoints.write_safetensors(shape, weights, folder)
         peer = None
-        if not options.no_peer:
+        if not options.no_peer and not options.memory:
             checkpoints.write_gguf(shape, weights, folder / "model.gguf")
             peer = LlamaCpp(folder / "model.gguf", options.threads)
         del weights
 
-        flags = [f"--dtype={options.dtype}", f"--threads={options.threads}"]
-        with run_worker(
-            f"--model={folder}", f"--cache-size={options.cache_gib}GiB", *flags
-        ) as worker:
-            benchmark = Benchmark(options, Canvass(worker.address), peer)
+        flags = [f"--model={folder}", f"--dtype={options.dtype}", f"--threads={options.threads}"]
+        flags.append(f"--cache-size={options.cache_gib}GiB")
+        if options.memory:
+            report_memory(options, flags)
+            return
+        with run_worker(*flags) as worker:
+            benchmark = Benchmark(options, Canvass(worker.address, options.strategy), peer)
             benchmark.run()
             benchmark.report()
             print(

@@ -7,25 +7,43 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from loadtest.shapes import Shape
+from loadtest.shapes import ATTENTION_INTERVAL, CONV_TAPS, Shape
 
 CONTEXT = 40960
 ROPE_THETA = 1e6
 EPSILON = 1e-6
+HYBRID_ROPE_SHARE = 0.25
 
 
 def random_weights(shape: Shape, dtype: str) -> dict[str, Any]:
     torch.manual_seed(0)
-    matrices = {"model.embed_tokens": (shape.vocabulary, shape.hidden)}
-    norms = {"model.norm": shape.hidden}
-    for layer in (f"model.layers.{i}." for i in range(shape.layers)):
-        matrices |= {layer + name: size for name, size in shape.matrices().items()}
-        norms |= {layer + f"{name}_layernorm": shape.hidden for name in ("input", "post_attention")}
-        norms |= {layer + f"self_attn.{name}_norm": shape.head_dim for name in "qk"}
     kind = {"bf16": torch.bfloat16, "f32": torch.float32}[dtype]
-    weights = {name: (torch.randn(size) * 0.02).to(kind) for name, size in matrices.items()}
-    weights |= {name: 1 + torch.randn(size) * 0.1 for name, size in norms.items()}
-    return {f"{name}.weight": tensor for name, tensor in weights.items()}
+
+    def matrix(*size: int) -> Any:
+        return (torch.randn(size) * 0.02).to(kind)
+
+    def norm(size: int, offset: bool = shape.hybrid) -> Any:
+        return torch.randn(size) * 0.1 + (0 if offset else 1)
+
+    weights = {
+        "model.embed_tokens.weight": matrix(shape.vocabulary, shape.hidden),
+        "model.norm.weight": norm(shape.hidden),
+    }
+    for i in range(shape.layers):
+        own = {f"{name}.weight": matrix(*size) for name, size in shape.matrices(i).items()}
+        own |= {f"{n}_layernorm.weight": norm(shape.hidden) for n in ("input", "post_attention")}
+        if shape.recurrent(i):
+            channels = 3 * shape.delta_heads * shape.delta_dim
+            own |= {
+                "linear_attn.conv1d.weight": torch.randn(channels, 1, CONV_TAPS) * 0.5,
+                "linear_attn.norm.weight": norm(shape.delta_dim, offset=False),
+                "linear_attn.A_log": torch.linspace(-6, 1, shape.delta_heads),
+                "linear_attn.dt_bias": torch.randn(shape.delta_heads) * 0.1,
+            }
+        else:
+            own |= {f"self_attn.{name}_norm.weight": norm(shape.head_dim) for name in "qk"}
+        weights |= {f"model.layers.{i}.{name}": tensor for name, tensor in own.items()}
+    return weights
 
 
 def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> None:
@@ -43,15 +61,38 @@ def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> No
         "rms_norm_eps": EPSILON,
         "tie_word_embeddings": True,
     }
+    if shape.hybrid:
+        config |= {
+            "model_type": "qwen3_5_text",
+            "partial_rotary_factor": HYBRID_ROPE_SHARE,
+            "full_attention_interval": ATTENTION_INTERVAL,
+            "linear_conv_kernel_dim": CONV_TAPS,
+            "linear_num_key_heads": shape.delta_heads,
+            "linear_num_value_heads": shape.delta_heads,
+            "linear_key_head_dim": shape.delta_dim,
+            "linear_value_head_dim": shape.delta_dim,
+        }
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text("{}")  # A worker only passes it on.
     safetensors.torch.save_file(weights, folder / "model.safetensors")
 
 
+def as_gguf_hybrid(name: str, tensor: Any) -> tuple[str, Any]:
+    """llama.cpp stores a few of a hybrid's tensors in the form in which it uses them."""
+    if name.endswith("A_log"):
+        return name, -tensor.exp()
+    if name.endswith("conv1d.weight"):
+        return name, tensor.squeeze(1)
+    if name.endswith("norm.weight") and "linear_attn" not in name:
+        return name, tensor + 1
+    return name.replace("dt_bias", "dt_proj.bias"), tensor
+
+
 def write_gguf(shape: Shape, weights: dict[str, Any], path: Path) -> None:
     import gguf
 
-    writer = gguf.GGUFWriter(path, "qwen3")
+    architecture = gguf.MODEL_ARCH.QWEN35 if shape.hybrid else gguf.MODEL_ARCH.QWEN3
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_block_count(shape.layers)
     writer.add_embedding_length(shape.hidden)
     writer.add_feed_forward_length(shape.width)
@@ -64,9 +105,19 @@ def write_gguf(shape: Shape, weights: dict[str, Any], path: Path) -> None:
     writer.add_rope_freq_base(ROPE_THETA)
     writer.add_layer_norm_rms_eps(EPSILON)
     writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, shape.layers)
+    if shape.hybrid:
+        writer.add_rope_dimension_count(int(shape.head_dim * HYBRID_ROPE_SHARE))
+        writer.add_rope_dimension_sections([11, 11, 10, 0])
+        writer.add_full_attention_interval(ATTENTION_INTERVAL)
+        writer.add_ssm_conv_kernel(CONV_TAPS)
+        writer.add_ssm_state_size(shape.delta_dim)
+        writer.add_ssm_group_count(shape.delta_heads)
+        writer.add_ssm_time_step_rank(shape.delta_heads)
+        writer.add_ssm_inner_size(shape.delta_heads * shape.delta_dim)
+        weights = dict(as_gguf_hybrid(*entry) for entry in weights.items())
+    names = gguf.get_tensor_name_map(architecture, shape.layers)
     for name, tensor in weights.items():
-        renamed = names.get_name(name, try_suffixes=(".weight",))
+        renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
         if tensor.dtype == torch.bfloat16:
             bits = tensor.view(torch.int16).numpy()
             writer.add_tensor(renamed, bits, raw_dtype=gguf.GGMLQuantizationType.BF16)

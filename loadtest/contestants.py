@@ -22,7 +22,8 @@ class Request:
 class Canvass:
     """A real worker process, called over gRPC."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, strategy: str = "single_pass") -> None:
+        self.strategy = strategy
         self.messages, stubs = protocol("canvass/worker/v1/worker")
         self.stub = stubs.WorkerStub(grpc.insecure_channel(address))
         self.model = self.stub.Describe(self.messages.DescribeRequest())
@@ -32,7 +33,7 @@ class Canvass:
         nodes += [{"parent": 0, "tokens": q, "labels": LABELS} for q in request.questions]
         reply = self.stub.Run(
             self.messages.RunRequest(
-                fingerprint=self.model.fingerprint, nodes=nodes, strategy=self.model.strategies[0]
+                fingerprint=self.model.fingerprint, nodes=nodes, strategy=self.strategy
             )
         )
         if reply.cached_tokens != (len(request.state) if request.cached else 0):
@@ -40,8 +41,22 @@ class Canvass:
         return [reply.logits[i : i + len(LABELS)] for i in range(0, len(reply.logits), len(LABELS))]
 
 
+def fill(batch: Any, rows: list[tuple[int, int, list[int], bool]]) -> None:
+    """Each row is a token, its position, its sequences and whether its logits are read."""
+    batch.n_tokens = len(rows)
+    for i, (token, position, sequences, read) in enumerate(rows):
+        batch.token[i], batch.pos[i], batch.logits[i] = token, position, read
+        batch.n_seq_id[i] = len(sequences)
+        for k, sequence in enumerate(sequences):
+            batch.seq_id[i][k] = sequence
+
+
 class LlamaCpp:
-    """libllama with a unified cache: the state belongs to every question's sequence."""
+    """libllama with a unified cache and a sequence for each question.
+
+    The state belongs to all of them. A hybrid cannot do that, so it reads the state as a sequence
+    of its own, which is then copied.
+    """
 
     def __init__(self, path: Path, threads: int) -> None:
         import llama_cpp
@@ -54,6 +69,7 @@ class LlamaCpp:
         self.model = llama_cpp.llama_model_load_from_file(bytes(path), parameters)
         if not self.model:
             raise RuntimeError(f"llama.cpp cannot load {path}")
+        self.hybrid = llama_cpp.llama_model_is_hybrid(self.model)
         self.threads = threads
         self.context: Any = None
         self.settings: tuple[int, int, int, bool] | None = None
@@ -70,7 +86,8 @@ class LlamaCpp:
         self.settings = (tokens, sequences, micro_batch, flash)
         if self.context:
             self.lib.llama_free(self.context)
-            self.lib.llama_batch_free(self.batch)
+            for batch in self.batches:
+                self.lib.llama_batch_free(batch)
         parameters = self.lib.llama_context_default_params()
         parameters.n_ctx = parameters.n_batch = tokens
         parameters.n_ubatch = micro_batch
@@ -79,34 +96,44 @@ class LlamaCpp:
         parameters.kv_unified = True
         parameters.flash_attn_type = int(flash)
         self.context = self.lib.llama_init_from_model(self.model, parameters)
-        self.batch: Any = self.lib.llama_batch_init(tokens, 0, sequences)
+        self.batches: list[Any] = [self.lib.llama_batch_init(tokens, 0, sequences) for _ in "ab"]
         if not self.context:
             raise RuntimeError("llama.cpp refused its settings")
 
     def prepare(self, request: Request) -> None:
-        """Fills the batch. It is not timed, since Python would slow the peer down."""
+        """Fills the batches. It is not timed, since Python would slow the peer down."""
         memory = self.lib.llama_get_memory(self.context)
-        self.lib.llama_memory_seq_rm(memory, -1, len(request.state) if request.cached else 0, -1)
-        rows = []
+        self.forks = range(1, len(request.questions) + 1)
         if not request.cached:
-            everyone = list(range(self.sequences))
-            rows += [(token, i, everyone, False) for i, token in enumerate(request.state)]
-        for sequence, question in enumerate(request.questions):
-            rows += [
-                (token, len(request.state) + i, [sequence], i == len(question) - 1)
-                for i, token in enumerate(question)
-            ]
-        batch = self.batch
-        batch.n_tokens = len(rows)
-        for i, (token, position, sequences, read) in enumerate(rows):
-            batch.token[i], batch.pos[i], batch.logits[i] = token, position, read
-            batch.n_seq_id[i] = len(sequences)
-            for k, sequence in enumerate(sequences):
-                batch.seq_id[i][k] = sequence
+            self.lib.llama_memory_clear(memory, False)
+        elif self.hybrid:
+            for sequence in range(1, self.sequences):
+                self.lib.llama_memory_seq_rm(memory, sequence, -1, -1)
+        else:
+            self.lib.llama_memory_seq_rm(memory, -1, len(request.state), -1)
+
+        owners = [0] if self.hybrid else list(range(self.sequences))
+        state = [] if request.cached else [(t, i, owners, False) for i, t in enumerate(request.state)]
+        rows = [
+            (token, len(request.state) + i, [sequence], i == len(question) - 1)
+            for sequence, question in zip(self.forks, request.questions, strict=True)
+            for i, token in enumerate(question)
+        ]
+        if not self.hybrid:
+            state, rows = [], state + rows
+        for batch, contents in zip(self.batches, (state, rows), strict=True):
+            fill(batch, contents)
         self.read_rows = [i for i, row in enumerate(rows) if row[3]]
 
-    def run(self) -> list[list[float]]:
-        if (error := self.lib.llama_decode(self.context, self.batch)) != 0:
+    def decode(self, batch: Any) -> None:
+        if batch.n_tokens > 0 and (error := self.lib.llama_decode(self.context, batch)) != 0:
             raise RuntimeError(f"llama_decode returned {error}")
+
+    def run(self) -> list[list[float]]:
+        if self.hybrid:
+            self.decode(self.batches[0])
+            for fork in self.forks:
+                self.lib.llama_memory_seq_cp(self.lib.llama_get_memory(self.context), 0, fork, -1, -1)
+        self.decode(self.batches[1])
         rows = (self.lib.llama_get_logits_ith(self.context, i) for i in self.read_rows)
         return [[row[label] for label in LABELS] for row in rows]

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+CONV_TAPS = 4
+ATTENTION_INTERVAL = 4  # In a hybrid, every fourth layer has attention.
+
 
 @dataclass(frozen=True)
 class Shape:
-    """A Qwen3 model."""
+    """A Qwen3 model, or with `delta_heads` a Qwen3.5 hybrid. Its last layer has attention."""
 
     layers: int
     hidden: int
@@ -14,39 +17,69 @@ class Shape:
     kv_heads: int
     head_dim: int
     vocabulary: int
+    delta_heads: int = 0
+    delta_dim: int = 0
 
-    def matrices(self) -> dict[str, tuple[int, int]]:
-        queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
-        return {
-            "self_attn.q_proj": (queries, self.hidden),
-            "self_attn.k_proj": (keys, self.hidden),
-            "self_attn.v_proj": (keys, self.hidden),
-            "self_attn.o_proj": (self.hidden, queries),
+    @property
+    def hybrid(self) -> bool:
+        return self.delta_heads > 0
+
+    def recurrent(self, layer: int) -> bool:
+        return self.hybrid and (layer + 1) % ATTENTION_INTERVAL != 0
+
+    def matrices(self, layer: int) -> dict[str, tuple[int, int]]:
+        mlp = {
             "mlp.gate_proj": (self.width, self.hidden),
             "mlp.up_proj": (self.width, self.hidden),
             "mlp.down_proj": (self.hidden, self.width),
         }
+        if self.recurrent(layer):
+            inner = self.delta_heads * self.delta_dim
+            return mlp | {
+                "linear_attn.in_proj_qkv": (3 * inner, self.hidden),
+                "linear_attn.in_proj_z": (inner, self.hidden),
+                "linear_attn.in_proj_a": (self.delta_heads, self.hidden),
+                "linear_attn.in_proj_b": (self.delta_heads, self.hidden),
+                "linear_attn.out_proj": (self.hidden, inner),
+            }
+        queries, keys = self.heads * self.head_dim, self.kv_heads * self.head_dim
+        return mlp | {
+            "self_attn.q_proj": (2 * queries if self.hybrid else queries, self.hidden),
+            "self_attn.k_proj": (keys, self.hidden),
+            "self_attn.v_proj": (keys, self.hidden),
+            "self_attn.o_proj": (self.hidden, queries),
+        }
 
-    def weights_per_layer(self) -> int:
-        return sum(rows * columns for rows, columns in self.matrices().values())
+    def weights(self, layer: int) -> int:
+        return sum(rows * columns for rows, columns in self.matrices(layer).values())
+
+    def layer_weights(self) -> int:
+        return sum(map(self.weights, range(self.layers)))
 
     def operations(self, state: int, questions: int, length: int, cached: bool) -> int:
-        """Two per weight and token, plus attention's two products, less what nobody reads."""
+        """Two per weight and token, plus attention's two products, less what nobody reads.
+
+        The convolution and the delta rule are not counted.
+        """
         state_rows = 0 if cached else state
         rows = state_rows + questions * length
         pairs = state_rows * (state + 1) // 2
         pairs += questions * (length * state + length * (length + 1) // 2)
         per_pair = 4 * self.heads * self.head_dim
-        full_layer = 2 * self.weights_per_layer() * rows + per_pair * pairs
+        last = self.layers - 1
+        total = sum(
+            2 * self.weights(i) * rows + (0 if self.recurrent(i) else per_pair * pairs)
+            for i in range(last)
+        )
         # The last layer needs keys and values everywhere, and the rest only where it is read.
         key_weights = 2 * self.kv_heads * self.head_dim * self.hidden
-        last_layer = 2 * key_weights * rows + questions * (
-            2 * (self.weights_per_layer() - key_weights) + per_pair * (state + length)
-        )
-        return (self.layers - 1) * full_layer + last_layer
+        per_read = 2 * (self.weights(last) - key_weights) + per_pair * (state + length)
+        return total + 2 * key_weights * rows + questions * per_read
 
 
 SHAPES = {
     "qwen3-0.6b": Shape(28, 1024, 3072, 16, 8, 128, 151936),
+    "qwen3.5-0.8b": Shape(24, 1024, 3584, 8, 2, 256, 248320, delta_heads=16, delta_dim=128),
     "tiny": Shape(2, 64, 128, 4, 2, 32, 512),
+    "tiny-hybrid": Shape(4, 64, 128, 2, 1, 256, 512, delta_heads=2, delta_dim=32),
 }

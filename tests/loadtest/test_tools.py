@@ -22,7 +22,7 @@ def run(module, *arguments):
 
 
 def test_the_limit_counts_only_work_that_is_needed():
-    assert SHAPES["qwen3-0.6b"].weights_per_layer() * 28 == 440_401_920
+    assert SHAPES["qwen3-0.6b"].layer_weights() == 440_401_920
     shape = Shape(layers=2, hidden=1, width=1, heads=1, kv_heads=1, head_dim=1, vocabulary=1)
     # Four tokens in a row: 7 weights and 1 + 2 + 3 + 4 pairs in the first layer; in the last,
     # 2 weights for each, and 5 more and 4 pairs for the one that is read.
