@@ -113,7 +113,9 @@ class LlamaCpp:
             self.lib.llama_memory_seq_rm(memory, -1, len(request.state), -1)
 
         owners = [0] if self.hybrid else list(range(self.sequences))
-        state = [] if request.cached else [(t, i, owners, False) for i, t in enumerate(request.state)]
+        state = (
+            [] if request.cached else [(t, i, owners, False) for i, t in enumerate(request.state)]
+        )
         rows = [
             (token, len(request.state) + i, [sequence], i == len(question) - 1)
             for sequence, question in zip(self.forks, request.questions, strict=True)
@@ -133,7 +135,9 @@ class LlamaCpp:
         if self.hybrid:
             self.decode(self.batches[0])
             for fork in self.forks:
-                self.lib.llama_memory_seq_cp(self.lib.llama_get_memory(self.context), 0, fork, -1, -1)
+                self.lib.llama_memory_seq_cp(
+                    self.lib.llama_get_memory(self.context), 0, fork, -1, -1
+                )
         self.decode(self.batches[1])
         rows = (self.lib.llama_get_logits_ith(self.context, i) for i in self.read_rows)
         return [[row[label] for label in LABELS] for row in rows]

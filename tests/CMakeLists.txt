@@ -22,7 +22,9 @@ add_test_program(engine_tests
           worker/prefix_cache_test.cc
   LIBRARIES canvass_engine)
 
-add_test_program(model_tests SOURCES worker/independence_test.cc LIBRARIES canvass_engine canvass_models)
+add_test_program(model_tests
+  SOURCES worker/cache_pools_test.cc worker/independence_test.cc worker/skipped_work_test.cc
+  LIBRARIES canvass_engine canvass_models)
 if(CANVASS_TUNED_CPU)
   target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)
 endif()

@@ -55,8 +55,7 @@ ChatFormat Gemma3Chat(const ChatTemplate& chat) {
 ChatFormat Gemma4Chat(const ChatTemplate& chat) {
   // The larger models' templates start a reply with an empty thought; those of E2B and E4B do not.
   const size_t reply = chat.source.rfind("add_generation_prompt");
-  const bool thinks =
-      chat.source.find("<|channel>thought\\n<channel|>", reply) != std::string::npos;
+  const bool thinks = chat.source.find("<channel|>", reply) != std::string::npos;
   return {absl::StrCat("<bos><|turn>system\n", chat.SystemText(), "<turn|>\n<|turn>user\n"),
           absl::StrCat("<turn|>\n<|turn>model\n", thinks ? "<|channel>thought\n<channel|>" : "")};
 }

@@ -60,8 +60,8 @@ def answers(server):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: llama, qwen2, qwen3'),
-        ({"rope_parameters": {"rope_type": "yarn"}}, 'unsupported RoPE type "yarn"'),
+        ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: gemma3, '),
+        ({"rope_parameters": {"rope_type": "longrope"}}, 'unsupported RoPE type "longrope"'),
         ({"quantization_config": {"quant_method": "awq"}}, "quantised checkpoints (awq)"),
         ({"hidden_size": "wide"}, 'hidden_size must be a positive integer, not "wide"'),
         ({"num_hidden_layers": 4}, "tensor model.layers.3.input_layernorm.weight is missing"),

@@ -30,6 +30,12 @@ def test_the_limit_counts_only_work_that_is_needed():
     assert shape.operations(2, 1, 2, cached=True) == (2 * 7 * 2 + 4 * 7) + (2 * 9 + 4 * 4)
 
 
+def test_the_limit_of_a_hybrid():
+    shape = Shape(4, 1, 1, 1, 1, 1, 1, delta_heads=1, delta_dim=1)
+    # Three recurrent layers of 10 weights and no pairs; then as above, with a gate on the query.
+    assert shape.operations(2, 1, 2, cached=False) == 3 * 2 * 10 * 4 + (2 * 14 + 4 * 4)
+
+
 def test_scores():
     rated = [(0.9, "true"), (0.6, "false"), (0.6, "true"), (0.2, "false")]
     answers = [scores.Judged("q", {"true": p, "false": 1 - p}, label) for p, label in rated]
@@ -51,8 +57,11 @@ def test_accuracy_table(server, tiny_model, tmp_path):
     assert [row[0], row[1], row[3][:4], row[4]] == ["toy", "4 of 4", "0.75", "0.75"]
 
 
-def test_benchmark_smoke():
+@pytest.mark.parametrize("shape", ["tiny", "tiny-hybrid"])
+def test_benchmark_smoke(shape):
     if not (ROOT / "build" / "loadtest" / "matmul-limit").exists():
         pytest.skip("the benchmark needs the tuned kernels, which are built on x86-64 only")
-    rows = run("bench", "--shape=tiny", "--no-peer", "--states=64", "--questions=4", "--repeats=1")
+    rows = run(
+        "bench", f"--shape={shape}", "--no-peer", "--states=64", "--questions=4", "--repeats=1"
+    )
     assert [row[:3] for row in rows] == [["64", "new", "4"], ["64", "cached", "4"]]

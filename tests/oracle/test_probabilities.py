@@ -61,6 +61,14 @@ def test_a_long_state_and_many_options_and_levels(server, tiny_model):
     assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
 
 
+@pytest.mark.parametrize("model", ["Qwen/Qwen3.5-0.8B", "google/gemma-3-270m-it"])
+def test_published_checkpoint(model):
+    folder = models.download_all(model)
+    expected = Reference(folder).probabilities(REQUEST)
+    with run_server(f"--model={folder}", "--dtype=f32") as server:
+        assert largest_error(server, expected) < 1e-4
+
+
 @pytest.fixture(scope="module")
 def real_model_answers():
     files = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]

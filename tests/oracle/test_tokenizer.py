@@ -107,6 +107,15 @@ def test_trained_tokenizer_with_the_pipeline_of(style, tmp_path):
     assert_same_ids(tmp_path / "tokenizer.json")
 
 
+def test_a_long_state_that_is_one_word(tmp_path):
+    """Merging it by scanning for the best pair would take hours."""
+    tokenizer = chat.train_tokenizer("gemma")
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    state = (ROOT / "LICENSE").read_text().replace("\n", " ") * 40
+    [ours] = probe("tokenize", tmp_path / "tokenizer.json", [state])
+    assert ours["text"] == tokenizer.encode(state, add_special_tokens=False).ids
+
+
 def test_merges_cannot_reach_a_control_token(tmp_path):
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.BPE(

@@ -9,11 +9,10 @@ import torch
 import transformers
 
 from tests.support.chat import START_TOKENS, train_tokenizer
-from tests.support.variants import MAX_POSITIONS, SIZES, VARIANTS
-
-__all__ = ["MAX_POSITIONS", "SMALLEST_REAL_MODEL", "download", "load", "make_tiny"]
+from tests.support.variants import SIZES, VARIANTS
 
 SMALLEST_REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MAX_POSITIONS = SIZES["max_position_embeddings"]
 
 
 def auto_class(config):
@@ -63,3 +62,10 @@ def download(model, *files):
         return [Path(huggingface_hub.hf_hub_download(model, file)) for file in files][0].parent
     except (OSError, huggingface_hub.errors.HfHubHTTPError) as error:
         pytest.skip(f"{model} does not download here: {type(error).__name__}")
+
+
+def download_all(model):
+    """As download(), with the configuration, tokenizer, chat template and weights."""
+    download(model, "config.json")
+    patterns = ["*.json", "*.jinja", "*.safetensors"]
+    return Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns))
