@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 
 #include "absl/container/inlined_vector.h"
 #include "worker/kernels/cpu/attention.h"
@@ -100,7 +101,16 @@ class TiledAttention final : public TreeAttention {
 }  // namespace
 
 std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const at::Tensor& bias) {
-  return std::make_unique<PackedLinear>(weight.to(device(), dtype()).contiguous(),
+  at::Tensor ready = weight;
+  std::unique_ptr<std::byte[]> converted;
+  if (!weight.is_cpu() || !weight.is_contiguous() || weight.scalar_type() != dtype()) {
+    // Not from libtorch: malloc cannot reuse an aligned block for another of the same size, so each
+    // matrix would leave behind a hole as large as itself.
+    converted =
+        std::make_unique_for_overwrite<std::byte[]>(weight.numel() * c10::elementSize(dtype()));
+    ready = at::from_blob(converted.get(), weight.sizes(), dtype()).copy_(weight);
+  }
+  return std::make_unique<PackedLinear>(ready,
                                         bias.defined() ? bias.to(device(), at::kFloat) : bias);
 }
 
