@@ -22,6 +22,8 @@ from loadtest.processes import ROOT, run_worker
 from loadtest.shapes import SHAPES
 
 MAX_DISAGREEMENT = 0.02
+# On a random hybrid, bf16 alone moves a probability by nearly 0.02.
+MAX_HYBRID_DISAGREEMENT = 0.05
 GIB = 1 << 30
 
 Logits = list[list[float]]
@@ -134,7 +136,8 @@ class Benchmark:
             self.worst_disagreement = max(
                 self.worst_disagreement, disagreement(logits, peer_logits)
             )
-            if self.worst_disagreement > MAX_DISAGREEMENT:
+            bound = MAX_HYBRID_DISAGREEMENT if self.shape.hybrid else MAX_DISAGREEMENT
+            if self.worst_disagreement > bound:
                 sys.exit(f"{cell}: the probabilities differ by {self.worst_disagreement:.3f}")
         print(self.row(cell), file=sys.stderr)
 
@@ -212,12 +215,13 @@ def parse_options() -> argparse.Namespace:
 
 
 def report_memory(options: argparse.Namespace, flags: list[str]) -> None:
-    print("| State tokens | Questions | Peak MiB |\n|--:|--:|--:|")
+    rows = ["| State tokens | Questions | Peak MiB |", "|--:|--:|--:|"]
     for cell in itertools.starmap(Cell, itertools.product(options.states, options.questions)):
         with run_worker(*flags) as worker:
             benchmark = Benchmark(options, Canvass(worker.address, options.strategy), None)
             benchmark.canvass.run(benchmark.request(cell))
-            print(f"| {cell.state} | {cell.questions} | {worker.peak_memory_bytes() >> 20} |")
+            rows.append(f"| {cell.state} | {cell.questions} | {worker.peak_memory_bytes() >> 20} |")
+    print("\n".join(rows))
 
 
 def main() -> None:

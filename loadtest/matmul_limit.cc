@@ -15,7 +15,7 @@ namespace {
 using dnnl::memory;
 using Type = memory::data_type;
 
-// The shortest of several runs, in seconds.
+// The shortest of many runs, in seconds. A shared machine is at its best only now and then.
 double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream(engine);
@@ -34,7 +34,7 @@ double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
       {DNNL_ARG_DST, filled(description.dst_desc())}};
   const dnnl::matmul product(description);
   std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int run = 0; run < 5; ++run) {
+  for (int run = 0; run < 20; ++run) {
     const auto start = std::chrono::steady_clock::now();
     product.execute(stream, arguments);
     stream.wait();
