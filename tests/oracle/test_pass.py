@@ -1,8 +1,10 @@
 """The parts of the tree pass that answers do not use, against `transformers`."""
 
+import pytest
 import torch
 
 from tests.oracle.reference import Reference
+from tests.support import models
 from tests.support.client import probe
 
 
@@ -32,3 +34,9 @@ def test_a_bidirectional_branch_with_all_logits_and_hidden_states(tiny_model):
     expected = [source[0, row] for row in (4, 6) for source in sources]
     for ours, theirs in zip(actual, expected, strict=True):
         torch.testing.assert_close(torch.tensor(ours), theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_a_hybrid_refuses_a_bidirectional_segment(tmp_path):
+    segment = {"tokens": [5, 6], "parent": -1, "bidirectional": True, "read": [0], "layers": []}
+    with pytest.raises(AssertionError, match="cannot read a segment in both directions"):
+        probe("pass", models.make_tiny("qwen3.5", tmp_path), [[segment]])
