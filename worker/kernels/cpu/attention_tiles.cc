@@ -6,6 +6,13 @@
 namespace canvass::cpu {
 namespace {
 
+// A bit for each query that starts to see keys only after `position`.
+uint32_t StartingAfter(std::span<const int> starts, int position) {
+  uint32_t queries = 0;
+  for (size_t i = 0; i < starts.size(); ++i) queries |= uint32_t{position < starts[i]} << i;
+  return queries;
+}
+
 // `rows` are the tile's queries. They all have the same cached prefix.
 void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
               AttentionTile& tile) {
@@ -16,9 +23,7 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
   }
   const auto [first_start, last_start] = std::ranges::minmax(starts);
   const auto add = [&](AttentionTile::Key key) {
-    for (size_t query = 0; key.position < last_start && query < starts.size(); ++query) {
-      if (key.position < starts[query]) key.seen_by &= ~(uint32_t{1} << query);
-    }
+    if (key.position < last_start) key.seen_by &= ~StartingAfter(starts, key.position);
     if (key.seen_by == 0) return;
     const size_t block = key.position / AttentionTile::kBlockPositions -
                          first_start / AttentionTile::kBlockPositions;

@@ -40,9 +40,9 @@ ExpertsSpec ReadExperts(const Config& config, const std::string& chosen_key, boo
 void AddQwenExperts(const Config& config, bool renormalize, bool shared, DecoderSpec& spec);
 
 // Qwen's hybrid of Gated DeltaNet and gated attention, without its feed-forward blocks.
-DecoderSpec ReadQwenHybrid(const Config& config);
+DecoderSpec ReadQwenHybrid(const Config& own);
 
 // What Gemma 3 and 4 have in common, without their attention.
-DecoderSpec ReadGemma(const Config& config);
+DecoderSpec ReadGemma(const Config& own);
 
 }  // namespace canvass
