@@ -215,6 +215,8 @@ def parse_options() -> argparse.Namespace:
 
 
 def report_memory(options: argparse.Namespace, flags: list[str]) -> None:
+    with run_worker(*flags):
+        pass  # The first start takes a profile, whose passes would set the peak.
     rows = ["| State tokens | Questions | Peak MiB |", "|--:|--:|--:|"]
     for cell in itertools.starmap(Cell, itertools.product(options.states, options.questions)):
         with run_worker(*flags) as worker:
@@ -226,7 +228,7 @@ def report_memory(options: argparse.Namespace, flags: list[str]) -> None:
 
 def main() -> None:
     options = parse_options()
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryDirectory() as profiles:
         folder, shape = Path(name), SHAPES[options.shape]
         weights = checkpoints.random_weights(shape, options.dtype)
         checkpoints.write_safetensors(shape, weights, folder)
@@ -237,7 +239,7 @@ def main() -> None:
         del weights
 
         flags = [f"--model={folder}", f"--dtype={options.dtype}", f"--threads={options.threads}"]
-        flags.append(f"--cache-size={options.cache_gib}GiB")
+        flags += [f"--cache-size={options.cache_gib}GiB", f"--profile-dir={profiles}"]
         if options.memory:
             report_memory(options, flags)
             return

@@ -14,6 +14,13 @@ from loadtest.shapes import SHAPES
 from tests.support import models
 
 
+def profiled_worker(*flags):
+    """A worker's first start on a model takes a profile, whose passes would set the peak."""
+    with run_worker(*flags):
+        pass
+    return run_worker(*flags)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only the tuned kernels repack weights")
 @pytest.mark.parametrize(
     ("stored", "dtype", "growth"), [("bf16", "bf16", 1), ("f32", "f32", 1), ("bf16", "f32", 2)]
@@ -22,7 +29,7 @@ def test_the_weights_are_not_held_twice(stored, dtype, growth, tmp_path):
     def peak_and_size(layers):
         shape = dataclasses.replace(SHAPES["tiny"], layers=layers, hidden=512, width=2048)
         checkpoints.write_safetensors(shape, checkpoints.random_weights(shape, stored), tmp_path)
-        with run_worker(f"--model={tmp_path}", f"--dtype={dtype}") as worker:
+        with profiled_worker(f"--model={tmp_path}", f"--dtype={dtype}") as worker:
             Canvass(worker.address).run(Request([1] * 8, [[2] * 8], cached=False))
             return worker.peak_memory_bytes(), (tmp_path / "model.safetensors").stat().st_size
 
@@ -37,7 +44,7 @@ def test_a_hybrid_keeps_no_recurrent_state_for_each_question(strategy, tmp_path)
     checkpoints.write_safetensors(shape, checkpoints.random_weights(shape, "f32"), tmp_path)
 
     def peak(count):
-        with run_worker(f"--model={tmp_path}", "--dtype=f32", "--cache-size=2GiB") as worker:
+        with profiled_worker(f"--model={tmp_path}", "--dtype=f32", "--cache-size=2GiB") as worker:
             questions = [[i] * 7 for i in range(count)]
             Canvass(worker.address, strategy).run(Request([1] * 512, questions, cached=False))
             return worker.peak_memory_bytes()
@@ -59,7 +66,7 @@ def test_per_layer_embeddings_stay_in_the_file(tmp_path):
             n: t.new_ones(vocabulary, t.shape[1]) for n, t in tensors.items() if "embed_tokens" in n
         }
         safetensors.torch.save_file(tensors | tables, folder / "model.safetensors")
-        with run_worker(f"--model={folder}", "--dtype=f32") as worker:
+        with profiled_worker(f"--model={folder}", "--dtype=f32") as worker:
             Canvass(worker.address).run(Request([1] * 8, [[2] * 8], cached=False))
             return worker.peak_memory_bytes(), sum(table.nbytes for table in tables.values())
 
