@@ -21,6 +21,7 @@ dependencies:
   - pcre2=10.47
   - libutf8proc=2.11
   - nlohmann_json=3.12
+  - libiconv=1.18
   - libcurl=8.23
   - openssl=3.6
   - zlib=1.3
@@ -33,7 +34,6 @@ dependencies:
   - python=3.13
   - pytorch=2.14=cpu*
   - grpcurl=1.9
-  - prometheus=2.34 # For promtool.
   - buf=1.66
   - clang-tools=22.1
   - clang-22=22.1 # For the built-in headers that clang-tidy needs.
