@@ -15,7 +15,10 @@ constexpr Token kNone = -1;
 }  // namespace
 
 Bpe::Bpe(Vocabulary vocabulary, Unit unit, bool whole_words)
-    : vocabulary_(std::move(vocabulary)), unit_(unit), whole_words_(whole_words) {
+    : vocabulary_(std::move(vocabulary)),
+      unit_(unit),
+      whole_words_(whole_words),
+      merges_whole_(vocabulary_.size()) {
   for (int byte = 0; byte < 256; ++byte) {
     Token& token = token_of_byte_[byte];
     token =
@@ -58,11 +61,19 @@ void Bpe::AddMerge(const std::string& left, const std::string& right) {
 }
 
 void Bpe::Encode(std::string_view word, std::vector<Token>& tokens) const {
-  if (const Token whole = whole_words_ ? Find(word) : kNone; whole != kNone) {
+  const Token whole = Find(word);
+  std::atomic<bool>* known =
+      whole >= 0 && whole < std::ssize(merges_whole_) ? &merges_whole_[whole] : nullptr;
+  if ((whole != kNone && whole_words_) || (known != nullptr && *known)) {
     tokens.push_back(whole);
     return;
   }
+  const size_t before = tokens.size();
+  AppendMerged(word, tokens);
+  if (known != nullptr && tokens.size() == before + 1 && tokens.back() == whole) *known = true;
+}
 
+void Bpe::AppendMerged(std::string_view word, std::vector<Token>& tokens) const {
   // A linked list. A merge keeps its left symbol and sets the right one to kNone.
   struct Symbol {
     Token token;

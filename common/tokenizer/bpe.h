@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,10 +45,14 @@ class Bpe {
 
   Token Find(std::string_view bytes) const;
   std::vector<Token> Units(std::string_view word) const;
+  void AppendMerged(std::string_view word, std::vector<Token>& tokens) const;
 
   Vocabulary vocabulary_;
   Unit unit_;
   bool whole_words_;
+  // By token: whether merging its own bytes has been seen to give it. Most words are one such
+  // token.
+  mutable std::vector<std::atomic<bool>> merges_whole_;
   std::array<Token, 256> token_of_byte_{};
   absl::flat_hash_map<std::pair<Token, Token>, Merge> merges_;
   int num_merges_ = 0;
