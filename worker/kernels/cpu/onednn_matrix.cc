@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <dnnl.hpp>
 #include <map>
 #include <tuple>
@@ -15,7 +16,13 @@ using Format = memory::format_tag;
 constexpr int64_t kTypicalRows = 256;
 
 const dnnl::engine& Engine() {
-  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
+  static const dnnl::engine kEngine = [] {
+    // Each number of rows adds products to this cache, of up to 200 KiB each. At its default of
+    // 1,024 a worker's memory creeps up for a long time, and few are used twice.
+    if (std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY") == nullptr)
+      dnnl::set_primitive_cache_capacity(128);
+    return dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
   return kEngine;
 }
 
