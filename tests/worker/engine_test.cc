@@ -179,6 +179,20 @@ TEST(EngineTest, AShortRequestOvertakesALongStateWhichStillAdvances) {
   EXPECT_EQ(passes, 60);  // 946 tokens, 16 at a time.
 }
 
+TEST(EngineTest, ALongStateThatArrivesTwiceIsComputedOnce) {
+  FakeModel model(10000);
+  Engine engine(model, 64);
+  std::array<absl::StatusOr<JobResult>, 2> results;
+  int tokens = 0;
+  for (auto& result : results) {
+    engine.Submit(Recording(Flat(1000, 1, 10), result));
+    tokens += engine.Step().tokens;
+  }
+  while (!engine.idle()) tokens += engine.Step().tokens;
+  EXPECT_EQ(tokens, 1020);
+  EXPECT_EQ(results[0]->logits, results[1]->logits);
+}
+
 TEST(EngineTest, ChunksShrinkAsTheContextGrows) {
   FakeModel model(10000);
   Engine engine(model, 1024);
