@@ -2,9 +2,11 @@
 
 import argparse
 import contextlib
+import gzip
 import itertools
 import json
 import random
+import socket
 import statistics
 import tempfile
 import threading
@@ -106,13 +108,63 @@ def choice(options: argparse.Namespace) -> None:
     )
 
 
+def post(connection: socket.socket, body: bytes, headers: str = "") -> tuple[float, bytes]:
+    """The milliseconds to an HTTP reply, and its body. Python's own client would add its time."""
+    head = f"POST /v1/systemone HTTP/1.1\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
+    message = head.encode() + body
+    start = time.perf_counter()
+    connection.sendall(message)
+    reply = b""
+    while not reply.endswith(b"}"):
+        if not (more := connection.recv(1 << 16)):
+            raise ConnectionError("the server hung up")
+        reply += more
+    return 1000 * (time.perf_counter() - start), reply.split(b"\r\n\r\n")[1]
+
+
+def dial(server: Server) -> socket.socket:
+    return socket.create_connection(("127.0.0.1", int(server.url.split(":")[2])))
+
+
 def overhead(options: argparse.Namespace) -> None:
     """What a caller waits beyond the worker's queue and passes, for 8 questions on 1 KiB."""
+    with serving(options) as server, dial(server) as connection:
+        flags = ["--shape=state=197,questions=8", "--warmup=3", f"--seconds={options.seconds}"]
+        total = send_load(server, *flags)["total"]
+        questions = {f"q{i}": {"type": "noul", "instructions": words(10)} for i in range(8)}
+        by_http = []
+        for _ in range(total["answered"]):
+            ms, body = post(
+                connection,
+                json.dumps({"state": words(300)[:1024], "questions": questions}).encode(),
+            )
+            trace = json.loads(body)["x_trace"]
+            by_http.append(ms - trace["queue_ms"] - trace["compute_ms"])
+    print(
+        f"median ms of {len(by_http)} requests: {total['overhead_ms']['p50']:.2f} over gRPC,",
+        end=" ",
+    )
+    print(f"{statistics.median(by_http):.2f} over HTTP")
+
+
+def refusals(options: argparse.Namespace) -> None:
+    """How long hostile bodies take to refuse, and the scheduler's peak memory after each."""
+    questions = b', "questions": {"q": {"type": "noul", "instructions": "So?"}}}'
+    bodies = {
+        "100,000 nested arrays": (b'{"state": ' + b"[" * 100_000, ""),
+        "40 MiB": (bytes(40 << 20), ""),
+        "1 GiB in gzip": (gzip.compress(bytes(1 << 30)), "Content-Encoding: gzip\r\n"),
+        "a state of 31 MiB": (b'{"state": "' + b"a" * (31 << 20) + b'"' + questions, ""),
+    }
     with serving(options) as server:
-        total = send_load(
-            server, "--shape=state=197,questions=8", "--warmup=3", f"--seconds={options.seconds}"
-        )["total"]
-    print(f"{total['answered']} requests; overhead in ms: {total['overhead_ms']}")
+        [scheduler] = server.children("sched")
+        print(f"  at rest: {memory_bytes(scheduler, 'VmHWM') >> 20} MiB")
+        for name, (body, headers) in bodies.items():
+            with dial(server) as connection:
+                ms, reply = post(connection, body, headers)
+            print(
+                f"  {name}: {ms:.0f} ms, {memory_bytes(scheduler, 'VmHWM') >> 20} MiB, {reply[:70]!r}"
+            )
 
 
 def batching(options: argparse.Namespace) -> None:
@@ -263,7 +315,8 @@ def soak(options: argparse.Namespace) -> None:
 
 
 MEASUREMENTS: dict[str, Callable[[argparse.Namespace], None]] = {
-    f.__name__: f for f in (choice, overhead, batching, routing, interleaving, overload, soak)
+    f.__name__: f
+    for f in (choice, overhead, batching, routing, interleaving, overload, refusals, soak)
 }
 
 
