@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <dnnl.hpp>
 #include <map>
@@ -16,19 +18,22 @@ using Format = memory::format_tag;
 constexpr int64_t kTypicalRows = 256;
 
 const dnnl::engine& Engine() {
-  static const dnnl::engine kEngine = [] {
-    // Each number of rows adds products to this cache, of up to 200 KiB each. At its default of
-    // 1,024 a worker's memory creeps up for a long time, and few are used twice.
-    if (std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY") == nullptr)
-      dnnl::set_primitive_cache_capacity(128);
-    return dnnl::engine(dnnl::engine::kind::cpu, 0);
-  }();
+  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
   return kEngine;
 }
 
 dnnl::stream& Stream() {
   thread_local dnnl::stream stream(Engine());
   return stream;
+}
+
+// Each number of rows adds products of 300 KiB to oneDNN's cache. At its default of 1,024 a
+// worker's memory creeps up for a long time, though a dense model's pass needs only a few. A
+// mixture of experts has thousands of matrices, and needs many in each layer.
+void SizeProductCacheForOneMoreMatrix() {
+  static std::atomic<int> matrices = 0;
+  if (std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY") != nullptr) return;
+  dnnl::set_primitive_cache_capacity(std::clamp(++matrices / 8, 32, 1024));
 }
 
 class OneDnnMatrix final : public PackedMatrix {
@@ -85,6 +90,7 @@ bool HasBf16Products() {
 }
 
 std::unique_ptr<PackedMatrix> PackForOneDnn(Numbers weights, int64_t outputs, int64_t inputs) {
+  SizeProductCacheForOneMoreMatrix();
   return std::make_unique<OneDnnMatrix>(weights, outputs, inputs);
 }
 
