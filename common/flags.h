@@ -127,6 +127,12 @@ inline CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
                    "Where profiles are kept; by default ~/.cache/canvass/profiles")
       ->envname("CANVASS_PROFILE_DIR");
   group
+      ->add_option("--short-profile-seconds", settings.short_profile_seconds,
+                   "The time for a profile at start-up, if none is stored")
+      ->check(Seconds())
+      ->capture_default_str()
+      ->envname("CANVASS_SHORT_PROFILE_SECONDS");
+  group
       ->add_option("--pass-timeout", settings.pass_timeout_seconds,
                    "Seconds after which a pass counts as hung and the worker exits; by default "
                    "60 plus ten times the slowest that the profile predicts")

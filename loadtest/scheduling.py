@@ -162,9 +162,8 @@ def refusals(options: argparse.Namespace) -> None:
         for name, (body, headers) in bodies.items():
             with dial(server) as connection:
                 ms, reply = post(connection, body, headers)
-            print(
-                f"  {name}: {ms:.0f} ms, {memory_bytes(scheduler, 'VmHWM') >> 20} MiB, {reply[:70]!r}"
-            )
+            peak = memory_bytes(scheduler, "VmHWM") >> 20
+            print(f"  {name}: {ms:.0f} ms, {peak} MiB, {reply[:70]!r}")
 
 
 def batching(options: argparse.Namespace) -> None:

@@ -7,8 +7,6 @@
 
 namespace canvass {
 
-inline constexpr double kShortProfileSeconds = 10;
-
 // Fills in `profile.strategies` and `profile.timings`, in about `seconds` unless the model is so
 // slow that the three smallest shapes take longer. A short profile times a fixed list of shapes,
 // and a full one adds seeded random ones. It overwrites the model's cache pages.

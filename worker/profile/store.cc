@@ -43,7 +43,7 @@ absl::StatusOr<Profile> ObtainProfile(Profile key, Model& model, const WorkerSet
     }
   }
 
-  const double seconds = key.full ? settings.profile_seconds : kShortProfileSeconds;
+  const double seconds = key.full ? settings.profile_seconds : settings.short_profile_seconds;
   Log("timing the strategies, for up to ", seconds, " s");
   const Clock::time_point start = Clock::now();
   CANVASS_RETURN_IF_ERROR(MeasureProfile(model, settings.pass_tokens, seconds, key));
