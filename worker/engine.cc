@@ -48,7 +48,9 @@ struct Engine::Active {
 // A pass as it is being planned.
 struct Engine::Draft {
   Pass pass;
-  std::vector<std::pair<Active*, int>> parts;  // Each job in it, with its tokens.
+  // Each job in it, with its tokens weighted by the context that they attend to.
+  std::vector<std::pair<Active*, double>> parts;
+  double work = 0;
   int tokens = 0;
 };
 
@@ -118,7 +120,9 @@ void Engine::Add(Draft& draft, Active& active, int max_tokens) {
   const int tokens = active.planner->Plan(*active.walk, draft.pass, max_tokens);
   active.tokens_left -= tokens;
   draft.tokens += tokens;
-  draft.parts.emplace_back(&active, tokens);
+  const double work = tokens * (1 + 1.0 * active.walk->context_tokens() / kContextStep);
+  draft.work += work;
+  draft.parts.emplace_back(&active, work);
 }
 
 int Engine::ChunkTokens(const Active& active) const {
@@ -181,9 +185,9 @@ PassReport Engine::Step() {
     return report;
   }
   std::span<const std::vector<float>> unread = *output;
-  for (const auto& [active, tokens] : draft.parts) {
+  for (const auto& [active, work] : draft.parts) {
     active->walk->Collect(unread);
-    active->own_ms += report.ms * tokens / std::max(1, draft.tokens);
+    active->own_ms += report.ms * work / std::max(1.0, draft.work);
     if (active->job.progress && !active->walk->done()) active->job.progress(active->walk->logits());
   }
   jobs_.remove_if([](Active& active) {

@@ -20,7 +20,7 @@ struct JobResult {
   int cached_tokens = 0;
   double queue_ms = 0;
   double compute_ms = 0;
-  double own_ms = 0;  // Of each pass that it was in, the share that its tokens made up.
+  double own_ms = 0;  // Of each pass that it was in, the share that its work made up.
 };
 
 struct Job {

@@ -18,10 +18,12 @@ absl::StatusOr<AdmissionQueue::Ticket> AdmissionQueue::Admit(const std::string& 
                                                              const QueueLimits& limits,
                                                              double retry_after_ms) {
   const auto room = [background](int64_t limit) { return background ? (limit + 1) / 2 : limit; };
-  tokens = std::min(tokens, (limits.max_tokens + 1) / 2);
+
   const std::scoped_lock lock(mutex_);
-  Depth& depth = depths_[model];
-  if (depth.tokens + tokens > room(limits.max_tokens)) {
+  Line& line = lines_[model];
+  line.most_tokens = (limits.max_tokens + 1) / 2;
+  const Depth depth = line.Measure();
+  if (depth.tokens + std::min(tokens, line.most_tokens) > room(limits.max_tokens)) {
     return Overloaded("tokens",
                       absl::StrCat(depth.tokens, " tokens are queued, and the limit is ",
                                    room(limits.max_tokens)),
@@ -32,19 +34,23 @@ absl::StatusOr<AdmissionQueue::Ticket> AdmissionQueue::Admit(const std::string& 
                       absl::StrCat(depth.requests, " requests are queued, which is the limit"),
                       retry_after_ms);
   }
-  depth.tokens += tokens;
-  ++depth.requests;
-  return Ticket(&depth, [this, tokens](Depth* held) {
+  const auto place = line.tokens.insert(line.tokens.end(), tokens);
+  return Ticket(&line, [this, place](Line* held) {
     const std::scoped_lock release(mutex_);
-    held->tokens -= tokens;
-    --held->requests;
+    held->tokens.erase(place);
   });
+}
+
+AdmissionQueue::Depth AdmissionQueue::Line::Measure() const {
+  Depth depth{.requests = static_cast<int>(tokens.size())};
+  for (const int64_t count : tokens) depth.tokens += std::min(count, most_tokens);
+  return depth;
 }
 
 AdmissionQueue::Depth AdmissionQueue::depth(const std::string& model) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = depths_.find(model);
-  return found == depths_.end() ? Depth() : found->second;
+  const auto found = lines_.find(model);
+  return found == lines_.end() ? Depth() : found->second.Measure();
 }
 
 }  // namespace canvass

@@ -1,6 +1,7 @@
 // Bounds the work that has been admitted and not yet finished.
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -35,8 +36,16 @@ class AdmissionQueue {
   Depth depth(const std::string& model) const;
 
  private:
+  struct Line {
+    std::list<int64_t> tokens;  // Of each request.
+    // What one may count for. It follows the limit, which may have fallen since a request came in.
+    int64_t most_tokens = 0;
+
+    Depth Measure() const;
+  };
+
   mutable std::mutex mutex_;
-  std::map<std::string, Depth> depths_;
+  std::map<std::string, Line> lines_;
 };
 
 }  // namespace canvass

@@ -42,6 +42,11 @@ TEST_F(AdmissionTest, ARequestLargerThanTheQueueRunsAndLeavesRoomForOthers) {
   EXPECT_TRUE(Admit(50).ok());
 }
 
+TEST_F(AdmissionTest, ALargeRequestStillLeavesRoomAfterTheLimitFalls) {
+  const auto huge = queue.Admit("m", 25000, false, {.max_tokens = 60000}, 250).value();
+  EXPECT_TRUE(Admit(50).ok());
+}
+
 TEST_F(AdmissionTest, BackgroundWorkLeavesHalfTheRoom) {
   const auto bulk = Admit(45, true).value();
   EXPECT_FALSE(Admit(6, true).ok());

@@ -193,6 +193,18 @@ TEST(EngineTest, ALongStateThatArrivesTwiceIsComputedOnce) {
   EXPECT_EQ(results[0]->logits, results[1]->logits);
 }
 
+TEST(EngineTest, AShortRequestIsNotChargedForALongStatesAttention) {
+  FakeModel model(10000);
+  Engine engine(model, 1024);
+  ASSERT_TRUE(engine.Run(Flat(4000, 1, 10), "single_pass").ok());
+  absl::StatusOr<JobResult> deep;
+  absl::StatusOr<JobResult> shallow;
+  engine.Submit(Recording(Flat(4000, 1, 10), deep));
+  engine.Submit(Recording({{{-1, std::vector<Token>(10, 1), {0}}}}, shallow));
+  EXPECT_EQ(engine.Step().tokens, 20);
+  EXPECT_NEAR(deep->own_ms / shallow->own_ms, 3, 0.1);
+}
+
 TEST(EngineTest, ChunksShrinkAsTheContextGrows) {
   FakeModel model(10000);
   Engine engine(model, 1024);
