@@ -35,8 +35,12 @@ struct WorkerSettings {
   std::string model = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
   std::string device = "auto";
   std::string dtype = "auto";
-  int threads = 0;          // 0 means DefaultThreads().
-  int64_t cache_bytes = 0;  // 0 means DefaultCacheBytes().
+  int tensor_parallel = 1;
+  std::string diffusion = "auto";  // How a diffusion model attends.
+  int diffusion_block = 0;         // 0 means the model's.
+  int mask_id = -1;                // -1 means the model's.
+  int threads = 0;                 // 0 means DefaultThreads().
+  int64_t cache_bytes = 0;         // 0 means DefaultCacheBytes().
   int pass_tokens = 1024;
   bool plain_kernels = false;
   std::string profile_dir;  // Empty for the default.
