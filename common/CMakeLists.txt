@@ -14,6 +14,13 @@ find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(text REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 
+# Parsing takes a moment either way, and unoptimised it compiles in half the time.
+add_library(canvass_flags STATIC
+  flags/cli11.cc flags/completion.cc flags/groups.cc flags/parse.cc flags/variables.cc)
+target_link_libraries(canvass_flags PUBLIC canvass_common CLI11::CLI11)
+target_compile_definitions(canvass_flags PUBLIC CLI11_COMPILE PRIVATE CANVASS_VERSION="${PROJECT_VERSION}")
+target_compile_options(canvass_flags PRIVATE -O0)
+
 add_library(canvass_tokenizer STATIC
   tokenizer/bpe.cc tokenizer/splitter.cc tokenizer/tokenizer.cc unicode.cc)
 target_link_libraries(canvass_tokenizer PUBLIC canvass_common absl::flat_hash_map PkgConfig::text)
@@ -37,7 +44,8 @@ find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
 find_package(ZLIB REQUIRED)
 add_library(canvass_http STATIC net/http_server.cc net/monitoring.cc)
-target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core PRIVATE httplib::httplib ZLIB::ZLIB)
+target_link_libraries(canvass_http PUBLIC canvass_flags canvass_rpc prometheus-cpp::core
+  PRIVATE httplib::httplib ZLIB::ZLIB)
 target_compile_definitions(canvass_http PRIVATE
   CPPHTTPLIB_ZLIB_SUPPORT CPPHTTPLIB_LISTEN_BACKLOG=1024
   CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND=200000)

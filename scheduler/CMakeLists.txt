@@ -15,4 +15,4 @@ add_executable(canvass-scheduler
   dispatch/remote_link.cc main.cc service/answerer.cc service/front_door.cc service/grpc_service.cc
   service/http_routes.cc service/metrics.cc service/serve.cc)
 target_link_libraries(canvass-scheduler PRIVATE
-  canvass_api canvass_dispatch canvass_http canvass_worker_proto CLI11::CLI11)
+  canvass_api canvass_dispatch canvass_http canvass_worker_proto canvass_flags)

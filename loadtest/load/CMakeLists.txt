@@ -1,2 +1,2 @@
 add_executable(canvass-load driver.cc main.cc report.cc workload.cc)
-target_link_libraries(canvass-load PRIVATE canvass_api canvass_rpc CLI11::CLI11)
+target_link_libraries(canvass-load PRIVATE canvass_api canvass_rpc canvass_flags)

@@ -45,9 +45,8 @@ int main(int argc, char** argv) {
     app.add_flag("--background", background, "Send at background priority");
     app.add_flag("--json", json, "Print JSON instead of a table");
     AddConnectionFlags(app, plan.connection);
-    app.footer(
-        "Example:\n  canvass-load --rate 20 --shape state=300,questions=8,weight=9 --shape "
-        "state=7000,states=5");
+    AddExamples(app, {"canvass-load --rate 20 --shape state=300,questions=8,weight=9 --shape "
+                      "state=7000,states=5"});
     ParseFlags(app, argc, argv);
 
     v1::AnswerRequest base;

@@ -1,0 +1,64 @@
+#include "cli/commands/cluster_flags.h"
+
+#include "absl/strings/str_cat.h"
+#include "common/resources.h"
+
+namespace canvass {
+
+void PassOn(const CLI::App& group, std::vector<std::string>& flags) {
+  for (const CLI::Option* option : group.get_options()) {
+    if (option->count() > 0) flags.push_back(option->get_name() + "=" + option->as<std::string>());
+  }
+}
+
+void ClusterFlags::AddWorkersFlag(CLI::App& command) {
+  workers_flag_ = command
+                      .add_option("--workers", num_workers_,
+                                  "How many workers, each with its own copy of the model")
+                      ->check(CLI::Range(1, 256).description(""))
+                      ->capture_default_str();
+}
+
+CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& options) {
+  CLI::Option* server = command.add_option(
+      "--server", options.server, "Use the server at HOST:PORT instead of loading a model");
+  if (workers_flag_ != nullptr) workers_flag_->excludes(server);
+  for (CLI::App* group : {worker_group_, limit_group_}) {
+    for (CLI::Option* option : group->get_options()) {
+      const std::string name = option->get_name();
+      const bool allowed = name == "--help" || name == "--model" || name == "--profile-dir" ||
+                           name == "--short-profile-seconds";
+      if (!allowed) option->excludes(server);
+    }
+  }
+  CLI::App* connection = AddConnectionFlags(command, options.connection);
+  for (CLI::Option* option : connection->get_options()) {
+    if (option != connection->get_help_ptr()) option->needs(server);
+  }
+  return server;
+}
+
+ClusterOptions ClusterFlags::Cluster() const {
+  // The variables have been read here. A worker that read them again would take the scheduler's
+  // keys and certificate for its own.
+  ClusterOptions options{
+      .num_workers = num_workers_, .scheduler_flags = {"--no-env"}, .worker_flags = {"--no-env"}};
+  PassOn(*limit_group_, options.scheduler_flags);
+  PassOn(*worker_group_, options.worker_flags);
+  if (worker_group_->count("--threads") == 0) {
+    options.worker_flags.push_back(absl::StrCat("--threads=", DefaultThreads(num_workers_)));
+  }
+  if (worker_group_->count("--cache-size") == 0) {
+    options.worker_flags.push_back(absl::StrCat("--cache-size=", DefaultCacheBytes(num_workers_)));
+  }
+  return options;
+}
+
+void ClusterFlags::Complete(ClientOptions& options) const {
+  options.model = worker_group_->count("--model") > 0 ? worker_.model : "";
+  options.cluster = Cluster();
+  options.cluster.scheduler_flags.emplace_back("--log-requests=none");
+  options.limits = limits_;
+}
+
+}  // namespace canvass

@@ -1,0 +1,23 @@
+// The commands of `canvass`. Each file in this folder declares one command's flags.
+#pragma once
+
+#include <functional>
+
+#include "absl/status/status.h"
+#include "common/flags.h"
+
+namespace canvass {
+
+struct Command {
+  const CLI::App* flags;
+  std::function<absl::Status()> run;  // For after parsing. It owns what the flags write to.
+};
+
+Command AddAskCommand(CLI::App& app);
+Command AddBatchCommand(CLI::App& app);
+Command AddCapacityCommand(CLI::App& app);
+Command AddFetchCommand(CLI::App& app);
+Command AddProfileCommand(CLI::App& app);
+Command AddServeCommand(CLI::App& app);
+
+}  // namespace canvass

@@ -1,0 +1,169 @@
+#include <cstdlib>
+
+#include "common/flags.h"
+#include "common/log.h"
+
+namespace canvass {
+namespace {
+
+// `prefix` starts each flag's name.
+void AddCertificateFlags(CLI::App& app, const std::string& prefix, TlsFiles& files) {
+  CLI::Option* cert =
+      app.add_option(prefix + "tls-cert", files.cert, "Our certificate chain, in PEM");
+  CLI::Option* key = app.add_option(prefix + "tls-key", files.key, "Its private key");
+  cert->needs(key);
+  key->needs(cert);
+}
+
+}  // namespace
+
+CLI::Validator Positive() { return CLI::Range(1, 1 << 30).description(""); }
+CLI::Validator Seconds(double least) { return CLI::Range(least, 86400.0).description(""); }
+
+CLI::Option* AddLogFlag(CLI::App& app) {
+  return app
+      .add_option_function<std::string>(
+          "--log-format", [](const std::string& format) { SetJsonLogs(format == "json"); },
+          "How to write standard error; text by default")
+      ->check(CLI::IsMember({"text", "json"}));
+}
+
+void AddListenFlags(CLI::App& app, ServerSettings& settings) {
+  app.add_option("--listen", settings.address, "HOST:PORT or unix:PATH")->capture_default_str();
+  app.add_option("--metrics-listen", settings.metrics_address,
+                 "HOST:PORT for /metrics, /healthz and /readyz, with no TLS or key");
+  app.add_option("--ready-fd", settings.ready_fd,
+                 "Write the address to this file descriptor once ready");
+  AddLogFlag(app);
+}
+
+CLI::App* AddServerFlags(CLI::App& app, ServerSettings& settings) {
+  CLI::App* group = app.add_option_group("Server");
+  group->add_option(
+      "--api-keys", settings.api_keys_file,
+      "A file of the keys that callers may use, one a line; reloaded when it changes");
+  AddCertificateFlags(*group, "--", settings.tls);
+  group
+      ->add_option("--tls-client-ca", settings.tls.ca, "Require client certificates signed by this")
+      ->needs("--tls-cert");
+  group
+      ->add_option("--drain-timeout", settings.drain_seconds,
+                   "Seconds that admitted requests get to finish after SIGTERM")
+      ->check(Seconds())
+      ->capture_default_str();
+  return group;
+}
+
+CLI::App* AddClientFlags(CLI::App& app, const std::string& title, const std::string& prefix,
+                         ClientSettings& settings) {
+  CLI::App* group = app.add_option_group(title);
+  group->add_option(prefix + "api-key-file", settings.api_key_file,
+                    "A file that holds the key to send");
+  group->add_flag(prefix + "tls", settings.tls, "Use TLS; the flags below imply it");
+  group->add_option(prefix + "tls-ca", settings.files.ca, "Trust this authority, not the system's");
+  group->add_option(prefix + "tls-name", settings.server_name,
+                    "The name to expect in the server's certificate");
+  AddCertificateFlags(*group, prefix, settings.files);
+  return group;
+}
+
+CLI::App* AddConnectionFlags(CLI::App& app, ClientSettings& settings) {
+  if (const char* key = std::getenv("CANVASS_API_KEY")) settings.api_key = key;
+  return AddClientFlags(app, "Connection (the key may also be in CANVASS_API_KEY)", "--", settings);
+}
+
+CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings) {
+  CLI::App* group = app.add_option_group("Scheduler");
+  group->add_option("--aliases", settings.aliases_file,
+                    "A JSON object of alias to ID[@REVISION]; reloaded when it changes");
+  group
+      ->add_option("--max-queued-tokens", settings.queue.max_tokens,
+                   "Per model; by default 10 seconds of work, and 8192 or more per worker")
+      ->check(Positive());
+  group->add_option("--max-queued-requests", settings.queue.max_requests, "Per model")
+      ->check(Positive())
+      ->capture_default_str();
+  group
+      ->add_option("--worker-timeout", settings.worker_timeout_seconds,
+                   "Seconds of silence after which a worker's requests go to another")
+      ->check(Seconds(0.1))
+      ->capture_default_str();
+  group
+      ->add_option("--drain-delay", settings.drain_delay_seconds,
+                   "Seconds to go on serving after SIGTERM, while reporting not ready")
+      ->check(Seconds())
+      ->capture_default_str();
+  group->add_option("--log-requests", settings.log_requests, "Which requests get a log line")
+      ->check(CLI::IsMember({"all", "errors", "none"}))
+      ->capture_default_str();
+  return group;
+}
+
+CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
+  CLI::App* group = app.add_option_group("Model");
+  group->add_option("--model", settings.model, "A Hugging Face ID[@REVISION], or a folder")
+      ->capture_default_str();
+  group->add_option("--device", settings.device, "auto, cpu or cuda[:N]")->capture_default_str();
+  group
+      ->add_option("--tensor-parallel", settings.tensor_parallel,
+                   "How many ranks each worker splits the model over")
+      ->check(CLI::Range(1, 64).description(""))
+      ->capture_default_str();
+  group->add_option("--dtype", settings.dtype, "auto, f32 or bf16; auto is bf16 if the CPU has it")
+      ->capture_default_str();
+  group->add_option("--threads", settings.threads, "Threads per worker; by default all usable CPUs")
+      ->check(CLI::Range(1, 4096).description(""));
+  group
+      ->add_option("--cache-size", settings.cache_bytes,
+                   "Prefix cache per worker, such as 512MiB; by default a quarter of the memory, "
+                   "up to 4GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description("SIZE"));
+  group->add_option("--pass-tokens", settings.pass_tokens, "The most tokens in one pass")
+      ->check(Positive())
+      ->capture_default_str();
+  group
+      ->add_option("--diffusion", settings.diffusion,
+                   "How a diffusion checkpoint attends, where its files don't say")
+      ->check(CLI::IsMember({"auto", "none", "causal_prefix", "block_causal", "bidirectional"}))
+      ->capture_default_str();
+  group
+      ->add_option("--diffusion-block", settings.diffusion_block,
+                   "The tokens in a diffusion block; by default, or with 0, the model's")
+      ->check(CLI::Range(0, 1 << 30).description(""));
+  group
+      ->add_option("--mask-id", settings.mask_id,
+                   "The id of the mask token; by default, or with -1, the model's")
+      ->check(CLI::Range(-1, 1 << 30).description(""));
+  group->add_flag("--plain-kernels", settings.plain_kernels, "Use libtorch, not the tuned kernels");
+  group->add_option("--profile-dir", settings.profile_dir,
+                    "Where profiles are kept; by default ~/.cache/canvass/profiles");
+  group
+      ->add_option("--short-profile-seconds", settings.short_profile_seconds,
+                   "The time for a profile at start-up, if none is stored")
+      ->check(Seconds())
+      ->capture_default_str();
+  group
+      ->add_option("--pass-timeout", settings.pass_timeout_seconds,
+                   "Seconds after which a pass counts as hung and the worker exits; by default "
+                   "60 plus ten times the slowest that the profile predicts")
+      ->check(Seconds());
+  return group;
+}
+
+CLI::App* AddLimitFlags(CLI::App& app, RequestLimits& limits) {
+  CLI::App* group = app.add_option_group("Limits");
+  group->add_option("--max-options", limits.max_options, "The most options in a choice question")
+      ->check(Positive())
+      ->capture_default_str();
+  group->add_option("--max-questions", limits.max_questions, "The most questions in a request")
+      ->check(Positive())
+      ->capture_default_str();
+  group
+      ->add_option("--max-request-tokens", limits.max_request_tokens,
+                   "The most tokens in a state and all its questions")
+      ->check(Positive())
+      ->capture_default_str();
+  return group;
+}
+
+}  // namespace canvass
