@@ -8,7 +8,7 @@ target_compile_definitions(scheduler_tests PRIVATE FIXTURES="${PROJECT_SOURCE_DI
 get_target_property(dispatch_sources canvass_dispatch SOURCES)
 list(TRANSFORM dispatch_sources PREPEND ${PROJECT_SOURCE_DIR}/scheduler/)
 add_test_program(dispatch_tests
-  SOURCES admission_test.cc dispatch_test.cc ${dispatch_sources}
+  SOURCES admission_test.cc dispatch_test.cc status_for_sanitizer.cc ${dispatch_sources}
   LIBRARIES canvass_profile)
 set_target_properties(dispatch_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(dispatch_tests PRIVATE -fsanitize=thread -Wno-tsan -g1)
