@@ -44,7 +44,7 @@ find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
 find_package(ZLIB REQUIRED)
 add_library(canvass_http STATIC net/http_server.cc net/monitoring.cc)
-target_link_libraries(canvass_http PUBLIC canvass_flags canvass_rpc prometheus-cpp::core
+target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core
   PRIVATE httplib::httplib ZLIB::ZLIB)
 target_compile_definitions(canvass_http PRIVATE
   CPPHTTPLIB_ZLIB_SUPPORT CPPHTTPLIB_LISTEN_BACKLOG=1024

@@ -22,7 +22,7 @@ if(CANVASS_TUNED_CPU)
 endif()
 
 add_library(canvass_layers STATIC
-  layers/attention.cc layers/cache_pools.cc layers/delta_net.cc layers/experts.cc
+  layers/attention.cc layers/cache_pools.cc layers/delta_net.cc layers/experts.cc layers/head.cc
   layers/hyper_stack.cc layers/indexer.cc layers/lookback.cc layers/ngram_table.cc
   layers/pass_context.cc layers/per_layer_input.cc layers/pre_norm_stack.cc layers/readouts.cc
   layers/safetensors.cc layers/sandwich_stack.cc layers/weights.cc)
@@ -32,7 +32,8 @@ target_link_libraries(canvass_layers PUBLIC canvass_kernels)
 file(GLOB families models/families/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
 add_library(canvass_models STATIC
-  models/config.cc models/decoder.cc models/families.cc models/load.cc models/rope.cc ${families})
+  models/config.cc models/decoder.cc models/diffusion.cc models/families.cc models/load.cc
+  models/rope.cc ${families})
 target_link_libraries(canvass_models PUBLIC canvass_layers)
 
 # One unity source each, so that libtorch's headers are read once.
@@ -41,9 +42,12 @@ set_target_properties(canvass_kernels canvass_layers canvass_models
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC
-  cache/prefix_cache.cc cache/snapshot_cache.cc engine.cc strategies/snapshot_trail.cc
+  cache/prefix_cache.cc cache/snapshot_cache.cc engine.cc generate/autoregressive.cc
+  generate/block_diffusion.cc generate/generation.cc generate/reply.cc strategies/canvas_task.cc
+  strategies/canvas_tree.cc strategies/snapshot_trail.cc
   strategies/strategies.cc strategies/tree_walk.cc)
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
+set_target_properties(canvass_engine PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 if(CANVASS_PROGRAMS)
   add_subdirectory(service)

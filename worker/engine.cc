@@ -1,12 +1,12 @@
 #include "worker/engine.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 
 #include "common/status.h"
 #include "common/time.h"
-#include "worker/strategies/strategies.h"
 
 namespace canvass {
 namespace {
@@ -24,24 +24,24 @@ constexpr int kMaxChunkDivisor = 32;
 }  // namespace
 
 struct Engine::Active {
+  enum Lane { kLong, kGenerating, kShort, kNumLanes };
+
   Job job;
-  const Planner* planner;
-  int depth;
-  int tokens_left;  // Going by the cache as it was on arrival.
-  bool is_long;
-  std::optional<TreeWalk> walk;  // Set once the job has started.
+  Planner planner;
+  std::unique_ptr<Task> task;
+  int tokens_left = 0;  // Of its first round, going by the cache as it was on arrival.
+  int cached_on_arrival = 0;
+  Lane lane = kShort;
+  std::optional<TreeWalk> walk;      // Of the present round. Set once the job has started.
+  std::shared_ptr<void> bookmark;    // Of the round before, until this one has been in a pass.
+  std::optional<int> cached_tokens;  // Set once the first round is over.
   Clock::time_point start;
   double own_ms = 0;
+  std::optional<absl::Status> outcome;
 
-  absl::StatusOr<JobResult> Result() const {
-    if (!std::ranges::all_of(walk->logits(), [](float logit) { return std::isfinite(logit); })) {
-      return absl::InternalError("the model gave a logit that is not finite; check its weights");
-    }
-    return JobResult{.logits = walk->logits(),
-                     .cached_tokens = walk->cached_tokens(),
-                     .queue_ms = Milliseconds(start - job.arrival),
-                     .compute_ms = Milliseconds(Clock::now() - start),
-                     .own_ms = own_ms};
+  JobResult Result() const {
+    return {task->output(), *cached_tokens, Milliseconds(start - job.arrival),
+            Milliseconds(Clock::now() - start), own_ms};
   }
 };
 
@@ -57,6 +57,7 @@ struct Engine::Draft {
 Engine::Engine(Model& model, int pass_tokens)
     : model_(model),
       limits_(model.limits()),
+      planners_(Planners(limits_.diffusion)),
       pass_tokens_(pass_tokens),
       cache_(limits_.num_pages, limits_.num_snapshots) {}
 
@@ -68,7 +69,7 @@ bool Engine::idle() const { return jobs_.empty(); }
 
 int64_t Engine::PromisedPages() const {
   int64_t pages = 0;
-  for (const Active& active : jobs_) pages += active.walk ? active.depth : 0;
+  for (const Active& active : jobs_) pages += active.walk ? active.task->depth() : 0;
   return pages;
 }
 
@@ -76,22 +77,35 @@ double Engine::cache_promised() const {
   return static_cast<double>(PromisedPages()) / limits_.num_pages;
 }
 
+absl::Status Engine::Prepare(Active& active) const {
+  const Job& job = active.job;
+  const auto planner = std::ranges::find(planners_, job.strategy, &Planner::name);
+  if (!job.generation && planner == planners_.end())
+    return Invalid("unknown strategy \"", job.strategy, "\"");
+  CANVASS_RETURN_IF_ERROR(job.tree.Validate(limits_.vocab_size));
+  if (const int depth = job.tree.Depth(); depth > max_tokens())
+    return Invalid("a prompt has ", depth, " tokens; the limit is ", max_tokens());
+  if (!job.generation) active.planner = *planner;
+  CANVASS_ASSIGN_OR_RETURN(
+      active.task, job.generation ? StartGeneration(job.tree.nodes[0].tokens, *job.generation,
+                                                    limits_, max_tokens())
+                                  : planner->Start(job.tree, job.denoising, limits_));
+
+  const std::vector<Layout::Node>& nodes = active.task->layout().nodes;
+  if (!nodes[0].canvas)
+    active.cached_on_arrival = cache_.Peek(job.scope, nodes[0].tokens, nodes[0].block);
+  active.tokens_left = -active.cached_on_arrival;
+  for (const Layout::Node& node : nodes) active.tokens_left += static_cast<int>(node.tokens.size());
+  if (active.tokens_left > pass_tokens_) active.lane = Active::kLong;
+  return absl::OkStatus();
+}
+
 void Engine::Submit(Job job) {
-  const Planner* planner = FindPlanner(job.strategy);
-  if (planner == nullptr) return job.finish(Invalid("unknown strategy \"", job.strategy, "\""));
-  if (const absl::Status valid = job.tree.Validate(limits_.vocab_size); !valid.ok()) {
-    return job.finish(valid);
+  Active& active = jobs_.emplace_back(std::move(job));
+  if (const absl::Status status = Prepare(active); !status.ok()) {
+    active.job.finish(status);
+    jobs_.pop_back();
   }
-  const int depth = job.tree.Depth();
-  if (depth > max_tokens()) {
-    return job.finish(Invalid("a prompt has ", depth, " tokens; the limit is ", max_tokens()));
-  }
-  const int tokens = job.tree.NumTokens() - cache_.Peek(job.scope, job.tree.nodes[0].tokens);
-  jobs_.push_back({.job = std::move(job),
-                   .planner = planner,
-                   .depth = depth,
-                   .tokens_left = tokens,
-                   .is_long = tokens > pass_tokens_});
 }
 
 // A job starts only if the cache can hold its longest prompt beside those of the jobs that have
@@ -107,17 +121,18 @@ bool Engine::CanStart(const Active& active) const {
         std::ranges::count_if(jobs_, [](const Active& other) { return other.walk.has_value(); });
     if (started + (reserving ? 2 : 1) >= limits_.num_snapshots) return false;
   }
-  return PromisedPages() + (reserving ? oldest.depth : 0) + active.depth <= limits_.num_pages;
+  return PromisedPages() + (reserving ? oldest.task->depth() : 0) + active.task->depth() <=
+         limits_.num_pages;
 }
 
 void Engine::Add(Draft& draft, Active& active, int max_tokens) {
   if (max_tokens <= 0) return;
   if (!active.walk) {
     if (!CanStart(active)) return;
-    active.walk.emplace(active.job.tree, cache_, active.job.scope, limits_.snapshot_interval);
+    active.walk.emplace(active.task->layout(), cache_, active.job.scope, limits_.snapshot_interval);
     active.start = Clock::now();
   }
-  const int tokens = active.planner->Plan(*active.walk, draft.pass, max_tokens);
+  const int tokens = active.planner.Plan(*active.walk, draft.pass, max_tokens);
   active.tokens_left -= tokens;
   draft.tokens += tokens;
   const double work = tokens * (1 + 1.0 * active.walk->context_tokens() / kContextStep);
@@ -126,20 +141,19 @@ void Engine::Add(Draft& draft, Active& active, int max_tokens) {
 }
 
 int Engine::ChunkTokens(const Active& active) const {
-  const int context = active.walk ? active.walk->context_tokens()
-                                  : active.job.tree.NumTokens() - active.tokens_left;
+  const int context = active.walk ? active.walk->context_tokens() : active.cached_on_arrival;
   const int divisor = (1 + context / kContextStep) * (wary_passes_ > 0 ? kWaryDivisor : 1);
   return std::max(1, pass_tokens_ / std::min(divisor, kMaxChunkDivisor));
 }
 
 void Engine::Fill(Draft& draft, bool background) {
-  std::vector<Active*> short_jobs;
-  std::vector<Active*> long_jobs;
+  std::array<std::vector<Active*>, Active::kNumLanes> lanes;
   for (Active& active : jobs_) {
-    if (active.job.background != background) continue;
-    (active.is_long ? long_jobs : short_jobs).push_back(&active);
+    if (active.job.background == background) lanes[active.lane].push_back(&active);
   }
-  if (!background && !short_jobs.empty()) wary_passes_ = kWaryPasses;
+  auto& [long_jobs, generations, short_jobs] = lanes;
+  const bool only_long = generations.empty() && short_jobs.empty();
+  if (!background && !only_long) wary_passes_ = kWaryPasses;
   // The oldest and the nearest to its end take turns.
   if (!oldest_first_) std::ranges::stable_sort(long_jobs, {}, &Active::tokens_left);
 
@@ -147,9 +161,36 @@ void Engine::Fill(Draft& draft, bool background) {
   const int room = yielding ? std::max(1, pass_tokens_ / kWaryDivisor) : pass_tokens_;
   for (Active* active : long_jobs) {
     const int chunk = ChunkTokens(*active);
-    Add(draft, *active, std::min(chunk, short_jobs.empty() ? room : (room + 1) / 2) - draft.tokens);
+    Add(draft, *active, std::min(chunk, only_long ? room : (room + 1) / 2) - draft.tokens);
   }
-  for (Active* active : short_jobs) Add(draft, *active, room - draft.tokens);
+  // A block may have gone beyond its lane's share, which must not shut the later lanes out.
+  const auto limit = [&] { return std::max(room, draft.tokens + room / 4); };
+  int end = short_jobs.empty() ? limit() : (draft.tokens + limit() + 1) / 2;
+  for (Active* active : generations) Add(draft, *active, end - draft.tokens);
+  end = limit();
+  for (Active* active : short_jobs) Add(draft, *active, end - draft.tokens);
+}
+
+// Gives a job the read-outs of its last pass, and begins its next round if this one is over.
+void Engine::Advance(Active& active, std::span<const std::vector<float>> values) {
+  for (const std::vector<float>& logits : values) {
+    if (std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) continue;
+    active.outcome =
+        absl::InternalError("the model gave a logit that is not finite; check its weights");
+    return;
+  }
+  active.task->Take(values);
+  if (active.walk->done()) {
+    if (!active.cached_tokens) active.cached_tokens = active.walk->cached_tokens();
+    if (!active.task->NextRound()) {
+      active.outcome = absl::OkStatus();
+      return;
+    }
+    active.bookmark = active.walk->Bookmark(active.job.tree.nodes[0].tokens.size());
+    active.walk.emplace(active.task->layout(), cache_, active.job.scope, limits_.snapshot_interval);
+    if (active.job.generation) active.lane = Active::kGenerating;
+  }
+  if (active.job.progress) active.job.progress(active.task->output());
 }
 
 void Engine::FailStarted(const absl::Status& status) {
@@ -185,14 +226,20 @@ PassReport Engine::Step() {
     return report;
   }
   std::span<const std::vector<float>> unread = *output;
+  // Kept until all have their new ones, since one job may need the snapshot that another is past.
+  std::vector<std::shared_ptr<void>> old_bookmarks;
   for (const auto& [active, work] : draft.parts) {
-    active->walk->Collect(unread);
     active->own_ms += report.ms * work / std::max(1.0, draft.work);
-    if (active->job.progress && !active->walk->done()) active->job.progress(active->walk->logits());
+    old_bookmarks.push_back(std::move(active->bookmark));
+    Advance(*active, active->walk->Collect(unread));
   }
   jobs_.remove_if([](Active& active) {
-    if (!active.walk || !active.walk->done()) return false;
-    active.job.finish(active.Result());
+    if (!active.outcome) return false;
+    if (active.outcome->ok()) {
+      active.job.finish(active.Result());
+    } else {
+      active.job.finish(*active.outcome);
+    }
     return true;
   });
   return report;

@@ -1,22 +1,23 @@
-// Runs token trees through a model, several to a pass.
+// Runs token trees and generations through a model, several to a pass.
 #pragma once
 
 #include <chrono>
 #include <functional>
 #include <list>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/token_tree.h"
 #include "worker/cache/prefix_cache.h"
+#include "worker/generate/generation.h"
 #include "worker/models/model.h"
+#include "worker/strategies/strategies.h"
 
 namespace canvass {
 
-struct JobResult {
-  std::vector<float> logits;  // In the order of the tree's labels.
+struct JobResult : JobOutput {
   int cached_tokens = 0;
   double queue_ms = 0;
   double compute_ms = 0;
@@ -26,14 +27,17 @@ struct JobResult {
 struct Job {
   TokenTree tree;
   std::string strategy;
+  Denoising denoising;
+  // If set, `tree` is just a prompt, and there is no strategy.
+  std::optional<Generation> generation;
   std::string scope;        // Jobs share cached prefixes only within a scope.
   bool background = false;  // Runs only while no other job can.
   // Called exactly once.
   std::function<void(absl::StatusOr<JobResult>)> finish;
   // If set, asked before each pass. It is not called after `finish`.
   std::function<bool()> cancelled;
-  // If set, given the logits so far after each pass that leaves the job unfinished.
-  std::function<void(std::span<const float>)> progress;
+  // If set, given the output so far after each pass that leaves the job unfinished.
+  std::function<void(const JobOutput&)> progress;
   std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
 };
 
@@ -44,10 +48,12 @@ struct PassReport {
 };
 
 // Fills each pass with the short jobs in order of arrival, and a chunk of a long one: a job with
-// more to compute than one pass holds. Not thread-safe, apart from max_tokens().
+// more to compute than one pass holds. Generations go between the two, once past their prompts. Not
+// thread-safe, apart from max_tokens().
 class Engine {
  public:
-  // `model` must outlive the engine. A pass holds at most `pass_tokens`, which must be positive.
+  // `model` must outlive the engine. A pass holds at most `pass_tokens`, which must be positive,
+  // unless a diffusion model's blocks, which are never cut, make it longer.
   Engine(Model& model, int pass_tokens);
   // Finishes what is left with UNAVAILABLE.
   ~Engine();
@@ -71,6 +77,8 @@ class Engine {
   struct Active;
   struct Draft;
 
+  absl::Status Prepare(Active& active) const;
+  void Advance(Active& active, std::span<const std::vector<float>> values);
   void Fill(Draft& draft, bool background);
   void Add(Draft& draft, Active& active, int max_tokens);
   bool CanStart(const Active& active) const;
@@ -80,6 +88,7 @@ class Engine {
 
   Model& model_;
   const Model::Limits limits_;
+  const std::vector<Planner> planners_;
   const int pass_tokens_;
   PrefixCache cache_;
   std::list<Active> jobs_;  // Oldest first.

@@ -57,6 +57,12 @@ std::vector<int32_t> PackedPass::Lineage(int run) const {
   return rows;
 }
 
+int PackedPass::FirstSeen(int row, int window) const {
+  const Run& run = runs[run_of_row[row]];
+  const int position = positions[run.bidirectional ? run.first_row : row];
+  return window > 0 ? std::max(0, position + 1 - window) : 0;
+}
+
 std::vector<PackedPass::Stretch> PackedPass::Stretches(std::span<const int32_t> rows,
                                                        int max_count) const {
   std::vector<Stretch> stretches;

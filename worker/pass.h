@@ -18,7 +18,8 @@ using Slot = int32_t;
 
 // Something wanted from one token of a segment.
 struct Readout {
-  enum class Kind { kLabelLogits, kAllLogits, kHiddenState };
+  // A soft embedding is the mean of the tokens' embeddings, weighted by their probabilities.
+  enum class Kind { kLabelLogits, kAllLogits, kHiddenState, kSoftEmbedding };
 
   int offset = 0;  // Within the segment.
   Kind kind = Kind::kLabelLogits;
@@ -42,6 +43,9 @@ struct Segment {
   // segment of this pass may save. No segment saves to a slot that an earlier one has used.
   Slot resume = kNone;
   Slot save = kNone;  // Where to store the snapshot of this segment's end.
+  // For a canvas of a self-conditioned model: each token's soft embedding at the step before, end
+  // to end. Empty at the first step.
+  std::span<const float> hint;
 };
 
 // The spans in a pass must outlive it. To batch requests, put their segments in one pass.
@@ -82,6 +86,9 @@ struct PackedPass {
 
   // The rows of `run` and of its ancestors, in order of position. They follow the run's prefix.
   std::vector<int32_t> Lineage(int run) const;
+  // The first position that `row` sees through a window, or through none if that is 0. All rows of
+  // a bidirectional run see as far back as its first.
+  int FirstSeen(int row, int window) const;
   // Cuts ascending `rows` where the run changes, and so that no stretch exceeds `max_count`.
   std::vector<Stretch> Stretches(std::span<const int32_t> rows, int max_count) const;
 

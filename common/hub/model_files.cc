@@ -17,6 +17,7 @@
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/hub/hub_client.h"
+#include "common/hub/qwen_tokenizer.h"
 #include "common/json.h"
 #include "common/status.h"
 
@@ -175,11 +176,11 @@ absl::StatusOr<std::vector<std::string>> ModelFiles::WeightPaths() const {
 absl::StatusOr<std::string> ModelFiles::Revision() const {
   if (!id_.empty()) return commit_;
   Digest digest(Digest::Kind::kSha256);
-  for (const char* file : {"config.json", "tokenizer.json"}) {
-    CANVASS_ASSIGN_OR_RETURN(const std::string path, Path(file));
-    CANVASS_ASSIGN_OR_RETURN(const std::string contents, ReadFile(path));
-    digest.Add(contents);
-  }
+  CANVASS_ASSIGN_OR_RETURN(const std::string config_path, Path("config.json"));
+  CANVASS_ASSIGN_OR_RETURN(const std::string config, ReadFile(config_path));
+  CANVASS_ASSIGN_OR_RETURN(const std::string tokenizer, TokenizerJson());
+  digest.Add(config);
+  digest.Add(tokenizer);
   digest.Add(ChatTemplate().value_or(""));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, WeightPaths());
   for (const std::string& path : paths) {
@@ -195,6 +196,20 @@ absl::StatusOr<std::string> ModelFiles::Revision() const {
     }
   }
   return digest.Finish().substr(0, 12);
+}
+
+absl::StatusOr<std::string> ModelFiles::TokenizerJson() const {
+  const auto read = [&](const char* file) -> absl::StatusOr<std::string> {
+    CANVASS_ASSIGN_OR_RETURN(const std::string path, Path(file));
+    return ReadFile(path);
+  };
+  absl::StatusOr<std::string> whole = read("tokenizer.json");
+  if (!absl::IsNotFound(whole.status())) return whole;
+  const Json config = ParseJson(read("tokenizer_config.json").value_or("")).value_or(Json());
+  if (Member(config, "tokenizer_class") != "Qwen2Tokenizer") return whole;
+  CANVASS_ASSIGN_OR_RETURN(const std::string vocabulary, read("vocab.json"));
+  CANVASS_ASSIGN_OR_RETURN(const std::string merges, read("merges.txt"));
+  return JoinQwenTokenizer(config, vocabulary, merges);
 }
 
 absl::StatusOr<std::string> ModelFiles::ChatTemplate() const {

@@ -30,6 +30,9 @@ class ModelFiles {
   // The paths of the safetensors file, or of all its shards.
   absl::StatusOr<std::vector<std::string>> WeightPaths() const;
 
+  // The contents of tokenizer.json, or its equivalent if a Qwen tokenizer has only the older files.
+  absl::StatusOr<std::string> TokenizerJson() const;
+
   // The Jinja chat template; empty if the model has none.
   absl::StatusOr<std::string> ChatTemplate() const;
 

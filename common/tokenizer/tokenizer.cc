@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "common/json.h"
 #include "common/status.h"
@@ -143,6 +144,15 @@ absl::StatusOr<Bpe> ParseBpe(const Json& model, bool byte_level, const std::set<
   return bpe;
 }
 
+// Of a token of a tokenizer over characters.
+std::string CharacterBytes(std::string_view written) {
+  std::string byte;
+  const bool fallback = written.size() == 6 && written.starts_with("<0x") &&
+                        written.ends_with('>') &&
+                        absl::HexStringToBytes(written.substr(3, 2), &byte);
+  return fallback ? byte : absl::StrReplaceAll(written, {{kSpaceMark, " "}});
+}
+
 std::string ParseStartMarkup(const Json& post_processor) {
   std::string markup;
   for (const Json* step : Steps(post_processor, "processors")) {
@@ -195,6 +205,31 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
   tokenizer.bpe_ = std::make_shared<Bpe>(std::move(bpe));
   tokenizer.start_markup_ = ParseStartMarkup(Member(file, "post_processor"));
   return tokenizer;
+} catch (const Json::exception& error) {
+  return Invalid("malformed: ", error.what());
+}
+
+absl::StatusOr<std::vector<std::string>> Tokenizer::ParseSpellings(
+    std::string_view tokenizer_json) try {
+  constexpr size_t kMaxTokens = 1 << 24;
+  CANVASS_ASSIGN_OR_RETURN(const Json file, ParseJson(tokenizer_json));
+  const bool byte_level =
+      std::ranges::any_of(Steps(Member(file, "pre_tokenizer"), "pretokenizers"),
+                          [](const Json* step) { return Member(*step, "type") == "ByteLevel"; });
+  std::vector<std::string> spellings;
+  const auto set = [&](size_t id, std::string bytes) {
+    if (id >= kMaxTokens) return;
+    spellings.resize(std::max(spellings.size(), id + 1));
+    spellings[id] = std::move(bytes);
+  };
+  for (const auto& [written, id] : file.at("model").at("vocab").get_ref<const Json::object_t&>())
+    set(id, byte_level ? RawBytes(written).value_or(written) : CharacterBytes(written));
+  for (const Json& token : Member(file, "added_tokens")) {
+    const auto content = token.at("content").get<std::string>();
+    const bool special = Member(token, "special") == true;
+    set(token.at("id"), special ? "" : byte_level ? content : CharacterBytes(content));
+  }
+  return spellings;
 } catch (const Json::exception& error) {
   return Invalid("malformed: ", error.what());
 }

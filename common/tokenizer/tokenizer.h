@@ -22,6 +22,9 @@ class Tokenizer {
   // INVALID_ARGUMENT, naming the part, if the file needs something that is not implemented.
   static absl::StatusOr<Tokenizer> Parse(std::string_view tokenizer_json);
 
+  // For each id, the bytes that it stands for in generated text: none for a special token.
+  static absl::StatusOr<std::vector<std::string>> ParseSpellings(std::string_view tokenizer_json);
+
   // Encodes untrusted text. Added tokens such as <|im_end|> are spelled out like any other text,
   // so none is ever returned, except those that are only white space. INVALID_ARGUMENT unless
   // `text` is UTF-8.

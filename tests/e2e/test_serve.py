@@ -60,7 +60,7 @@ def answers(server):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: gemma3, '),
+        ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: a2d-qwen2, '),
         ({"rope_parameters": {"rope_type": "longrope"}}, 'unsupported RoPE type "longrope"'),
         ({"quantization_config": {"quant_method": "awq"}}, "quantised checkpoints (awq)"),
         ({"hidden_size": "wide"}, 'hidden_size must be a positive integer, not "wide"'),

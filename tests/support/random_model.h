@@ -20,6 +20,17 @@
 
 namespace canvass {
 
+inline bool HasOnlyDiffusion(const std::string& model_type) {
+  return model_type.starts_with("sdar") || model_type.starts_with("a2d") ||
+         model_type.starts_with("diffusion");
+}
+
+inline std::vector<std::string> CausalFamilies() {
+  std::vector<std::string> types = FamilyTypes();
+  std::erase_if(types, HasOnlyDiffusion);
+  return types;
+}
+
 // A checkpoint of any family. It learns which tensors to write from the loader's refusals.
 class RandomModel {
  public:
@@ -66,7 +77,7 @@ class RandomModel {
         "linear_value_head_dim": 20, "hc_count": 2, "hc_lowrank": 8, "indexer_n_heads": 3,
         "indexer_kv_heads": 1, "indexer_head_dim": 24, "indexer_budget": 24,
         "indexer_compress_ratio": 4, "ple_layer_ids": [1], "heads_per_ngram": 1,
-        "eos_token_id": 7)",
+        "eos_token_id": 7, "mask_token_id": 63, "block_size": 8)",
                         own, "}");
   }
 

@@ -235,7 +235,8 @@ TEST(EngineTest, ProgressGivesTheLogitsOfEachWave) {
   std::vector<std::vector<float>> seen;
   Job job = Recording(Flat(100, 10, 30), result);
   job.strategy = "fork_kv";
-  job.progress = [&](std::span<const float> logits) {
+  job.progress = [&](const JobOutput& output) {
+    const std::vector<float>& logits = output.logits;
     seen.emplace_back(logits.begin(), logits.end());
   };
   engine.Submit(std::move(job));

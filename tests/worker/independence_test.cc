@@ -93,7 +93,7 @@ TEST_P(IndependenceTest, NearlyHoldsInBf16) {
   EXPECT_LT(Drift(GetParam(), {.dtype = "bf16", .threads = 2}), 2e-2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::ValuesIn(FamilyTypes()),
+INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::ValuesIn(CausalFamilies()),
                          [](const auto& test) { return test.param; });
 
 // Lets each segment continue the sibling just before it, in one kind of layer. Positions stay

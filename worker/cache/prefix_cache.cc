@@ -8,9 +8,18 @@ struct PrefixCache::Node {
   Node* parent = nullptr;
   std::vector<Token> tokens;
   std::vector<Page> pages;
-  std::map<Token, std::unique_ptr<Node>> children;  // By their first token.
+  std::map<Token, std::unique_ptr<Node>> children;             // By their first token.
+  std::map<std::vector<Token>, std::unique_ptr<Node>> blocks;  // By all their tokens.
+  bool is_block = false;
   int pins = 0;
   uint64_t last_used = 0;
+
+  // The child that is the block of `text` from `first`, or null.
+  Node* FindBlock(std::span<const Token> text, size_t first, size_t block) const {
+    const auto own = text.subspan(first, std::min(block, text.size() - first));
+    const auto found = blocks.find({own.begin(), own.end()});
+    return found == blocks.end() ? nullptr : found->second.get();
+  }
 };
 
 PrefixCache::Pin::Pin(PrefixCache* cache, Node* node) : cache_(cache), node_(node) {
@@ -36,9 +45,17 @@ PrefixCache::Pin PrefixCache::Root(const std::string& scope) {
   return {this, root.get()};
 }
 
-int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens) const {
+int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens, int block) const {
   const auto root = roots_.find(scope);
   if (root == roots_.end()) return 0;
+  if (block > 0) {
+    size_t matched = 0;
+    for (const Node* node = root->second.get();
+         (node = node->FindBlock(tokens, matched, block)) != nullptr;) {
+      matched += node->tokens.size();
+    }
+    return static_cast<int>(matched);
+  }
   auto rest = tokens.begin();
   std::vector<Page> pages;
   for (const Node* node = root->second.get(); rest != tokens.end();) {
@@ -56,7 +73,8 @@ int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens) c
 void PrefixCache::Unlist(Node* node) { evictable_.erase({node->last_used, node}); }
 
 void PrefixCache::List(Node* node) {
-  if (node->parent != nullptr && node->pins == 0 && node->children.empty()) {
+  if (node->parent != nullptr && node->pins == 0 && node->children.empty() &&
+      node->blocks.empty()) {
     evictable_.emplace(node->last_used, node);
   }
 }
@@ -75,59 +93,89 @@ PrefixCache::Node* PrefixCache::Split(Node* node, int length) {
   return owner.get();
 }
 
-int PrefixCache::Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
+int PrefixCache::Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages,
+                       int block) {
   Node* node = at.node_;
   int matched = 0;
   while (matched < std::ssize(tokens)) {
-    const auto child = node->children.find(tokens[matched]);
-    if (child == node->children.end()) break;
-    node = child->second.get();
-    const auto common = static_cast<int>(
-        std::ranges::mismatch(node->tokens, tokens.subspan(matched)).in1 - node->tokens.begin());
-    if (common < std::ssize(node->tokens)) node = Split(node, common);
+    if (block > 0) {
+      Node* next = node->FindBlock(tokens, matched, block);
+      if (next == nullptr) break;
+      node = next;
+    } else {
+      const auto child = node->children.find(tokens[matched]);
+      if (child == node->children.end()) break;
+      node = child->second.get();
+      const auto common = static_cast<int>(
+          std::ranges::mismatch(node->tokens, tokens.subspan(matched)).in1 - node->tokens.begin());
+      if (common < std::ssize(node->tokens)) node = Split(node, common);
+    }
     pages.insert(pages.end(), node->pages.begin(), node->pages.end());
-    matched += common;
+    matched += static_cast<int>(node->pages.size());
   }
   at = Pin(this, node);
   return matched;
 }
 
-int PrefixCache::Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
-  Evict(static_cast<int>(tokens.size()) - (num_pages_ - used_pages()));
-  const int count = std::min(static_cast<int>(tokens.size()), num_pages_ - used_pages());
-  if (count == 0) return 0;
+int PrefixCache::Vacate(int count) {
+  Evict(count - (num_pages_ - used_pages()));
+  return std::min(count, num_pages_ - used_pages());
+}
 
+std::unique_ptr<PrefixCache::Node> PrefixCache::NewNode(Node* parent, std::span<const Token> tokens,
+                                                        std::vector<Page>& pages) {
   auto node = std::make_unique<Node>();
-  node->parent = at.node_;
-  node->tokens.assign(tokens.begin(), tokens.begin() + count);
-  for (int i = 0; i < count; ++i) {
+  node->parent = parent;
+  node->tokens.assign(tokens.begin(), tokens.end());
+  while (node->pages.size() < tokens.size()) {
     if (free_.empty()) free_.push_back(first_untouched_++);
     node->pages.push_back(free_.back());
     free_.pop_back();
   }
   pages.insert(pages.end(), node->pages.begin(), node->pages.end());
-  const auto added = at.node_->children.emplace(tokens.front(), std::move(node)).first;
-  at = Pin(this, added->second.get());
+  return node;
+}
+
+int PrefixCache::Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
+  const int count = Vacate(static_cast<int>(tokens.size()));
+  if (count == 0) return 0;
+  std::unique_ptr<Node>& added = at.node_->children[tokens.front()];
+  added = NewNode(at.node_, tokens.first(count), pages);
+  at = Pin(this, added.get());
+  return count;
+}
+
+int PrefixCache::InsertBlock(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
+  const int count = static_cast<int>(tokens.size());
+  if (Vacate(count) < count) return 0;
+  std::unique_ptr<Node>& added = at.node_->blocks[{tokens.begin(), tokens.end()}];
+  added = NewNode(at.node_, tokens, pages);
+  added->is_block = true;
+  at = Pin(this, added.get());
   return count;
 }
 
 void PrefixCache::Evict(int count) {
   while (count > 0 && !evictable_.empty()) {
     Node* leaf = evictable_.begin()->second;
-    const int taken = std::min(count, static_cast<int>(leaf->pages.size()));
+    const int size = static_cast<int>(leaf->pages.size());
+    const int taken = leaf->is_block ? size : std::min(count, size);
     free_.insert(free_.end(), leaf->pages.rbegin(), leaf->pages.rbegin() + taken);
     for (const Page page : std::span(leaf->pages).last(taken)) snapshots_.Drop(page);
     count -= taken;
-    if (taken < std::ssize(leaf->pages)) {
+    if (taken < size) {
       leaf->pages.resize(leaf->pages.size() - taken);
       leaf->tokens.resize(leaf->pages.size());
       return;
     }
     Node* parent = leaf->parent;
-    const Token key = leaf->tokens.front();
     parent->last_used = std::max(parent->last_used, leaf->last_used);
     Unlist(leaf);
-    parent->children.erase(key);
+    if (leaf->is_block) {
+      parent->blocks.erase(parent->blocks.find(leaf->tokens));
+    } else {
+      parent->children.erase(parent->children.find(leaf->tokens.front()));
+    }
     List(parent);
   }
 }

@@ -18,6 +18,9 @@ namespace canvass {
 // A radix tree of tokens over a fixed number of pages. When pages run out, the least recently used
 // prompts lose theirs, from the end backwards, and with a page goes its snapshot. It touches no
 // tensor. Not thread-safe.
+//
+// A positive `block` means that `tokens` are read in blocks of that many, each of which sees all of
+// itself. A block is matched, added and evicted whole, and never stands in for causal tokens.
 class PrefixCache {
   struct Node;
 
@@ -51,15 +54,18 @@ class PrefixCache {
 
   // How many of `tokens` a prompt could skip: what Match() would find from Root(scope), up to the
   // last snapshot if the cache has slots for any. Changes nothing.
-  int Peek(const std::string& scope, std::span<const Token> tokens) const;
+  int Peek(const std::string& scope, std::span<const Token> tokens, int block = 0) const;
 
   // Moves `at` along as many of `tokens` as are cached. Appends their pages and returns how many.
-  int Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+  int Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages, int block = 0);
 
   // Adds `tokens` after `at`, where Match() has stopped, and moves `at` along. Appends their pages
   // and returns how many: fewer than asked only if all other pages are pinned. They can be matched
   // at once, so the next pass must fill them; if it fails, call Clear().
   int Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+
+  // As Insert(), for one block: all of it or none.
+  int InsertBlock(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
 
   // Forgets everything that is not pinned.
   void Clear();
@@ -70,6 +76,10 @@ class PrefixCache {
   SnapshotCache& snapshots() { return snapshots_; }
 
  private:
+  // Makes room for `count` pages as far as it can, and returns how many of them are free.
+  int Vacate(int count);
+  std::unique_ptr<Node> NewNode(Node* parent, std::span<const Token> tokens,
+                                std::vector<Page>& pages);
   void Evict(int count);
   Node* Split(Node* node, int length);
   // Take a node out of `evictable_`, and put it in if it belongs there.

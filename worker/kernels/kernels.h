@@ -101,8 +101,8 @@ class Kernels {
   // The numbers in one head's snapshot. Their layout is DeltaRule()'s own affair.
   virtual int64_t DeltaSnapshotWidth(const DeltaShape& shape) const;
 
-  // `query_rows` are ascending rows of `pass`, which must outlive the result. With a positive
-  // `window`, a query sees no key that lies `window` or more logical positions before it.
+  // `query_rows` are ascending rows of `pass`, which must outlive the result. A query sees no
+  // key before pass.FirstSeen(row, window).
   virtual std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
                                                        std::span<const int32_t> query_rows,
                                                        int window);

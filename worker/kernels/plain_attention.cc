@@ -22,11 +22,12 @@ class PlainAttention final : public TreeAttention {
         IndexTensor(pass.positions, device).index_select(0, IndexTensor(query_rows, device));
     for (const auto& [first, count, run] : pass.Stretches(query_rows, kMaxQueries)) {
       const std::span<const Page> prefix = pass.runs[run].prefix;
-      const int unseen = window > 0 ? pass.positions[query_rows[first]] + 1 - window : 0;
+      const int unseen = pass.FirstSeen(query_rows[first], window);
       const auto skipped = std::clamp<int64_t>(unseen, 0, std::ssize(prefix));
       groups_.push_back({.first_query = first,
                          .positions = positions.narrow(0, first, count).unsqueeze(1),
                          .bidirectional = pass.runs[run].bidirectional,
+                         .first_seen = unseen,
                          .first_key = skipped,
                          .pages = IndexTensor(prefix.subspan(skipped), device),
                          .rows = IndexTensor(pass.Lineage(run), device)});
@@ -63,6 +64,7 @@ class PlainAttention final : public TreeAttention {
     int64_t first_query;
     at::Tensor positions;  // [queries, 1]
     bool bidirectional;
+    int first_seen;     // By the first of them.
     int64_t first_key;  // The position at which their context starts.
     at::Tensor pages;   // Its cached part.
     at::Tensor rows;    // The part that is in this pass.
@@ -73,8 +75,11 @@ class PlainAttention final : public TreeAttention {
     const int64_t end = group.first_key + group.pages.size(0) + group.rows.size(0);
     const at::Tensor keys = at::arange(group.first_key, end, group.positions.options());
     at::Tensor hidden = keys.gt(group.positions);
-    if (group.bidirectional) hidden.zero_();
-    if (window_ > 0) hidden.logical_or_(keys.le(group.positions.sub(window_)));
+    if (group.bidirectional) {
+      hidden.copy_(keys.lt(group.first_seen));
+    } else if (window_ > 0) {
+      hidden.logical_or_(keys.le(group.positions.sub(window_)));
+    }
     if (in.selected != nullptr) {
       const at::Tensor own = in.selected->narrow(0, group.first_query, hidden.size(0));
       hidden.logical_or_(own.index_select(1, keys.floor_divide(in.group_size)).logical_not());

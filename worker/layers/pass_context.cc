@@ -27,6 +27,16 @@ at::Tensor PassContext::Select(const at::Tensor& x, Rows rows) const {
   return x.size(0) == std::ssize(RowsOf(rows)) ? x : x.index_select(0, read_rows_);
 }
 
+at::Tensor PassContext::Bidirectional(Rows rows) {
+  if (!bidirectional_.defined()) {
+    std::vector<int32_t> flags;
+    for (const PackedPass::Run& run : pass_.runs)
+      flags.insert(flags.end(), run.num_rows, run.bidirectional ? 1 : 0);
+    bidirectional_ = IndexTensor(flags, kernels_.device()).to(at::kBool).unsqueeze(1);
+  }
+  return Select(bidirectional_, rows);
+}
+
 void PassContext::Keep(const at::Tensor& x, const at::Tensor& pool) const {
   if (kept_rows_.numel() > 0) pool.index_copy_(0, kept_pages_, x.index_select(0, kept_rows_));
 }

@@ -40,6 +40,8 @@ class PassContext {
   std::span<const int32_t> RowsOf(Rows rows) const;
   // Those rows of `x`, which has every row of the pass or else just those.
   at::Tensor Select(const at::Tensor& x, Rows rows) const;
+  // [rows, 1] of bool: whether each is in a bidirectional segment.
+  at::Tensor Bidirectional(Rows rows);
   // Stores the rows of `x` that the pass keeps in their pages of `pool`.
   void Keep(const at::Tensor& x, const at::Tensor& pool) const;
 
@@ -57,7 +59,7 @@ class PassContext {
   Kernels& kernels_;
   at::Tensor embeddings_;
   std::vector<int32_t> all_rows_;
-  at::Tensor positions_, read_rows_, kept_rows_, kept_pages_;
+  at::Tensor positions_, read_rows_, kept_rows_, kept_pages_, bidirectional_;
   std::map<std::pair<const Rope*, int>, Angles> angles_;
   std::map<std::pair<int, Rows>, std::unique_ptr<TreeAttention>> plans_;
   std::map<std::pair<int, int>, Lookback> lookbacks_;

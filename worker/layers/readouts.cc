@@ -1,15 +1,11 @@
 #include "worker/layers/readouts.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "worker/kernels/kernels.h"
 
 namespace canvass {
 namespace {
-
-// The head stays in its stored type, and this many rows of it are widened at a time.
-constexpr int64_t kHeadRows = 2048;
 
 void Append(const at::Tensor& values, std::vector<float>& to) {
   const at::Tensor host = values.cpu().contiguous();
@@ -41,37 +37,47 @@ void ReadoutCollector::TakeHidden(int layer, const at::Tensor& residual, const a
   }
 }
 
-void ReadoutCollector::TakeLogits(const at::Tensor& normed, const at::Tensor& head, float cap) {
+void ReadoutCollector::TakeLogits(const at::Tensor& normed, Head& head) {
+  TakeLabels(normed, head);
+  TakeRows(Readout::Kind::kAllLogits, normed, head);
+  TakeRows(Readout::Kind::kSoftEmbedding, normed, head);
+}
+
+void ReadoutCollector::TakeLabels(const at::Tensor& normed, const Head& head) {
   std::vector<Token> labels;
   std::vector<int32_t> rows;
   for (const Wanted& wanted : wanted_) {
     labels.insert(labels.end(), wanted.readout->labels.begin(), wanted.readout->labels.end());
     rows.resize(labels.size(), wanted.read_row);
   }
+  if (labels.empty()) return;
   std::vector<float> logits;
-  for (int64_t first = 0; first < std::ssize(labels); first += kHeadRows) {
-    const int64_t count = std::min(kHeadRows, std::ssize(labels) - first);
-    const auto gather = [&](const at::Tensor& from, std::span<const int32_t> indices) {
-      return from.index_select(0, IndexTensor(indices.subspan(first, count), from.device()));
-    };
-    Append(gather(normed, rows).mul_(gather(head, labels)).sum(1), logits);
-  }
+  Append(head.Labels(normed, rows, labels), logits);
 
   auto next = logits.begin();
   for (size_t i = 0; i < wanted_.size(); ++i) {
     const Readout& readout = *wanted_[i].readout;
     const auto end = next + std::ssize(readout.labels);
-    if (readout.kind == Readout::Kind::kLabelLogits) {
-      output_[i].assign(next, end);
-    } else if (readout.kind == Readout::Kind::kAllLogits) {
-      for (const at::Tensor& part : head.split(kHeadRows)) {
-        Append(part.to(at::kFloat).mv(normed[wanted_[i].read_row]), output_[i]);
-      }
-    }
-    if (cap > 0 && readout.kind != Readout::Kind::kHiddenState) {
-      for (float& logit : output_[i]) logit = cap * std::tanh(logit / cap);
-    }
+    if (readout.kind == Readout::Kind::kLabelLogits) output_[i].assign(next, end);
     next = end;
+  }
+}
+
+void ReadoutCollector::TakeRows(Readout::Kind kind, const at::Tensor& normed, Head& head) {
+  constexpr size_t kRowsAtOnce = 64;  // Bounds the logits on the device.
+  std::vector<size_t> outputs;
+  std::vector<int32_t> rows;
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    if (wanted_[i].readout->kind != kind) continue;
+    outputs.push_back(i);
+    rows.push_back(wanted_[i].read_row);
+  }
+  for (size_t first = 0; first < rows.size(); first += kRowsAtOnce) {
+    const auto some = std::span(rows).subspan(first, std::min(kRowsAtOnce, rows.size() - first));
+    const at::Tensor x = normed.index_select(0, IndexTensor(some, normed.device()));
+    const at::Tensor values =
+        (kind == Readout::Kind::kAllLogits ? head.All(x) : head.SoftEmbeddings(x)).cpu();
+    for (int64_t i = 0; i < std::ssize(some); ++i) Append(values[i], output_[outputs[first + i]]);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "worker/layers/head.h"
 #include "worker/pass.h"
 
 namespace canvass {
@@ -18,9 +19,8 @@ class ReadoutCollector {
   // defined). Those hold every row of the pass, or only its read rows.
   void TakeHidden(int layer, const at::Tensor& residual, const at::Tensor& update);
 
-  // Serves the logits. normed: [read rows, hidden], f32. head: [vocabulary, hidden].
-  // A positive `cap` turns each logit x into cap * tanh(x / cap).
-  void TakeLogits(const at::Tensor& normed, const at::Tensor& head, float cap);
+  // Serves the rest. normed: [read rows, hidden], f32.
+  void TakeLogits(const at::Tensor& normed, Head& head);
 
   PassOutput Finish() && { return std::move(output_); }
 
@@ -30,6 +30,9 @@ class ReadoutCollector {
     int32_t row;
     int32_t read_row;  // Its index among the pass's read rows.
   };
+
+  void TakeLabels(const at::Tensor& normed, const Head& head);
+  void TakeRows(Readout::Kind kind, const at::Tensor& normed, Head& head);
 
   std::vector<Wanted> wanted_;
   int64_t num_rows_;

@@ -48,7 +48,8 @@ class SandwichStack final : public Stack {
     const int hidden = model.hidden_size;
     for (int i = 0; i < std::ssize(model.layers); ++i) {
       const LayerSpec& spec = model.layers[i];
-      const Weights weights = body.Under("layers." + std::to_string(i));
+      const std::string name = "layers." + std::to_string(i);
+      const Weights weights = body.Under(name);
       layers_.push_back({.before_mixer = {model, weights, "input_layernorm", hidden},
                          .mixer = LoadMixer(model, spec, weights, pools),
                          .after_mixer = {model, weights, "post_attention_layernorm", hidden},
@@ -61,6 +62,10 @@ class SandwichStack final : public Stack {
         layer.input.emplace(model, wiring.per_layer_width, i, body, weights);
       }
       if (wiring.layer_scalar) layer.scalar = weights.Floats("layer_scalar", {1});
+      if (!wiring.encoder_name.empty()) {
+        layer.causal_scalar =
+            body.Root().Under(wiring.encoder_name).Under(name).Floats("layer_scalar", {1});
+      }
     }
   }
 
@@ -74,7 +79,11 @@ class SandwichStack final : public Stack {
     if (layer.experts) update = layer.experts->Join(sum, update);
     sum.add_(layer.after_mlp.Overwrite(update));
     if (layer.input) sum.add_(layer.input->Apply(sum, context, rows));
-    if (layer.scalar.defined()) sum.mul_(layer.scalar);
+    if (layer.causal_scalar.defined()) {
+      sum.mul_(layer.scalar.where(context.Bidirectional(rows), layer.causal_scalar));
+    } else if (layer.scalar.defined()) {
+      sum.mul_(layer.scalar);
+    }
     return true;
   }
 
@@ -92,7 +101,7 @@ class SandwichStack final : public Stack {
     Norm after_mlp;
     std::optional<ExpertsBeside> experts;
     std::optional<PerLayerInput> input;
-    at::Tensor scalar;
+    at::Tensor scalar, causal_scalar;
   };
 
   Norm final_norm_;

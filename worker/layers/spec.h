@@ -3,9 +3,11 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
+#include "common/diffusion.h"
 #include "worker/kernels/shapes.h"
 
 namespace canvass {
@@ -93,6 +95,8 @@ struct PreNormWiring {};
 struct SandwichWiring {
   int per_layer_width = 0;  // Of each layer's own embedding of the token; 0 for none.
   bool layer_scalar = false;
+  // If set, where the scalars for causal rows are. The layers' own are then for canvases.
+  std::string encoder_name;
 };
 
 // Several residual streams, which each block reads and writes through gates.
@@ -112,6 +116,10 @@ struct DecoderSpec {
   bool tied_head = false;
   std::variant<PreNormWiring, SandwichWiring, HyperWiring> wiring;
   std::vector<LayerSpec> layers;
+  Diffusion diffusion;
+  // The names of tensors, where they are not the usual ones.
+  std::string body_name;
+  std::string head_name;
 };
 
 }  // namespace canvass

@@ -23,6 +23,7 @@ class Weights {
   Weights Under(const std::string& name) const {
     return {tensors_, kernels_, prefix_ + name + "."};
   }
+  Weights Root() const { return {tensors_, kernels_}; }
   bool Has(const std::string& name) const { return tensors_.contains(prefix_ + name); }
   Kernels& kernels() const { return kernels_; }
   // Throws an error that says `why` about the tensor.

@@ -4,10 +4,12 @@
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 
 #include "common/status.h"
 #include "worker/layers/readouts.h"
+#include "worker/layers/self_conditioning.h"
 #include "worker/layers/stack.h"
 
 namespace canvass {
@@ -30,11 +32,20 @@ auto Guarded(Action action) -> absl::StatusOr<decltype(action())> {
 }
 
 // Multimodal checkpoints keep their language model under a longer name.
-Weights Body(const Weights& root) {
+Weights Body(const DecoderSpec& spec, const Weights& root) {
+  if (!spec.body_name.empty()) return root.Under(spec.body_name);
   for (const char* name : {"model.language_model", "language_model.model"}) {
     if (root.Under(name).Has("embed_tokens.weight")) return root.Under(name);
   }
   return root.Under("model");
+}
+
+at::Tensor HeadMatrix(const DecoderSpec& spec, const Weights& root, const at::Tensor& embeddings) {
+  std::string name = spec.head_name;
+  if (name.empty())
+    name = root.Has("language_model.lm_head.weight") ? "language_model.lm_head" : "lm_head";
+  name += ".weight";
+  return spec.tied_head && !root.Has(name) ? embeddings : root.View(name, embeddings.sizes());
 }
 
 bool StoresAnything(const LayerSpec& layer) {
@@ -48,12 +59,10 @@ class Decoder final : public Model {
           int64_t cache_bytes)
       : spec_(std::move(spec)), kernels_(std::move(kernels)) {
     const Weights root(tensors, *kernels_);
-    const Weights body = Body(root);
+    const Weights body = Body(spec_, root);
     embeddings_ = body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size});
-    const std::string nested = "language_model.lm_head.weight";
-    const std::string head = root.Has(nested) ? nested : "lm_head.weight";
-    head_ = spec_.tied_head && !root.Has(head) ? embeddings_ : root.View(head, embeddings_.sizes());
-    head_ = head_.to(kernels_->device());
+    head_.emplace(spec_, HeadMatrix(spec_, root, embeddings_), *kernels_);
+    if (spec_.diffusion.random_noise) conditioning_.emplace(spec_, body.Under("self_conditioning"));
 
     CachePools pools(kernels_->device());
     stack_ = std::visit([&](const auto& wiring) { return LoadStack(spec_, wiring, body, pools); },
@@ -69,7 +78,8 @@ class Decoder final : public Model {
             .max_positions = spec_.max_positions,
             .num_pages = sizes_.num_pages,
             .num_snapshots = sizes_.num_snapshots,
-            .snapshot_interval = sizes_.snapshot_interval};
+            .snapshot_interval = sizes_.snapshot_interval,
+            .diffusion = spec_.diffusion};
   }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
@@ -85,6 +95,7 @@ class Decoder final : public Model {
     PassContext context(
         packed, *kernels_,
         Embed(embeddings_, IndexTensor(packed.tokens, at::kCPU), spec_.embedding_scale, *kernels_));
+    if (conditioning_) conditioning_->Apply(pass, packed, context.embeddings());
     ReadoutCollector readouts(pass, packed);
 
     Residual residual = stack_->Start(context.embeddings());
@@ -94,13 +105,15 @@ class Decoder final : public Model {
       if (!stack_->Apply(i, residual, context, rows)) return {};
       readouts.TakeHidden(i + 1, residual.base, residual.update);
     }
-    readouts.TakeLogits(stack_->Finish(residual), head_, spec_.logit_cap);
+    readouts.TakeLogits(stack_->Finish(residual), *head_);
     return std::move(readouts).Finish();
   }
 
   DecoderSpec spec_;
   std::shared_ptr<Kernels> kernels_;
-  at::Tensor embeddings_, head_;
+  at::Tensor embeddings_;
+  std::optional<Head> head_;
+  std::optional<SelfConditioning> conditioning_;
   std::unique_ptr<Stack> stack_;
   CachePools::Sizes sizes_;
   int last_to_store_ = 0;

@@ -5,13 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "common/status.h"
-#include "worker/models/config.h"
+#include "worker/models/families/readers.h"
 
 namespace canvass {
-
-#define CANVASS_FAMILY(reader, ...) DecoderSpec reader(const Config& config);
-#include "worker/models/families/registry.inc"
-#undef CANVASS_FAMILY
 
 namespace {
 
@@ -72,6 +68,8 @@ absl::StatusOr<Architecture> ReadArchitecture(const std::string& config_path) tr
   RefuseQuantised(text);
   Architecture architecture{type, family.read(text)};
   architecture.spec.tied_head |= config.Flag("tie_word_embeddings", false);
+  Diffusion& diffusion = architecture.spec.diffusion;
+  diffusion.block = config.Size("canvas_length", diffusion.block);
   return architecture;
 } catch (const std::invalid_argument& error) {
   return Invalid(config_path, ": ", error.what());

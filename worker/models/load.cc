@@ -8,9 +8,10 @@ namespace canvass {
 
 absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
                                       const WeightPaths& weight_paths, const KernelOptions& options,
-                                      int64_t cache_bytes) {
+                                      int64_t cache_bytes, const DiffusionOptions& diffusion) {
   CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected, SelectKernels(options));
-  CANVASS_ASSIGN_OR_RETURN(const Architecture architecture, ReadArchitecture(config_path));
+  CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
+  CANVASS_RETURN_IF_ERROR(SettleDiffusion(diffusion, architecture));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
   CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(paths));
   CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,

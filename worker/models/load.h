@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "worker/kernels/select.h"
+#include "worker/models/diffusion.h"
 #include "worker/models/model.h"
 
 namespace canvass {
@@ -25,6 +26,6 @@ using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
 // Calls `weight_paths`, which may download, only once the options and configuration are accepted.
 absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
                                       const WeightPaths& weight_paths, const KernelOptions& options,
-                                      int64_t cache_bytes);
+                                      int64_t cache_bytes, const DiffusionOptions& diffusion = {});
 
 }  // namespace canvass

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "common/diffusion.h"
 #include "worker/pass.h"
 
 namespace canvass {
@@ -16,6 +17,7 @@ class Model {
     // Both are 0 for a model that needs no snapshots. Otherwise there are at least two.
     int num_snapshots = 0;
     int snapshot_interval = 0;  // The tokens of a state from one snapshot to the next.
+    Diffusion diffusion;
   };
 
   virtual ~Model() = default;

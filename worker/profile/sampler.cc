@@ -40,7 +40,10 @@ constexpr size_t kMaxTrials = 120;
 class Sampler {
  public:
   Sampler(Model& model, int pass_tokens, std::vector<Timing>& timings)
-      : engine_(model, pass_tokens), vocab_size_(model.limits().vocab_size), timings_(timings) {}
+      : engine_(model, pass_tokens),
+        planners_(Planners(model.limits().diffusion)),
+        vocab_size_(model.limits().vocab_size),
+        timings_(timings) {}
 
   Trial RandomTrial() {
     constexpr std::array kCached = {0, 0, 0, 32, 768, 768, 3072};
@@ -63,7 +66,7 @@ class Sampler {
     for (const Timing& timing : timings_)
       token_ms = std::min(token_ms, timing.ms / timing.shape.computed_tokens());
     const int tokens =
-        static_cast<int>(Planners().size()) * (trial.fresh + trial.questions * trial.length) +
+        static_cast<int>(planners_.size()) * (trial.fresh + trial.questions * trial.length) +
         std::max(0, trial.cached - static_cast<int>(shared_.size()));
     return 1.1 * token_ms * tokens * (1 + (trial.cached + trial.fresh) / 4096.0);
   }
@@ -72,18 +75,16 @@ class Sampler {
   absl::Status Time(const Trial& trial) {
     while (std::ssize(shared_) < trial.cached) shared_.push_back(Tokens(1)[0]);
     const std::vector<Token> prefix(shared_.begin(), shared_.begin() + trial.cached);
-    std::vector<Planner> planners(Planners().begin(), Planners().end());
-    std::ranges::shuffle(planners, random_);
-    for (const Planner& planner : planners) {
+    std::ranges::shuffle(planners_, random_);
+    for (const Planner& planner : planners_) {
       const std::string name(planner.name);
       if (!prefix.empty())
         CANVASS_RETURN_IF_ERROR(engine_.Run({{{.tokens = prefix}}}, name).status());
       TokenTree tree{{{.tokens = prefix}}};
       for (const Token token : Tokens(trial.fresh)) tree.nodes[0].tokens.push_back(token);
-      for (int i = 0; i < trial.questions; ++i)
-        tree.nodes.push_back({0, Tokens(trial.length), Tokens(2)});
-      const Shape shape{trial.cached + trial.fresh, 0, trial.questions,
-                        trial.questions * trial.length};
+      const int state_tokens = trial.cached + trial.fresh;
+      const int questions = AddQuestions(trial, planner.consistency == Consistency::kJoint, tree);
+      const Shape shape{state_tokens, 0, questions, tree.NumTokens() - state_tokens};
       CANVASS_ASSIGN_OR_RETURN(const JobResult result, engine_.Run(std::move(tree), name));
       timings_.push_back(
           {name, shape.WithCached(result.cached_tokens), std::max(1e-3, result.compute_ms)});
@@ -92,6 +93,16 @@ class Sampler {
   }
 
  private:
+  // On a joint canvas a question is just the short line before its slot. Returns how many fit.
+  int AddQuestions(const Trial& trial, bool joint, TokenTree& tree) {
+    const int length = joint ? std::min(trial.length, 3 + trial.length % 3) : trial.length;
+    const int room = engine_.max_tokens() - tree.NumTokens();
+    const int count = joint ? std::min(trial.questions, room / length) : trial.questions;
+    for (int i = 0; i < count; ++i)
+      tree.nodes.push_back({joint ? i : 0, Tokens(length), Tokens(2)});
+    return count;
+  }
+
   int LogUniform(double low, double high) {
     return static_cast<int>(
         std::exp(std::uniform_real_distribution(std::log(low), std::log(high + 1))(random_)));
@@ -104,6 +115,7 @@ class Sampler {
   }
 
   Engine engine_;
+  std::vector<Planner> planners_;
   int vocab_size_;
   std::vector<Timing>& timings_;
   std::mt19937 random_{1};
@@ -129,8 +141,9 @@ absl::Status MeasureProfile(Model& model, int pass_tokens, double seconds, Profi
     CANVASS_RETURN_IF_ERROR(sampler.Time(trial));
   }
   profile.strategies.clear();
-  for (const Planner& planner : Planners()) {
+  for (const Planner& planner : Planners(model.limits().diffusion)) {
     StrategyCost cost{.name = std::string(planner.name),
+                      .consistency = planner.consistency,
                       .pass_tokens = pass_tokens,
                       .wave_tokens = planner.wave_tokens};
     Fit(profile.timings, cost);

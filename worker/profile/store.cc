@@ -13,12 +13,12 @@
 namespace canvass {
 namespace {
 
-absl::StatusOr<Profile> ReadProfile(const std::string& path) {
+absl::StatusOr<Profile> ReadProfile(const std::string& path, const Model& model) {
   CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   absl::StatusOr<Profile> profile = ParseProfile(text);
   if (!profile.ok()) return Within(path, profile.status());
   if (!std::ranges::is_permutation(
-          profile->strategies, Planners(), {},
+          profile->strategies, Planners(model.limits().diffusion), {},
           [](const StrategyCost& cost) { return std::string_view(cost.name); }, &Planner::name)) {
     return Invalid(path, ": it has other strategies than this model; run `canvass profile` again");
   }
@@ -35,7 +35,7 @@ absl::StatusOr<Profile> ObtainProfile(Profile key, Model& model, const WorkerSet
   if (key.full) {
     CANVASS_RETURN_IF_ERROR(MakeParents(path));
   } else if (!path.empty()) {
-    absl::StatusOr<Profile> stored = ReadProfile(path);
+    absl::StatusOr<Profile> stored = ReadProfile(path, model);
     if (stored.ok()) return stored;
     if (!absl::IsNotFound(stored.status())) {
       Log("not using the stored profile: ", stored.status().message());

@@ -1,6 +1,7 @@
 add_executable(canvass-worker
   ../main.cc ../profile/sampler.cc ../profile/store.cc batcher.cc direct_server.cc metrics.cc
- serve.cc service.cc)
+  serve.cc service.cc vocabulary.cc)
+set_target_properties(canvass-worker PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-worker PRIVATE
-  canvass_engine canvass_http canvass_hub canvass_models canvass_profile canvass_worker_proto
-  CLI11::CLI11)
+  canvass_engine canvass_http canvass_hub canvass_models canvass_profile canvass_proto
+  canvass_tokenizer canvass_worker_proto canvass_flags)

@@ -3,6 +3,32 @@
 #include <optional>
 
 namespace canvass {
+namespace {
+
+// Copies what is new in an output that grows.
+class Follower {
+ public:
+  void AddNews(const JobOutput& from, JobOutput& to) {
+    AddNews(from.logits, logits_, to.logits);
+    AddNews(from.tokens, tokens_, to.tokens);
+    AddNews(from.text, bytes_, to.text);
+    to.draws = from.draws;
+    to.evaluations = from.evaluations;
+    to.stopped = from.stopped;
+  }
+
+ private:
+  template <typename List>
+  static void AddNews(const List& from, ptrdiff_t& seen, List& to) {
+    to.insert(to.end(), from.begin() + std::exchange(seen, std::ssize(from)), from.end());
+  }
+
+  ptrdiff_t logits_ = 0;
+  ptrdiff_t tokens_ = 0;
+  ptrdiff_t bytes_ = 0;
+};
+
+}  // namespace
 
 Batcher::Batcher(Engine& engine, WorkerMetrics& metrics)
     : engine_(engine), metrics_(metrics), thread_([this] { Loop(); }) {}
@@ -16,31 +42,36 @@ absl::StatusOr<JobResult> Batcher::Run(Job job, const Progress& progress) {
   // What the engine's thread leaves for this one, so that a slow reader never holds up a pass.
   absl::Mutex mailbox;
   std::optional<absl::StatusOr<JobResult>> result;
-  std::vector<float> unread;
-  size_t posted = 0;
+  JobOutput unread;
+  Follower follower;
   job.finish = [&](absl::StatusOr<JobResult> outcome) {
     const absl::MutexLock lock(mailbox);
+    if (outcome.ok()) {
+      follower.AddNews(*outcome, unread);
+      static_cast<JobOutput&>(*outcome) = std::exchange(unread, {});
+    }
     result = std::move(outcome);
   };
-  job.progress = [&](std::span<const float> logits) {
+  job.progress = [&](const JobOutput& output) {
     const absl::MutexLock lock(mailbox);
-    unread.insert(unread.end(), logits.begin() + static_cast<ptrdiff_t>(posted), logits.end());
-    posted = logits.size();
+    follower.AddNews(output, unread);
   };
   if (!progress) job.progress = nullptr;
   {
     const absl::MutexLock lock(mutex_);
     arrivals_.push_back(std::move(job));
   }
-  const auto has_mail = [&] { return result.has_value() || !unread.empty(); };
+  const auto has_mail = [&] {
+    return result.has_value() || !unread.logits.empty() || !unread.tokens.empty();
+  };
   while (true) {
-    std::vector<float> logits;
+    JobOutput part;
     {
       const absl::MutexLock lock(mailbox, absl::Condition(&has_mail));
       if (result) return *std::move(result);
-      logits.swap(unread);
+      part = std::exchange(unread, {});
     }
-    progress(logits);
+    progress(part);
   }
 }
 

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <functional>
-#include <span>
 #include <thread>
 #include <vector>
 
@@ -16,15 +15,16 @@ namespace canvass {
 // Jobs that arrive during a pass join the next one. Thread-safe.
 class Batcher {
  public:
-  using Progress = std::function<void(std::span<const float>)>;
+  using Progress = std::function<void(const JobOutput&)>;
 
   // Both must outlive the batcher, and nothing else may step the engine.
   Batcher(Engine& engine, WorkerMetrics& metrics);
   // No call to Run() may still be waiting.
   ~Batcher();
 
-  // Blocks until the job is finished. If `progress` is set, it is given each run of logits that
-  // comes before the end, on this thread. `job.finish` and `job.progress` are ignored.
+  // Blocks until the job is finished. If `progress` is set, it is given each part of the output
+  // that comes before the end, on this thread, and the result has the rest. `job.finish` and
+  // `job.progress` are ignored.
   absl::StatusOr<JobResult> Run(Job job, const Progress& progress = nullptr);
 
   // A number that is different for each pass, and 0 between passes.

@@ -29,10 +29,10 @@ void DirectServer::Accept() {
 
 void DirectServer::Serve(FrameSocket& socket) {
   const FrameSocket::GiveUp stopping = [this] { return stopping_.load(); };
-  const Batcher::Progress send_part = [&](std::span<const float> logits) {
+  const Batcher::Progress send_part = [&](const JobOutput& output) {
     wire::DirectResponse part;
     part.set_more(true);
-    part.mutable_run()->mutable_logits()->Add(logits.begin(), logits.end());
+    WriteOutput(output, *part.mutable_run());
     socket.Write(part.SerializeAsString(), stopping);
   };
   wire::DirectRequest request;

@@ -23,17 +23,32 @@ namespace canvass {
 namespace {
 
 absl::Status AddTokenizer(const ModelFiles& files, wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string path, files.Path("tokenizer.json"));
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_tokenizer_json(), ReadFile(path));
+  CANVASS_ASSIGN_OR_RETURN(*description.mutable_tokenizer_json(), files.TokenizerJson());
   CANVASS_ASSIGN_OR_RETURN(*description.mutable_chat_template(), files.ChatTemplate());
   return absl::OkStatus();
 }
 
+void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& description) {
+  for (const Planner& planner : Planners(diffusion)) description.add_strategies(planner.name);
+  if (!diffusion.denoises()) return;
+  wire::DiffusionMode& mode = *description.mutable_diffusion();
+  mode.set_attention(static_cast<int>(diffusion.attention));
+  mode.set_block(diffusion.block);
+  mode.set_mask(diffusion.mask);
+  mode.set_random_noise(diffusion.random_noise);
+  mode.set_autoregressive(diffusion.autoregressive);
+}
+
+// For the profile's key, since flags can give one checkpoint other strategies and costs.
+std::string NameDiffusion(const Diffusion& diffusion) {
+  if (!diffusion.denoises()) return "";
+  return absl::StrCat(", ", Diffusion::kAttentionNames[static_cast<int>(diffusion.attention)],
+                      " blocks of ", diffusion.block);
+}
+
 // Also fills in what the model's files say of it.
-absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings,
+absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings, const ModelFiles& files,
                                  wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
   const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
     CANVASS_RETURN_IF_ERROR(AddTokenizer(files, description));  // The small files come first.
@@ -43,13 +58,18 @@ absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings,
                               .dtype = settings.dtype,
                               .plain = settings.plain_kernels,
                               .threads = settings.threads};
-  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded,
-                           LoadModel(config_path, weight_paths, kernels, settings.cache_bytes));
+  const DiffusionOptions diffusion{.attention = settings.diffusion,
+                                   .block = settings.diffusion_block,
+                                   .mask = settings.mask_id,
+                                   .model_name = files.name().substr(0, files.name().find('@')),
+                                   .find_mask = [&] { return FindMaskToken(files); }};
+  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(config_path, weight_paths, kernels,
+                                                         settings.cache_bytes, diffusion));
   CANVASS_ASSIGN_OR_RETURN(*description.mutable_revision(), files.Revision());
   description.set_name(files.name());
   description.set_model_type(loaded.model_type);
   description.set_dtype(loaded.dtype);
-  for (const Planner& planner : Planners()) description.add_strategies(planner.name);
+  DescribeModes(loaded.model->limits().diffusion, description);
   return loaded;
 }
 
@@ -79,12 +99,15 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
   CANVASS_RETURN_IF_ERROR(ReadTlsFiles(server_settings.tls).status());  // Before a long download.
 
   wire::DescribeResponse description;
-  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(settings, description));
-  const Profile key{.model = description.name(),
-                    .revision = description.revision(),
-                    .dtype = loaded.dtype,
-                    .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ",
-                                           settings.pass_tokens)};
+  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
+                           ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
+  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(settings, files, description));
+  const Profile key{
+      .model = description.name(),
+      .revision = description.revision(),
+      .dtype = loaded.dtype,
+      .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ", settings.pass_tokens,
+                             NameDiffusion(loaded.model->limits().diffusion))};
   // On a thread that ends, so that its OpenMP threads do not stay to compete with the batcher's.
   CANVASS_ASSIGN_OR_RETURN(const Profile profile, std::async(std::launch::async, [&] {
                                                     return ObtainProfile(key, *loaded.model,
@@ -109,7 +132,7 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
                                                                : 60 + 10 * slowest_pass_seconds);
 
   CallGate gate;
-  WorkerService service(std::move(description), batcher, metrics, keys, gate);
+  WorkerService service(std::move(description), ReadEndTokens(files), batcher, metrics, keys, gate);
   CANVASS_ASSIGN_OR_RETURN(RpcServer server, RpcServer::Start(server_settings, service,
                                                               wire::Worker::service_full_name(),
                                                               kMaxWorkerMessageBytes));

@@ -1,15 +1,43 @@
 #include "worker/service/service.h"
 
+#include "canvass/v1/canvass.pb.h"
 #include "common/log.h"
 #include "common/net/rpc.h"
 #include "common/status.h"
 
 namespace canvass {
 
-WorkerService::WorkerService(wire::DescribeResponse description, Batcher& batcher,
-                             WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate)
+namespace {
+
+Generation::Blocks ReadBlocks(const v1::BlockDiffusion& message) {
+  Generation::Blocks blocks{.random_remasking = message.remasking() == v1::REMASKING_RANDOM,
+                            .shift_logits = message.shift_logits()};
+  if (message.has_gen_length()) blocks.gen_length = message.gen_length();
+  if (message.has_block_length()) blocks.block_length = message.block_length();
+  if (message.has_steps()) blocks.steps = message.steps();
+  if (message.has_mask_id()) blocks.mask_id = message.mask_id();
+  if (message.has_threshold()) blocks.threshold = message.threshold();
+  if (message.has_neg_entropy()) blocks.neg_entropy = message.neg_entropy();
+  return blocks;
+}
+
+}  // namespace
+
+void WriteOutput(const JobOutput& output, wire::RunResponse& response) {
+  response.mutable_logits()->Add(output.logits.begin(), output.logits.end());
+  response.set_draws(output.draws);
+  response.mutable_tokens()->Add(output.tokens.begin(), output.tokens.end());
+  response.set_text(output.text);
+  response.set_evaluations(output.evaluations);
+  response.set_stopped(output.stopped);
+}
+
+WorkerService::WorkerService(wire::DescribeResponse description, std::vector<Token> end_tokens,
+                             Batcher& batcher, WorkerMetrics& metrics, const ApiKeys& keys,
+                             CallGate& gate)
     : full_(std::move(description)),
       brief_(full_),
+      end_tokens_(std::move(end_tokens)),
       batcher_(batcher),
       metrics_(metrics),
       keys_(keys),
@@ -45,9 +73,9 @@ grpc::Status WorkerService::Run(grpc::ServerContext* context, const wire::RunReq
 
 grpc::Status WorkerService::RunStream(grpc::ServerContext* context, const wire::RunRequest* request,
                                       grpc::ServerWriter<wire::RunResponse>* writer) {
-  const auto send = [&](std::span<const float> logits) {
+  const auto send = [&](const JobOutput& output) {
     wire::RunResponse part;
-    part.mutable_logits()->Add(logits.begin(), logits.end());
+    WriteOutput(output, part);
     writer->Write(part);
   };
   wire::RunResponse last;
@@ -62,6 +90,20 @@ absl::Status WorkerService::CheckKey(const grpc::ServerContext& context) const {
   return keys_.Check(Authorization(context)).status();
 }
 
+absl::StatusOr<Generation> WorkerService::ReadGeneration(const std::string& serialised) {
+  v1::GenerateRequest request;
+  if (!request.ParseFromString(serialised)) return Invalid("the generation's options are corrupt");
+  Generation generation{.temperature = request.temperature(),
+                        .seed = request.seed(),
+                        .stop_tokens = {request.stop_tokens().begin(), request.stop_tokens().end()},
+                        .stop_texts = {request.stop().begin(), request.stop().end()}};
+  if (request.has_max_new_tokens()) generation.max_new_tokens = request.max_new_tokens();
+  if (!request.ignore_eos()) generation.end_tokens = end_tokens_;
+  if (request.has_block_diffusion()) generation.blocks = ReadBlocks(request.block_diffusion());
+  CANVASS_ASSIGN_OR_RETURN(generation.spellings, spellings_.Get());
+  return generation;
+}
+
 absl::Status WorkerService::Compute(const wire::RunRequest& request,
                                     std::function<bool()> cancelled,
                                     const Batcher::Progress& progress,
@@ -69,6 +111,7 @@ absl::Status WorkerService::Compute(const wire::RunRequest& request,
   if (request.fingerprint() != full_.fingerprint())
     return absl::UnavailableError("the worker now holds another model");
   Job job{.strategy = request.strategy(),
+          .denoising = {std::max(1, request.steps()), request.draws(), request.seed()},
           .scope = request.scope(),
           .background = request.background(),
           .cancelled = std::move(cancelled)};
@@ -77,15 +120,12 @@ absl::Status WorkerService::Compute(const wire::RunRequest& request,
                               .tokens = {node.tokens().begin(), node.tokens().end()},
                               .labels = {node.labels().begin(), node.labels().end()}});
   }
-  ptrdiff_t sent = 0;
-  const Batcher::Progress counted = [&](std::span<const float> logits) {
-    sent += std::ssize(logits);
-    progress(logits);
-  };
+  if (request.has_generation()) {
+    CANVASS_ASSIGN_OR_RETURN(job.generation, ReadGeneration(request.generation()));
+  }
   return gate_.Pass([&] {
-    CANVASS_ASSIGN_OR_RETURN(const JobResult result,
-                             RunJob(std::move(job), request, progress ? counted : nullptr));
-    response.mutable_logits()->Add(result.logits.begin() + sent, result.logits.end());
+    CANVASS_ASSIGN_OR_RETURN(const JobResult result, RunJob(std::move(job), request, progress));
+    WriteOutput(result, response);
     response.set_cached_tokens(result.cached_tokens);
     response.set_queue_ms(result.queue_ms);
     response.set_compute_ms(result.compute_ms);

@@ -9,16 +9,21 @@
 #include "common/net/api_keys.h"
 #include "common/net/call_gate.h"
 #include "worker/service/batcher.h"
+#include "worker/service/vocabulary.h"
 
 namespace canvass {
 
 namespace wire = worker::v1;
 
+// Fills in the fields that an output has.
+void WriteOutput(const JobOutput& output, wire::RunResponse& response);
+
 class WorkerService final : public wire::Worker::Service {
  public:
-  // `description` is all of a reply to Describe that never changes. The rest must outlive this.
-  WorkerService(wire::DescribeResponse description, Batcher& batcher, WorkerMetrics& metrics,
-                const ApiKeys& keys, CallGate& gate);
+  // `description` is all of a reply to Describe that never changes. The references must outlive
+  // this.
+  WorkerService(wire::DescribeResponse description, std::vector<Token> end_tokens, Batcher& batcher,
+                WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate);
 
   grpc::Status Describe(grpc::ServerContext* context, const wire::DescribeRequest* request,
                         wire::DescribeResponse* response) override;
@@ -27,18 +32,21 @@ class WorkerService final : public wire::Worker::Service {
   grpc::Status RunStream(grpc::ServerContext* context, const wire::RunRequest* request,
                          grpc::ServerWriter<wire::RunResponse>* writer) override;
 
-  // What both do once the key has been checked. `response` gets the logits that `progress` did not.
+  // What both do once the key has been checked. `response` gets the output that `progress` did not.
   absl::Status Compute(const wire::RunRequest& request, std::function<bool()> cancelled,
                        const Batcher::Progress& progress, wire::RunResponse& response);
 
  private:
   absl::Status CheckKey(const grpc::ServerContext& context) const;
+  absl::StatusOr<Generation> ReadGeneration(const std::string& serialised);
   absl::StatusOr<JobResult> RunJob(Job job, const wire::RunRequest& request,
                                    const Batcher::Progress& progress);
   void Book(const std::string& scheduler, int tokens);
 
   const wire::DescribeResponse full_;
   wire::DescribeResponse brief_;
+  const std::vector<Token> end_tokens_;
+  Spellings spellings_{full_.tokenizer_json()};
   Batcher& batcher_;
   WorkerMetrics& metrics_;
   const ApiKeys& keys_;

@@ -1,16 +1,42 @@
 #include "worker/strategies/strategies.h"
 
 #include <algorithm>
-#include <array>
+
+#include "common/status.h"
+#include "worker/strategies/canvas_task.h"
 
 namespace canvass {
 namespace {
 
 // A wave has enough rows for the matrix products to run near their best rate.
-constexpr std::array kPlanners = {Planner{.name = "single_pass"},
-                                  Planner{.name = "fork_kv", .wave_tokens = 256}};
+constexpr int kWaveTokens = 256;
+
+class NextTokenTask final : public Task {
+ public:
+  explicit NextTokenTask(const TokenTree& tree) : Task(tree.Depth()) {
+    for (const TokenTree::Node& node : tree.nodes) {
+      layout_.nodes.push_back({.parent = node.parent, .tokens = node.tokens});
+      if (!node.labels.empty()) layout_.nodes.back().readouts = {{.labels = node.labels}};
+    }
+  }
+
+  void Take(std::span<const std::vector<float>> values) override {
+    for (const std::vector<float>& logits : values)
+      output_.logits.insert(output_.logits.end(), logits.begin(), logits.end());
+  }
+};
 
 }  // namespace
+
+absl::StatusOr<std::unique_ptr<Task>> Planner::Start(const TokenTree& tree,
+                                                     const Denoising& denoising,
+                                                     const Model::Limits& limits) const {
+  if (!canvas) return std::make_unique<NextTokenTask>(tree);
+  CANVASS_ASSIGN_OR_RETURN(CanvasTree canvases, consistency == Consistency::kJoint
+                                                    ? JointCanvases(tree, limits.diffusion)
+                                                    : IsolatedCanvases(tree, limits.diffusion));
+  return StartDenoising(std::move(canvases), tree.Depth(), denoising, limits);
+}
 
 int Planner::Plan(TreeWalk& walk, Pass& pass, int max_tokens) const {
   if (wave_tokens == 0) return walk.AddTo(pass, max_tokens, /*state_only=*/false);
@@ -21,11 +47,20 @@ int Planner::Plan(TreeWalk& walk, Pass& pass, int max_tokens) const {
   return walk.AddTo(pass, std::min(max_tokens, wave_tokens), /*state_only=*/false);
 }
 
-std::span<const Planner> Planners() { return kPlanners; }
-
-const Planner* FindPlanner(std::string_view name) {
-  const auto* found = std::ranges::find(kPlanners, name, &Planner::name);
-  return found == kPlanners.end() ? nullptr : found;
+std::vector<Planner> Planners(const Diffusion& diffusion) {
+  std::vector<Planner> planners;
+  if (diffusion.autoregressive) {
+    planners.push_back({.name = "single_pass"});
+    planners.push_back({.name = "fork_kv", .wave_tokens = kWaveTokens});
+  }
+  if (diffusion.denoises()) {
+    // Where there is a causal mode, its numbers are the exact ones.
+    const auto level = diffusion.autoregressive ? Consistency::kIsolated : Consistency::kExact;
+    planners.push_back({.name = "diffusion_canvas", .canvas = true, .consistency = level});
+    planners.push_back(
+        {.name = "diffusion_canvas/joint", .canvas = true, .consistency = Consistency::kJoint});
+  }
+  return planners;
 }
 
 }  // namespace canvass

@@ -1,9 +1,14 @@
-// The strategies: planners that cut a request's tree into passes.
+// The strategies: planners that lay a request's tree out and cut it into passes.
 #pragma once
 
-#include <span>
+#include <memory>
 #include <string_view>
+#include <vector>
 
+#include "absl/status/statusor.h"
+#include "common/profile/cost_model.h"
+#include "worker/models/model.h"
+#include "worker/strategies/task.h"
 #include "worker/strategies/tree_walk.h"
 
 namespace canvass {
@@ -13,15 +18,17 @@ struct Planner {
   // If not zero, the state has passes of its own, and the questions follow over its cached keys and
   // values in waves of at most this many tokens. Otherwise they run together.
   int wave_tokens = 0;
+  bool canvas = false;  // Whether labels are read at denoised slots, and not as next tokens.
+  Consistency consistency = Consistency::kExact;
 
-  // Adds the request's next tokens to `pass`, at most `max_tokens`, and returns how many.
+  // `tree` must be valid, and outlive the task.
+  absl::StatusOr<std::unique_ptr<Task>> Start(const TokenTree& tree, const Denoising& denoising,
+                                              const Model::Limits& limits) const;
+  // Adds the request's next tokens to `pass`, as TreeWalk::AddTo() does, and returns how many.
   int Plan(TreeWalk& walk, Pass& pass, int max_tokens) const;
 };
 
-// In order of preference, where their costs are equal.
-std::span<const Planner> Planners();
-
-// Null if there is none of that name.
-const Planner* FindPlanner(std::string_view name);
+// Those that such a model can run, in order of preference where their costs are equal.
+std::vector<Planner> Planners(const Diffusion& diffusion);
 
 }  // namespace canvass

@@ -11,7 +11,7 @@ constexpr size_t kMinSavedTokens = 16;
 
 }  // namespace
 
-TreeWalk::TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope,
+TreeWalk::TreeWalk(const Layout& tree, PrefixCache& cache, const std::string& scope,
                    int snapshot_interval)
     : tree_(tree),
       cache_(cache),
@@ -19,7 +19,7 @@ TreeWalk::TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string&
       tokens_below_(tree.nodes.size()),
       trail_(cache.snapshots()) {
   for (size_t i = tree.nodes.size() - 1; i > 0; --i) {
-    const TokenTree::Node& node = tree.nodes[i];
+    const Layout::Node& node = tree.nodes[i];
     tokens_below_[node.parent] += tokens_below_[i] + static_cast<int>(node.tokens.size());
   }
   path_.push_back({.node = 0, .end = cache.Root(scope), .num_pages = 0});
@@ -29,19 +29,29 @@ std::span<const Token> TreeWalk::Rest() const {
   return std::span(tree_.nodes[node_].tokens).subspan(offset_);
 }
 
+// The tokens of the next segment, if nothing cuts it short.
+int TreeWalk::NextPiece() const {
+  const int rest = static_cast<int>(Rest().size());
+  const int block = tree_.nodes[node_].block;
+  return block > 0 ? std::min(block, rest) : rest;
+}
+
 int TreeWalk::AddTo(Pass& pass, int max_tokens, bool state_only) {
   int added = 0;
   while (!done() && added < max_tokens && !(state_only && past_state())) {
     if (path_.back().node != node_) Enter();
+    const Layout::Node& node = tree_.nodes[node_];
     const int room = max_tokens - added;
     // If all that needs this node fits in this pass, the cache is left out of it.
-    const bool fits = past_state() && std::ssize(Rest()) + tokens_below_[node_] <= room;
-    if (!fits) SkipCached();
+    const bool fleeting =
+        node.canvas || (past_state() && std::ssize(Rest()) + tokens_below_[node_] <= room);
+    if (!fleeting) SkipCached();
     if (!Rest().empty()) {
-      int count = static_cast<int>(Rest().size());
+      int count = NextPiece();
+      if ((node.canvas || node.block > 0) && count > room && added > 0) break;
       if (NeedsReplay()) {
         count = Replay(pass, room);
-      } else if (fits) {
+      } else if (fleeting) {
         AddSegment(pass, count, {});
       } else {
         count = AddKept(pass, room);
@@ -79,8 +89,8 @@ void TreeWalk::Enter() {
 void TreeWalk::SkipCached() {
   Step& step = path_.back();
   if (pages_.size() > step.num_pages) return;
-  const int matched = cache_.Match(step.end, Rest(), pages_);
-  const bool reread = matched == std::ssize(Rest()) && !tree_.nodes[node_].labels.empty();
+  const int matched = cache_.Match(step.end, Rest(), pages_, tree_.nodes[node_].block);
+  const bool reread = matched == std::ssize(Rest()) && !tree_.nodes[node_].readouts.empty();
   const int skipped = matched - (reread ? 1 : 0);
   if (skipped == 0) return;
   offset_ += skipped;
@@ -151,7 +161,10 @@ int TreeWalk::AddKept(Pass& pass, int max_tokens) {
   if (pages_.size() == step.num_pages) {
     const size_t wanted = std::min({Rest().size(), static_cast<size_t>(max_tokens),
                                     NextInterval(step.num_pages) - step.num_pages});
-    if (cache_.Insert(step.end, Rest().first(wanted), keep) == 0) return 0;
+    const int inserted = tree_.nodes[node_].block > 0
+                             ? cache_.InsertBlock(step.end, Rest().first(NextPiece()), keep)
+                             : cache_.Insert(step.end, Rest().first(wanted), keep);
+    if (inserted == 0) return 0;
     pages_.insert(pages_.end(), keep.begin(), keep.end());
   }
   const int count = static_cast<int>(pages_.size() - step.num_pages);
@@ -174,26 +187,30 @@ void TreeWalk::AddSegment(Pass& pass, int num_tokens, std::vector<Page> keep) {
       if (above.num_pages == step.num_pages) above.prefix = prefix;
     }
   }
+  const Layout::Node& node = tree_.nodes[node_];
   Segment segment{.tokens = Rest().first(num_tokens),
                   .parent = step.segment,
                   .prefix = step.segment == Segment::kNone ? step.prefix : Segment::kNone,
-                  .keep = std::move(keep)};
+                  .bidirectional = node.canvas || node.block > 0,
+                  .keep = std::move(keep),
+                  .hint = node.hint};
   if (snapshot_interval_ > 0 && segment.prefix != Segment::kNone) {
     segment.resume = trail_.Resume(Prefix(step.num_pages));
   }
   offset_ += num_tokens;
-  if (const auto& labels = tree_.nodes[node_].labels; Rest().empty() && !labels.empty()) {
-    segment.readouts.push_back({.offset = num_tokens - 1, .labels = labels});
-    ++awaited_readouts_;
+  if (Rest().empty()) {
+    segment.readouts = node.readouts;
+    for (Readout& readout : segment.readouts) {
+      if (!node.canvas) readout.offset = num_tokens - 1;
+    }
+    awaited_readouts_ += static_cast<int>(node.readouts.size());
   }
   step.segment = static_cast<int>(pass.segments.size());
   pass.segments.push_back(std::move(segment));
 }
 
-void TreeWalk::Collect(std::span<const std::vector<float>>& output) {
-  for (const std::vector<float>& values : output.first(awaited_readouts_)) {
-    logits_.insert(logits_.end(), values.begin(), values.end());
-  }
+std::span<const std::vector<float>> TreeWalk::Collect(std::span<const std::vector<float>>& output) {
+  const auto own = output.first(awaited_readouts_);
   output = output.subspan(std::exchange(awaited_readouts_, 0));
   if (!done()) Leave();
   std::vector<size_t> forks;
@@ -203,6 +220,18 @@ void TreeWalk::Collect(std::span<const std::vector<float>>& output) {
   }
   if (snapshot_interval_ > 0) trail_.Settle(Prefix(done() ? 0 : forks.back()), forks);
   in_use_.clear();
+  return own;
+}
+
+std::shared_ptr<void> TreeWalk::Bookmark(size_t lasting) const {
+  SnapshotCache& snapshots = cache_.snapshots();
+  const size_t latest = snapshot_interval_ > 0 ? snapshots.Latest(Prefix(path_[0].num_pages)) : 0;
+  const Page page = latest > 0 ? pages_[latest - 1] : 0;
+  return {nullptr, [&snapshots, page, passing = latest > lasting, pin = path_[0].end,
+                    hold = latest > 0 ? snapshots.Find(page) : nullptr](void* /*nothing*/) mutable {
+            hold.reset();
+            if (passing) snapshots.Drop(page);
+          }};
 }
 
 }  // namespace canvass

@@ -2,45 +2,48 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "common/token_tree.h"
 #include "worker/cache/prefix_cache.h"
-#include "worker/pass.h"
+#include "worker/strategies/layout.h"
 #include "worker/strategies/snapshot_trail.h"
 
 namespace canvass {
 
 // Feeds a tree into passes in depth-first order, skipping what is cached. It keeps in the cache
 // the state, and whatever else a later pass has to continue. Between passes it pins one path of
-// the tree, so it can always finish if tree.Depth() pages are free for it.
+// the tree, so it can always finish if pages are free for the longest.
 //
 // A model with recurrent layers can continue only from a snapshot. The walk saves one wherever it
 // keeps tokens that something will continue, and at intervals in the state. Where one is missing,
 // it replays the cached tokens from the latest before.
 class TreeWalk {
  public:
-  // Both must outlive the walk. The tree must be valid. `snapshot_interval` is 0 for a model that
+  // Both must outlive the walk. `snapshot_interval` is 0 for a model that
   // needs no snapshots.
-  TreeWalk(const TokenTree& tree, PrefixCache& cache, const std::string& scope,
+  TreeWalk(const Layout& tree, PrefixCache& cache, const std::string& scope,
            int snapshot_interval = 0);
 
   // Adds up to `max_tokens` tokens to `pass`, stopping early at the end of the state if
-  // `state_only`. Returns how many. Call at most once a pass, unless it added none.
+  // `state_only`. Returns how many. A block is never cut, so the first may be more than that. Call
+  // at most once a pass, unless it added none.
   int AddTo(Pass& pass, int max_tokens, bool state_only);
 
   // Call once that pass has run. Takes this walk's read-outs from the front of `output`.
-  void Collect(std::span<const std::vector<float>>& output);
+  std::span<const std::vector<float>> Collect(std::span<const std::vector<float>>& output);
+
+  // Call once done. While the result exists the state stays cached, with its latest snapshot, for
+  // another walk to continue. That snapshot then goes, if it is of more than `lasting` tokens.
+  std::shared_ptr<void> Bookmark(size_t lasting) const;
 
   bool past_state() const { return node_ > 0; }
   bool done() const { return node_ == std::ssize(tree_.nodes); }
   int cached_tokens() const { return std::max(0, skipped_tokens_ - replayed_tokens_); }
   // The tokens before the next one on its path, which it attends to.
   int context_tokens() const { return static_cast<int>(pages_.size()); }
-  // Those of the tree's logits that have been computed.
-  const std::vector<float>& logits() const { return logits_; }
 
  private:
   // A node on the way from the root to the current one.
@@ -65,8 +68,9 @@ class TreeWalk {
   bool WorthKeeping(size_t length) const;
   std::span<const Page> Prefix(size_t length) const { return std::span(pages_).first(length); }
   std::span<const Token> Rest() const;
+  int NextPiece() const;
 
-  const TokenTree& tree_;
+  const Layout& tree_;
   PrefixCache& cache_;
   const size_t snapshot_interval_;
   std::vector<int> tokens_below_;  // For each node, the tokens of all its descendants.
@@ -79,7 +83,6 @@ class TreeWalk {
   int awaited_readouts_ = 0;
   int skipped_tokens_ = 0;
   int replayed_tokens_ = 0;
-  std::vector<float> logits_;
 };
 
 }  // namespace canvass

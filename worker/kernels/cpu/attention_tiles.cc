@@ -18,9 +18,7 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
               AttentionTile& tile) {
   // The first position that each query sees.
   std::vector<int> starts;
-  for (const int32_t row : rows) {
-    starts.push_back(window > 0 ? std::max(0, pass.positions[row] + 1 - window) : 0);
-  }
+  for (const int32_t row : rows) starts.push_back(pass.FirstSeen(row, window));
   const auto [first_start, last_start] = std::ranges::minmax(starts);
   const auto add = [&](AttentionTile::Key key) {
     if (key.position < last_start) key.seen_by &= ~StartingAfter(starts, key.position);

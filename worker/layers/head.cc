@@ -1,0 +1,50 @@
+#include "worker/layers/head.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace canvass {
+namespace {
+
+// The matrix stays in its stored type, and this many rows of it are widened at a time.
+constexpr int64_t kHeadRows = 2048;
+
+}  // namespace
+
+at::Tensor Head::Capped(const at::Tensor& logits) const {
+  return cap_ > 0 ? logits.div_(cap_).tanh_().mul_(cap_) : logits;
+}
+
+at::Tensor Head::Labels(const at::Tensor& normed, std::span<const int32_t> rows,
+                        std::span<const Token> labels) const {
+  std::vector<at::Tensor> parts;
+  for (int64_t first = 0; first < std::ssize(labels); first += kHeadRows) {
+    const int64_t count = std::min(kHeadRows, std::ssize(labels) - first);
+    const auto gather = [&](const at::Tensor& from, std::span<const int32_t> indices) {
+      return from.index_select(0, IndexTensor(indices.subspan(first, count), from.device()));
+    };
+    parts.push_back(gather(normed, rows).mul_(gather(matrix_, labels)).sum(1));
+  }
+  return Capped(at::cat(parts));
+}
+
+at::Tensor Head::All(const at::Tensor& normed) {
+  if (packed_ == nullptr) packed_ = kernels_.MakeLinear(matrix_, {});
+  return Capped(packed_->Apply(normed.to(kernels_.dtype())));
+}
+
+at::Tensor Head::SoftEmbeddings(const at::Tensor& normed) {
+  const at::Tensor probabilities = All(normed).softmax(1);
+  at::Tensor mean = at::zeros_like(normed);
+  for (int64_t first = 0; first < matrix_.size(0); first += kHeadRows) {
+    const int64_t count = std::min(kHeadRows, matrix_.size(0) - first);
+    mean.addmm_(probabilities.narrow(1, first, count),
+                matrix_.narrow(0, first, count).to(at::kFloat));
+  }
+  return mean.mul_(embedding_scale_);
+}
+
+}  // namespace canvass

@@ -1,0 +1,42 @@
+// The vocabulary head.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <span>
+
+#include "worker/kernels/kernels.h"
+#include "worker/layers/spec.h"
+
+namespace canvass {
+
+// `normed` is [rows, hidden] in f32, and so are the results f32. `kernels` must outlive this.
+class Head {
+ public:
+  // matrix: [vocabulary, hidden], as stored.
+  Head(const DecoderSpec& model, const at::Tensor& matrix, Kernels& kernels)
+      : kernels_(kernels),
+        matrix_(matrix.to(kernels.device())),
+        cap_(model.logit_cap),
+        embedding_scale_(model.embedding_scale) {}
+
+  // For each i, the logit of labels[i] at rows[i].
+  at::Tensor Labels(const at::Tensor& normed, std::span<const int32_t> rows,
+                    std::span<const Token> labels) const;
+  // [rows, vocabulary]
+  at::Tensor All(const at::Tensor& normed);
+  // [rows, hidden]. The head must be tied to the embeddings.
+  at::Tensor SoftEmbeddings(const at::Tensor& normed);
+
+ private:
+  at::Tensor Capped(const at::Tensor& logits) const;
+
+  Kernels& kernels_;
+  at::Tensor matrix_;
+  float cap_;
+  float embedding_scale_;
+  std::unique_ptr<Linear> packed_;  // Made when first needed, which for answers is never.
+};
+
+}  // namespace canvass

@@ -1,0 +1,44 @@
+#include "worker/service/vocabulary.h"
+
+#include "common/diffusion.h"
+#include "common/json.h"
+#include "common/status.h"
+#include "common/tokenizer/tokenizer.h"
+
+namespace canvass {
+
+std::vector<Token> ReadEndTokens(const ModelFiles& files) {
+  for (const char* name : {"generation_config.json", "config.json"}) {
+    const absl::StatusOr<std::string> path = files.Path(name);
+    const Json config = path.ok() ? ReadJsonObject(*path).value_or(Json()) : Json();
+    for (const Json* section : {&config, &Member(config, "text_config")}) {
+      std::vector<Token> tokens;
+      for (const Json& id : Member(*section, "eos_token_id")) {  // A lone number is a list of one.
+        if (id.is_number_integer()) tokens.push_back(id.get<Token>());
+      }
+      if (!tokens.empty()) return tokens;
+    }
+  }
+  return {};
+}
+
+absl::StatusOr<Token> FindMaskToken(const ModelFiles& files) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, files.TokenizerJson());
+  const absl::StatusOr<Json> file = ParseJson(text);
+  CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", file.status()));
+  for (const char* name : {"<|mask|>", "<|MASK|>", "<MASK>"}) {
+    for (const Json& token : Member(*file, "added_tokens")) {
+      if (Member(token, "content") == name && Member(token, "id").is_number_integer())
+        return Member(token, "id").get<Token>();
+    }
+  }
+  return Diffusion::kNoMask;
+}
+
+absl::StatusOr<std::span<const std::string>> Spellings::Get() {
+  std::call_once(once_, [&] { spellings_ = Tokenizer::ParseSpellings(tokenizer_json_); });
+  CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", spellings_.status()));
+  return std::span<const std::string>(*spellings_);
+}
+
+}  // namespace canvass
