@@ -5,9 +5,9 @@ add_library(canvass_batch_files STATIC
 target_link_libraries(canvass_batch_files PUBLIC absl::crc32c canvass_api PRIVATE Iconv::Iconv)
 
 add_executable(canvass
-  ask.cc batch/batch.cc capacity.cc child.cc client.cc main.cc profile/plot.cc profile/profile.cc
-  serve.cc supervisor.cc table.cc
+  ask.cc batch/batch.cc capacity.cc child.cc client.cc generate.cc main.cc profile/plot.cc
+  profile/profile.cc serve.cc supervisor.cc table.cc
   commands/ask.cc commands/batch.cc commands/capacity.cc commands/cluster_flags.cc
-  commands/fetch.cc commands/profile.cc commands/serve.cc)
+  commands/fetch.cc commands/generate.cc commands/profile.cc commands/serve.cc)
 set_target_properties(canvass PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass PRIVATE canvass_batch_files canvass_flags canvass_hub canvass_rpc)

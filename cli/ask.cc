@@ -80,6 +80,12 @@ absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
   if (!options.consistency.empty()) {
     CANVASS_RETURN_IF_ERROR(SetConsistency(options.consistency, *request.mutable_options()));
   }
+  if (!options.layout.empty()) {
+    CANVASS_RETURN_IF_ERROR(SetLayout(options.layout, *request.mutable_options()));
+  }
+  if (options.steps) request.mutable_options()->set_steps(*options.steps);
+  if (options.draws) request.mutable_options()->set_draws(*options.draws);
+  if (options.seed) request.mutable_options()->set_seed(*options.seed);
   return request;
 }
 
@@ -91,6 +97,7 @@ absl::Status Ask(const AskOptions& options) {
     // Refuse a bad request before spending minutes on a download.
     CANVASS_RETURN_IF_ERROR(ReadState(request.state()).status());
     CANVASS_RETURN_IF_ERROR(ReadQuestions(request.questions(), options.client.limits).status());
+    CANVASS_RETURN_IF_ERROR(ReadOptions(request.options()).status());
   }
   Client client;
   CANVASS_RETURN_IF_ERROR(client.Open(options.client, request.model()));

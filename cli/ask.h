@@ -21,6 +21,9 @@ struct AskOptions {
   std::vector<FlagQuestion> questions;  // Added to the file's.
   std::string strategy;
   std::string consistency;
+  std::string layout;
+  std::optional<int> steps, draws;
+  std::optional<uint64_t> seed;
   bool json = false;
   ClientOptions client;
 };

@@ -39,6 +39,18 @@ absl::Status Client::Run(absl::FunctionRef<grpc::Status(grpc::ClientContext&)> c
   return absl::UnavailableError(absl::StrCat("no answer from ", address_, ": ", status.message()));
 }
 
+absl::Status Client::Generate(const v1::GenerateRequest& request,
+                              absl::FunctionRef<absl::Status(const v1::GenerateResponse&)> take) {
+  absl::Status taken;
+  const absl::Status called = Run([&](grpc::ClientContext& context) {
+    const auto reader = stub_->Generate(&context, request);
+    for (v1::GenerateResponse part; taken.ok() && reader->Read(&part);) taken = take(part);
+    if (!taken.ok()) context.TryCancel();
+    return reader->Finish();
+  });
+  return taken.ok() ? called : taken;
+}
+
 void Client::Cancel() {
   const std::scoped_lock lock(mutex_);
   cancelled_ = true;

@@ -45,6 +45,10 @@ class Client {
     return response;
   }
 
+  // Blocks, and gives each part of the reply to `take`, which cancels the call if it fails.
+  absl::Status Generate(const v1::GenerateRequest& request,
+                        absl::FunctionRef<absl::Status(const v1::GenerateResponse&)> take);
+
   // Waits, on the main thread, for work that makes calls. Meanwhile it restarts the processes that
   // die, and cancels every call on a stop signal.
   template <typename Result>

@@ -10,8 +10,9 @@ int main(int argc, char** argv) {
     CLI::App app("Answers typed questions about a text with probabilities from a language model.");
     app.require_subcommand(1);
     const std::vector<Command> commands = {
-        AddServeCommand(app),   AddAskCommand(app),      AddBatchCommand(app),
-        AddProfileCommand(app), AddCapacityCommand(app), AddFetchCommand(app),
+        AddServeCommand(app),    AddAskCommand(app),     AddBatchCommand(app),
+        AddGenerateCommand(app), AddProfileCommand(app), AddCapacityCommand(app),
+        AddFetchCommand(app),
     };
     AddExamples(app,
                 {"canvass ask --state 'My card was charged twice.' --yes-no 'Is this a complaint?'",

@@ -114,8 +114,9 @@ std::string FormatTable(const v1::AnswerRequest& request, const v1::AnswerRespon
   const v1::Trace& trace = response.trace();
   absl::StrAppendFormat(&table, "%s, %s, %d tokens (%d cached), %.0f ms\n",
                         response.model().substr(0, response.model().rfind('@')),
-                        StrategyName(trace.strategy()), response.usage().input_tokens(),
-                        trace.cached_tokens(), trace.compute_ms());
+                        StrategyName(trace.strategy()) +
+                            (trace.consistency() == v1::CONSISTENCY_JOINT ? " (joint)" : ""),
+                        response.usage().input_tokens(), trace.cached_tokens(), trace.compute_ms());
   return table;
 }
 

@@ -2,7 +2,8 @@ add_library(canvass_prompt STATIC
   prompt/chat_format.cc prompt/content.cc prompt/label_tree.cc prompt/prompt.cc prompt/wording.cc)
 target_link_libraries(canvass_prompt PUBLIC canvass_tokenizer)
 
-add_library(canvass_api STATIC api/messages.cc api/system_one.cc)
+add_library(canvass_api STATIC
+  api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
 # Policy only: it sees a worker through dispatch/worker_link.h, and links no gRPC.
@@ -12,7 +13,8 @@ add_library(canvass_dispatch STATIC
 target_link_libraries(canvass_dispatch PUBLIC canvass_profile)
 
 add_executable(canvass-scheduler
-  dispatch/remote_link.cc main.cc service/answerer.cc service/front_door.cc service/grpc_service.cc
-  service/http_routes.cc service/metrics.cc service/serve.cc)
+  dispatch/remote_link.cc main.cc service/answerer.cc service/front_door.cc service/generate.cc
+  service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
+set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE
   canvass_api canvass_dispatch canvass_http canvass_worker_proto canvass_flags)

@@ -22,8 +22,14 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   add_question("--yes-no", "QUESTION", "A yes/no question; each kind of question may be repeated");
   add_question("--choice", "QUESTION=A,B,C", "A question and its options");
   add_question("--score", "QUESTION=LOW,...,HIGH", "A question and its levels");
-  ask.add_option("--strategy", options.strategy, "auto, fork_kv or single_pass");
+  ask.add_option("--strategy", options.strategy, "auto, fork_kv, single_pass or diffusion_canvas");
   ask.add_option("--consistency", options.consistency, "exact, isolated or joint");
+  ask.add_option("--layout", options.layout, "state_first, or questions_first for a joint canvas");
+  ask.add_option("--steps", options.steps, "The steps in which a joint canvas settles its answers")
+      ->check(Positive());
+  ask.add_option("--draws", options.draws, "The draws of noise to average, on DiffusionGemma")
+      ->check(Positive());
+  ask.add_option("--seed", options.seed, "Of that noise");
   ask.add_flag("--json", options.json, "Print a System One response instead of a table");
 }
 

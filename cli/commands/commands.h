@@ -17,6 +17,7 @@ Command AddAskCommand(CLI::App& app);
 Command AddBatchCommand(CLI::App& app);
 Command AddCapacityCommand(CLI::App& app);
 Command AddFetchCommand(CLI::App& app);
+Command AddGenerateCommand(CLI::App& app);
 Command AddProfileCommand(CLI::App& app);
 Command AddServeCommand(CLI::App& app);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -13,7 +14,9 @@ namespace {
 constexpr double kPanelWidth = 230;
 constexpr double kPanelHeight = 220;
 constexpr double kMargin = 60;
-constexpr double kRowHeight = 400;
+constexpr double kHeadingHeight = 100;
+constexpr double kRowHeight = 315;
+constexpr size_t kPanelsAcross = 3;
 
 // Colours that stay apart for colour-blind readers.
 const char* Colour(size_t strategy) {
@@ -35,12 +38,19 @@ std::string SvgLine(double x1, double y1, double x2, double y2, std::string_view
 
 // Both axes are logarithmic. The origin is its top left corner.
 std::string Panel(const std::vector<StrategyCost>& costs, const Scenario& scenario) {
+  // For each strategy that is allowed, its latency at each number of questions from one.
+  std::map<std::string, std::vector<double>> lines;
+  for (int n = 1; n <= Scenario::kMaxQuestions; ++n) {
+    const Choice choice = scenario.ChoiceAt(costs, n).value_or(Choice());
+    for (const Choice::Candidate& each : choice.candidates)
+      lines[each.strategy].push_back(each.predicted_ms);
+  }
+  if (lines.empty()) return "";
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
-  for (const StrategyCost& cost : costs) {
-    low = std::min(low, std::floor(std::log10(cost.PredictMs(scenario.With(1)))));
-    high = std::max(
-        high, std::floor(std::log10(cost.PredictMs(scenario.With(Scenario::kMaxQuestions)))) + 1);
+  for (const auto& [strategy, ms] : lines) {
+    low = std::min(low, std::floor(std::log10(ms.front())));
+    high = std::max(high, std::floor(std::log10(ms.back())) + 1);
   }
   low = std::max(low, high - 9);
   const auto x = [](double questions) {
@@ -67,10 +77,12 @@ std::string Panel(const std::vector<StrategyCost>& costs, const Scenario& scenar
                  absl::StrCat("questions of ", Scenario::kQuestionTokens, " tokens"),
                  "text-anchor='middle'");
   for (size_t i = 0; i < costs.size(); ++i) {
+    const std::vector<double>& ms = lines[costs[i].name];
+    if (ms.empty()) continue;
     absl::StrAppend(&svg, "<polyline fill='none' stroke-width='2' stroke-opacity='0.8' stroke='",
                     Colour(i), "' points='");
     for (int n = Scenario::kMaxQuestions; n >= 1; n -= 1 + n / 16)
-      absl::StrAppendFormat(&svg, "%.1f,%.1f ", x(n), y(costs[i].PredictMs(scenario.With(n))));
+      absl::StrAppendFormat(&svg, "%.1f,%.1f ", x(n), y(ms[n - 1]));
     svg += "'/>\n";
   }
   // Each strip runs to the right edge, and the next covers the rest of it.
@@ -80,7 +92,7 @@ std::string Panel(const std::vector<StrategyCost>& costs, const Scenario& scenar
     svg += SvgLine(from, kPanelHeight + 9, kPanelWidth, kPanelHeight + 9,
                    Colour(cost - costs.begin()), 8);
     if (crossover.questions == 1) continue;
-    const double level = y(cost->PredictMs(scenario.With(crossover.questions)));
+    const double level = y(lines[crossover.strategy][crossover.questions - 1]);
     svg += SvgLine(from, level - 8, from, kPanelHeight + 13, "#333");
     svg += SvgText(from, level - 12, absl::StrCat(crossover.questions), "text-anchor='middle'");
   }
@@ -90,39 +102,43 @@ std::string Panel(const std::vector<StrategyCost>& costs, const Scenario& scenar
 }  // namespace
 
 std::string DescribeScenario(const Scenario& scenario) {
+  if (scenario.joint)
+    return absl::StrCat("Joint, known questions, state of ", scenario.state_tokens);
   return absl::StrCat(scenario.cached ? "Cached" : "New", " state of ", scenario.state_tokens,
                       " tokens");
 }
 
 std::string PlotCrossovers(std::span<const Profile> profiles) {
-  std::string svg = absl::StrFormat(
-      "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' font-family='sans-serif' "
-      "font-size='12'>\n"
-      "<title>Predicted latency of each strategy</title>\n<rect width='100%%' height='100%%' "
-      "fill='white'/>\n",
-      (kMargin + kPanelWidth + 10) * kScenarios.size() + 20,
-      kRowHeight * static_cast<double>(profiles.size()));
+  constexpr double kColumnWidth = kMargin + kPanelWidth + 10;
+  std::string svg;
   double top = 0;
   for (const Profile& profile : profiles) {
     svg += SvgText(kMargin, top + 28, profile.model, "font-size='16' font-weight='bold'");
     svg += SvgText(kMargin, top + 48, profile.device);
+    svg +=
+        SvgText(kMargin, top + 66,
+                "Lines are predicted latency. The strip under each panel is the strategy chosen.");
     double left = kMargin;
     for (size_t i = 0; i < profile.strategies.size(); ++i, left += 150) {
-      svg += SvgLine(left, top + 68, left + 20, top + 68, Colour(i), 4) +
-             SvgText(left + 26, top + 72, profile.strategies[i].name);
+      svg += SvgLine(left, top + 84, left + 20, top + 84, Colour(i), 4) +
+             SvgText(left + 26, top + 88, profile.strategies[i].name);
     }
-    svg +=
-        SvgText(left, top + 72,
-                "Lines are predicted latency. The strip under each panel is the strategy chosen.");
-    left = kMargin;
-    for (const Scenario& scenario : kScenarios) {
-      absl::StrAppendFormat(&svg, "<g transform='translate(%.0f,%.0f)'>\n%s</g>\n", left, top + 115,
-                            Panel(profile.strategies, scenario));
-      left += kMargin + kPanelWidth + 10;
+    top += kHeadingHeight;
+    const std::vector<Scenario> scenarios = ScenariosFor(profile.strategies);
+    for (size_t i = 0; i < scenarios.size(); ++i) {
+      const size_t column = i % kPanelsAcross;
+      if (column == 0) top += kRowHeight;
+      absl::StrAppendFormat(&svg, "<g transform='translate(%.0f,%.0f)'>\n%s</g>\n",
+                            kMargin + kColumnWidth * static_cast<double>(column),
+                            top - kRowHeight + 30, Panel(profile.strategies, scenarios[i]));
     }
-    top += kRowHeight;
   }
-  return svg + "</svg>\n";
+  return absl::StrFormat(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='%.0f' height='%.0f' font-family='sans-serif' "
+      "font-size='12'>\n"
+      "<title>Predicted latency of each strategy</title>\n<rect width='100%%' height='100%%' "
+      "fill='white'/>\n%s</svg>\n",
+      kColumnWidth * kPanelsAcross + 20, top, svg);
 }
 
 }  // namespace canvass

@@ -15,11 +15,11 @@ std::string FormatCosts(const Profile& profile) {
   const auto width = [](int term) {
     return std::max(10, static_cast<int>(kTermNames[term].size()) + 2);
   };
-  std::string text = absl::StrFormat("%-18s", "ms per");
+  std::string text = absl::StrFormat("%-24s", "ms per");
   for (int i = 0; i < kNumTerms; ++i) absl::StrAppendFormat(&text, "%*s", width(i), kTermNames[i]);
   text += "  median error\n";
   for (const StrategyCost& cost : profile.strategies) {
-    absl::StrAppendFormat(&text, "  %-16s", cost.name);
+    absl::StrAppendFormat(&text, "  %-22s", cost.name);
     for (int i = 0; i < kNumTerms; ++i) absl::StrAppendFormat(&text, "%*.3g", width(i), cost.ms[i]);
     std::vector<double> errors;
     for (const Timing& timing : profile.timings) {
@@ -38,11 +38,11 @@ std::string FormatCrossovers(const Profile& profile, const Scenario& scenario) {
   for (size_t i = 0; i < crossovers.size(); ++i) {
     const int last =
         i + 1 < crossovers.size() ? crossovers[i + 1].questions - 1 : Scenario::kMaxQuestions;
-    absl::StrAppendFormat(&text, "  %3d to %3d questions  %-16s", crossovers[i].questions, last,
+    absl::StrAppendFormat(&text, "  %3d to %3d questions  %-24s", crossovers[i].questions, last,
                           crossovers[i].strategy);
     const char* separator = "";
     for (const int questions : {crossovers[i].questions, last}) {
-      const auto candidates = Choose(profile.strategies, scenario.With(questions), {})->candidates;
+      const auto candidates = scenario.ChoiceAt(profile.strategies, questions)->candidates;
       absl::StrAppendFormat(&text, "%s%.1f ms", std::exchange(separator, " to "),
                             candidates[0].predicted_ms);
       if (candidates.size() > 1) {
@@ -60,7 +60,8 @@ std::string FormatReport(const Profile& profile) {
       profile.model, "\n", profile.device, "\nA ", profile.full ? "full" : "short", " profile of ",
       profile.timings.size(), " timings\n\n", FormatCosts(profile),
       "\nThe quickest strategy for questions of ", Scenario::kQuestionTokens, " tokens:\n\n");
-  for (const Scenario& scenario : kScenarios) text += FormatCrossovers(profile, scenario);
+  for (const Scenario& scenario : ScenariosFor(profile.strategies))
+    text += FormatCrossovers(profile, scenario);
   return text;
 }
 

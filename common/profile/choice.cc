@@ -13,12 +13,13 @@ absl::Status Impossible(std::span<const StrategyCost> costs, const Wishes& wishe
   std::vector<std::string> possible;
   bool known = false;
   for (const StrategyCost& cost : costs) {
-    const bool allowed = cost.consistency <= wishes.consistency;
-    known = known || cost.name == wishes.strategy;
-    possible.push_back(allowed ? cost.name
-                               : absl::StrCat(cost.name, " (with consistency ",
-                                              kConsistencyNames[static_cast<int>(cost.consistency)],
-                                              ")"));
+    const std::string_view name = PublicStrategy(cost.name);
+    known = known || name == wishes.strategy;
+    if (name != cost.name) continue;
+    const std::string_view level = kConsistencyNames[static_cast<int>(cost.consistency)];
+    possible.push_back(cost.consistency <= wishes.consistency
+                           ? cost.name
+                           : absl::StrCat(cost.name, " (with consistency ", level, ")"));
   }
   const bool too_strict = known || wishes.strategy == "auto";
   return Invalid("this model cannot run the strategy ", wishes.strategy,
@@ -37,7 +38,7 @@ const char* Choice::ReasonName() const {
 
 std::string Choice::Explain() const {
   if (reason == Reason::kForced) return "forced by the request";
-  if (reason == Reason::kOnly) return "the only strategy that the model and the consistency allow";
+  if (reason == Reason::kOnly) return "the only strategy that the model and the options allow";
   const Candidate& other = candidates[index == 0 ? 1 : 0];
   return absl::StrFormat("%s: %.1f ms, against %.1f ms for %s",
                          reason == Reason::kFastest ? "the lowest predicted latency"
@@ -46,33 +47,55 @@ std::string Choice::Explain() const {
 }
 
 absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& shape,
-                              const Wishes& wishes) {
+                              const Wishes& wishes, const std::optional<Shape>& joint) {
   Choice choice;
+  auto& candidates = choice.candidates;
   for (const StrategyCost& cost : costs) {
-    if (cost.consistency <= wishes.consistency)
-      choice.candidates.push_back({cost.name, cost.PredictMs(shape)});
+    const bool is_joint = cost.consistency == Consistency::kJoint;
+    if (cost.consistency <= wishes.consistency &&
+        (is_joint ? joint.has_value() : !wishes.only_joint))
+      candidates.push_back(
+          {cost.name, cost.PredictMs(is_joint ? *joint : shape), cost.consistency});
   }
-  std::ranges::stable_sort(choice.candidates, {}, &Choice::Candidate::predicted_ms);
+  std::ranges::stable_sort(candidates, {}, &Choice::Candidate::predicted_ms);
   if (wishes.strategy != "auto") {
-    choice.index =
-        std::ranges::find(choice.candidates, wishes.strategy, &Choice::Candidate::strategy) -
-        choice.candidates.begin();
+    choice.index = candidates.size();
     choice.reason = Choice::Reason::kForced;
-  } else if (choice.candidates.size() == 1) {
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      if (PublicStrategy(candidates[i].strategy) != wishes.strategy) continue;
+      if (choice.index > i || candidates[i].consistency > choice.chosen().consistency)
+        choice.index = i;
+    }
+  } else if (candidates.size() == 1) {
     choice.reason = Choice::Reason::kOnly;
   }
-  if (choice.index == choice.candidates.size()) return Impossible(costs, wishes);
+  if (choice.index == candidates.size()) return Impossible(costs, wishes);
   return choice;
 }
 
+absl::StatusOr<Choice> Scenario::ChoiceAt(std::span<const StrategyCost> costs,
+                                          int questions) const {
+  if (!joint) return Choose(costs, With(questions), {});
+  const int asked = questions * kQuestionTokens;
+  return Choose(costs, With(questions), {.consistency = Consistency::kJoint},
+                Shape{asked + state_tokens, asked, questions, questions * kLineTokens});
+}
+
 std::string Scenario::Name() const {
-  return absl::StrCat(cached ? "cached_" : "new_", state_tokens);
+  return absl::StrCat(joint ? "joint_" : cached ? "cached_" : "new_", state_tokens);
+}
+
+std::vector<Scenario> ScenariosFor(std::span<const StrategyCost> costs) {
+  std::vector<Scenario> scenarios(kScenarios.begin(), kScenarios.end());
+  if (std::ranges::count(costs, Consistency::kJoint, &StrategyCost::consistency) > 0)
+    scenarios.insert(scenarios.end(), {{32, false, true}, {512, false, true}});
+  return scenarios;
 }
 
 std::vector<Crossover> Crossovers(std::span<const StrategyCost> costs, const Scenario& scenario) {
   std::vector<Crossover> crossovers;
   for (int questions = 1; questions <= Scenario::kMaxQuestions; ++questions) {
-    const absl::StatusOr<Choice> choice = Choose(costs, scenario.With(questions), {});
+    const absl::StatusOr<Choice> choice = scenario.ChoiceAt(costs, questions);
     if (choice.ok() &&
         (crossovers.empty() || crossovers.back().strategy != choice->chosen().strategy)) {
       crossovers.push_back({questions, choice->chosen().strategy});

@@ -112,6 +112,17 @@ void WriteScore(std::span<const double> p, v1::ScoreAnswer& answer) {
   answer.set_confidence(n == 1 ? 1 : std::max(0.0, 1 - spread / uniform_spread));
 }
 
+absl::Status CheckRange(std::string_view field, int value, int most) {
+  if (value >= 0 && value <= most) return absl::OkStatus();
+  return Invalid(field, " must be from 1 to ", most, ", not ", value);
+}
+
+// The option that only a joint canvas honours, or null.
+const char* JointOnlyOption(const v1::Options& options) {
+  if (options.layout() == v1::LAYOUT_QUESTIONS_FIRST) return "the layout questions_first";
+  return options.steps() > 1 ? "more than one step" : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ReadState(const v1::Content& state) {
@@ -152,10 +163,51 @@ absl::StatusOr<Wishes> ReadOptions(const v1::Options& options) {
     return Invalid("unknown consistency number ", options.consistency());
   if (!v1::Priority_IsValid(options.priority()))
     return Invalid("unknown priority number ", options.priority());
+  if (!v1::Layout_IsValid(options.layout()))
+    return Invalid("unknown layout number ", options.layout());
+  CANVASS_RETURN_IF_ERROR(CheckRange("steps", options.steps(), Denoising::kMaxSteps));
+  CANVASS_RETURN_IF_ERROR(CheckRange("draws", options.draws(), Denoising::kMaxDraws));
   Wishes wishes{.strategy = StrategyName(options.strategy())};
   if (options.consistency() == v1::CONSISTENCY_EXACT) wishes.consistency = Consistency::kExact;
   if (options.consistency() == v1::CONSISTENCY_JOINT) wishes.consistency = Consistency::kJoint;
+  if (const char* option = JointOnlyOption(options)) {
+    const bool may_be_canvas = options.strategy() == v1::STRATEGY_UNSPECIFIED ||
+                               options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS;
+    if (wishes.consistency != Consistency::kJoint || !may_be_canvas) {
+      return Invalid(option,
+                     " needs a joint canvas: a diffusion model, consistency joint, and the "
+                     "strategy auto or diffusion_canvas");
+    }
+    wishes.only_joint = true;
+  }
   return wishes;
+}
+
+absl::StatusOr<Denoising> ReadDenoising(const v1::Options& options, const Diffusion& model) {
+  if (const char* option = JointOnlyOption(options); option != nullptr && !model.denoises())
+    return Invalid(option, " needs a joint canvas, and this model has no diffusion mode");
+  if (options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS && !model.denoises()) {
+    return Invalid(
+        "this model has no diffusion mode, so it cannot run the strategy diffusion_canvas; "
+        "it can run single_pass, fork_kv");
+  }
+  if (options.draws() > 1 && !model.random_noise)
+    return Invalid(
+        "draws needs a model whose noise is random tokens; this one's would be all alike");
+  return Denoising{std::max(1, options.steps()), options.draws(), options.seed()};
+}
+
+absl::Status CheckGenerateRequest(const v1::GenerateRequest& request) {
+  if (request.prompt().empty() && request.prompt_tokens().empty())
+    return Fault("missing", {"prompt"}, Invalid("the request has no prompt"));
+  if (!request.prompt_tokens().empty() && (!request.prompt().empty() || request.has_state()))
+    return Invalid("prompt_tokens takes the place of prompt and state; give one or the other");
+  if (!v1::Priority_IsValid(request.priority()))
+    return Invalid("unknown priority number ", request.priority());
+  if (const auto remasking = request.block_diffusion().remasking();
+      !v1::Remasking_IsValid(remasking))
+    return Invalid("unknown remasking number ", remasking);
+  return absl::OkStatus();
 }
 
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities) {
@@ -187,6 +239,16 @@ std::optional<v1::Strategy> StrategyNamed(std::string_view name) {
     if (StrategyName(strategy) == name) return strategy;
   }
   return std::nullopt;
+}
+
+std::string_view ConsistencyName(v1::Consistency consistency) {
+  if (consistency == v1::CONSISTENCY_EXACT) return "exact";
+  return consistency == v1::CONSISTENCY_JOINT ? "joint" : "isolated";
+}
+
+v1::Consistency ConsistencyNumber(Consistency consistency) {
+  if (consistency == Consistency::kExact) return v1::CONSISTENCY_EXACT;
+  return consistency == Consistency::kJoint ? v1::CONSISTENCY_JOINT : v1::CONSISTENCY_ISOLATED;
 }
 
 }  // namespace canvass

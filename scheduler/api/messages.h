@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "canvass/v1/canvass.pb.h"
+#include "common/diffusion.h"
 #include "common/profile/choice.h"
 #include "common/settings.h"
 #include "scheduler/prompt/question.h"
@@ -22,6 +23,10 @@ absl::StatusOr<std::string> ReadState(const v1::Content& state);
 absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);
 absl::StatusOr<Wishes> ReadOptions(const v1::Options& options);
+// For options that ReadOptions() has accepted. Refuses those that this model cannot honour.
+absl::StatusOr<Denoising> ReadDenoising(const v1::Options& options, const Diffusion& model);
+// What can be checked without the model.
+absl::Status CheckGenerateRequest(const v1::GenerateRequest& request);
 
 // `probabilities` has one entry for each of the question's outcomes.
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities);
@@ -29,5 +34,7 @@ v1::Answer WriteAnswer(const Question& question, std::span<const double> probabi
 // "fork_kv" for STRATEGY_FORK_KV and so on; "auto" for STRATEGY_UNSPECIFIED.
 std::string StrategyName(v1::Strategy strategy);
 std::optional<v1::Strategy> StrategyNamed(std::string_view name);
+std::string_view ConsistencyName(v1::Consistency consistency);
+v1::Consistency ConsistencyNumber(Consistency consistency);
 
 }  // namespace canvass

@@ -1,8 +1,7 @@
 #include "scheduler/api/system_one.h"
 
-#include <set>
-
 #include "scheduler/api/faults.h"
+#include "scheduler/api/json_fields.h"
 #include "scheduler/api/messages.h"
 
 namespace canvass {
@@ -10,29 +9,6 @@ namespace {
 
 // A request wraps an option's description in this many objects.
 constexpr int kEnvelopeDepth = 4;
-
-const Json::object_t& Members(const Json& object) {
-  return object.get_ref<const Json::object_t&>();
-}
-
-absl::Status Mistyped(std::string_view field, std::string_view expected, const Json& value) {
-  if (value.is_null())
-    return Fault("missing", {}, Invalid(field, " is missing; it must be ", expected));
-  return Fault("wrong_type", {},
-               Invalid(field, " must be ", expected, ", not a JSON ", value.type_name()));
-}
-
-// Leaves `content` unset for null.
-absl::Status ParseContent(const Json& value, std::string_view field, v1::Content& content) {
-  if (value.is_string()) {
-    content.set_text(value.get<std::string>());
-  } else if (value.is_structured()) {
-    content.set_json(value.dump());
-  } else if (!value.is_null()) {
-    return Mistyped(field, "a string, object or array", value);
-  }
-  return absl::OkStatus();
-}
 
 absl::Status ParseYesNo(const Json& criteria, v1::YesNoQuestion& question) {
   if (criteria.is_null()) return absl::OkStatus();
@@ -100,25 +76,26 @@ absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request) {
   return absl::OkStatus();
 }
 
+absl::Status ParseOption(const std::string& key, const Json& value, v1::Options& options) {
+  using v1::Options;
+  const std::string field = "x_options." + key;
+  if (key == "priority") return Store(ParsePriority(value, field), options, &Options::set_priority);
+  if (key == "steps") return Store(ParseInteger(value, field), options, &Options::set_steps);
+  if (key == "draws") return Store(ParseInteger(value, field), options, &Options::set_draws);
+  if (key == "seed") return Store(ParseSeed(value, field), options, &Options::set_seed);
+  const auto set = key == "strategy"      ? SetStrategy
+                   : key == "consistency" ? SetConsistency
+                   : key == "layout"      ? SetLayout
+                                          : nullptr;
+  if (set == nullptr) return Invalid("x_options has the unknown field ", Quoted(key));
+  CANVASS_ASSIGN_OR_RETURN(const std::string name, ParseText(value, field));
+  return set(name, options);
+}
+
 absl::Status ParseOptions(const Json& json, v1::Options& options) {
   if (!json.is_object()) return Mistyped("x_options", "an object", json);
-  for (const auto& [key, value] : Members(json)) {
-    if (!value.is_string()) return Mistyped("x_options." + key, "a string", value);
-    const auto name = value.get<std::string_view>();
-    if (key == "strategy") {
-      CANVASS_RETURN_IF_ERROR(SetStrategy(name, options));
-    } else if (key == "consistency") {
-      CANVASS_RETURN_IF_ERROR(SetConsistency(name, options));
-    } else if (key == "priority") {
-      if (name != "live" && name != "background")
-        return Invalid("priority must be live or background, not ", Quoted(name));
-      options.set_priority(name == "live" ? v1::PRIORITY_UNSPECIFIED : v1::PRIORITY_BACKGROUND);
-    } else if (key != "layout") {
-      return Invalid("x_options has the unknown field ", Quoted(key));
-    } else if (name != "state_first") {
-      return Invalid("layout ", Quoted(name), " is not available; only state_first is");
-    }
-  }
+  for (const auto& [key, value] : Members(json))
+    CANVASS_RETURN_IF_ERROR(ParseOption(key, value, options));
   return absl::OkStatus();
 }
 
@@ -164,18 +141,15 @@ Json FormatTrace(const v1::Trace& trace) {
   Json candidates = Json::array();
   for (const v1::Candidate& candidate : trace.candidates()) {
     candidates.push_back({{"strategy", StrategyName(candidate.strategy())},
+                          {"consistency", ConsistencyName(candidate.consistency())},
                           {"predicted_ms", candidate.predicted_ms()}});
   }
-  return {{"strategy", StrategyName(trace.strategy())},
-          {"reason", trace.reason()},
-          {"candidates", std::move(candidates)},
-          {"worker", trace.worker()},
-          {"cached_tokens", trace.cached_tokens()},
-          {"predicted_ms", trace.predicted_ms()},
-          {"queue_ms", trace.queue_ms()},
-          {"compute_ms", trace.compute_ms()},
-          {"attempts", trace.attempts()},
-          {"request_id", trace.request_id()}};
+  Json json = {{"strategy", StrategyName(trace.strategy())},
+               {"consistency", ConsistencyName(trace.consistency())},
+               {"reason", trace.reason()},
+               {"candidates", std::move(candidates)}};
+  json.update(FormatTimings(trace));
+  return json;
 }
 
 }  // namespace
@@ -191,14 +165,20 @@ absl::Status SetStrategy(std::string_view name, v1::Options& options) {
 }
 
 absl::Status SetConsistency(std::string_view name, v1::Options& options) {
-  for (const auto& [known, level] :
-       {std::pair{"exact", v1::CONSISTENCY_EXACT}, std::pair{"isolated", v1::CONSISTENCY_ISOLATED},
-        std::pair{"joint", v1::CONSISTENCY_JOINT}}) {
-    if (name != known) continue;
+  for (const auto level :
+       {v1::CONSISTENCY_EXACT, v1::CONSISTENCY_ISOLATED, v1::CONSISTENCY_JOINT}) {
+    if (name != ConsistencyName(level)) continue;
     options.set_consistency(level);
     return absl::OkStatus();
   }
   return Invalid("consistency must be exact, isolated or joint, not ", Quoted(name));
+}
+
+absl::Status SetLayout(std::string_view name, v1::Options& options) {
+  if (name != "state_first" && name != "questions_first")
+    return Invalid("layout must be state_first or questions_first, not ", Quoted(name));
+  options.set_layout(name == "state_first" ? v1::LAYOUT_STATE_FIRST : v1::LAYOUT_QUESTIONS_FIRST);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Json> ParseSystemOneJson(std::string_view text) {
@@ -212,11 +192,9 @@ absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body) {
     return Fault("wrong_type", {},
                  Invalid(R"(a request is an object with "state" and "questions")"));
   v1::AnswerRequest request;
-  std::set<std::string_view> seen;
-  for (const auto& [key, value] : Members(body)) {
-    if (!seen.insert(key).second) return Invalid("field ", Quoted(key), " is repeated");
-    CANVASS_RETURN_IF_ERROR(At({key}, ParseField(key, value, request)));
-  }
+  CANVASS_RETURN_IF_ERROR(ReadFields(body, [&](const std::string& key, const Json& value) {
+    return ParseField(key, value, request);
+  }));
   return request;
 }
 
@@ -230,13 +208,12 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
   Json answers = Json::object();
   for (int i = 0; i < response.answers_size(); ++i) {
     const v1::Answer& answer = response.answers(i);
-    AppendMember(answers, answer.id(), FormatAnswer(request.questions(i), answer));
+    Json& json = AppendMember(answers, answer.id(), FormatAnswer(request.questions(i), answer));
+    if (answer.has_standard_error()) json["x_standard_error"] = answer.standard_error();
   }
   return Json{{"model", response.model()},
               {"answers", std::move(answers)},
-              {"usage",
-               {{"input_tokens", response.usage().input_tokens()},
-                {"output_tokens", response.usage().output_tokens()}}},
+              {"usage", FormatUsage(response.usage())},
               {"x_revision", response.revision()},
               {"x_trace", FormatTrace(response.trace())}}
       .dump();

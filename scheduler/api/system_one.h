@@ -25,5 +25,6 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
 // The option values of "x_options", by their names there.
 absl::Status SetStrategy(std::string_view name, v1::Options& options);
 absl::Status SetConsistency(std::string_view name, v1::Options& options);
+absl::Status SetLayout(std::string_view name, v1::Options& options);
 
 }  // namespace canvass

@@ -31,45 +31,44 @@ bool WouldBeLate(const Work& work, const Worker::Offer& offer) {
 }  // namespace
 
 absl::StatusOr<Dispatcher::Route> Dispatcher::FindRoute(const Work& work,
-                                                        const StateKey& state) const {
+                                                        const Demand& demand) const {
   std::vector<Route> routes;
   absl::Status failure = NoWorker();
-  double limit_tokens = 0;
   for (const auto& worker : pool_.Workers()) {
-    absl::StatusOr<Worker::Offer> offer = worker->Quote(work, state);
+    absl::StatusOr<Worker::Offer> offer = worker->Quote(work, demand);
     if (offer.ok()) {
-      limit_tokens += std::clamp(kQueueMs / offer->token_ms, kLeastQueueTokens, 1e9);
       routes.push_back({worker, *std::move(offer)});
     } else if (!absl::IsUnavailable(offer.status())) {
       failure = offer.status();
     }
   }
   if (routes.empty()) return failure;
-  const Route& home = *std::ranges::max_element(
-      routes, {}, [&](const Route& route) { return state.Affinity(route.worker->address()); });
-  Route best = *std::ranges::min_element(routes, {}, [&](const Route& route) {
+  const Route& home = *std::ranges::max_element(routes, {}, [&](const Route& route) {
+    return demand.plain.state.Affinity(route.worker->address());
+  });
+  return *std::ranges::min_element(routes, {}, [&](const Route& route) {
     const bool away =
         &route != &home && route.offer.shape.cached_tokens < route.offer.shape.state_tokens;
     return route.offer.wait_ms +
            kComputeWeight * (away ? kAwayWeight : 1) * route.offer.choice.chosen().predicted_ms;
   });
-  best.limit_tokens =
-      options_.queue.max_tokens > 0 ? options_.queue.max_tokens : std::llround(limit_tokens);
-  return best;
 }
 
 int64_t Dispatcher::QueueLimitTokens(const ServedModel& model) const {
-  const Caller nobody;
-  const TokenTree tree{{{.tokens = {0}}}};
-  const absl::StatusOr<Route> route =
-      FindRoute({nobody, model, tree}, StateKey("", tree.nodes[0].tokens));
-  return route.ok() ? route->limit_tokens : 0;
+  if (options_.queue.max_tokens > 0) return options_.queue.max_tokens;
+  double tokens = 0;
+  for (const auto& worker : pool_.Workers()) {
+    if (const std::optional<double> token_ms = worker->TokenMs(model))
+      tokens += std::clamp(kQueueMs / *token_ms, kLeastQueueTokens, 1e9);
+  }
+  return std::llround(std::max(tokens, kLeastQueueTokens));
 }
 
 absl::StatusOr<Dispatcher::Admitted> Dispatcher::Admit(const Work& work) {
-  StateKey state(work.caller.scope, work.tree.nodes[0].tokens);
+  Demand demand(work);
+  const int64_t limit_tokens = QueueLimitTokens(work.model);
   const std::scoped_lock lock(routing_);
-  CANVASS_ASSIGN_OR_RETURN(Route route, FindRoute(work, state));
+  CANVASS_ASSIGN_OR_RETURN(Route route, FindRoute(work, demand));
   const Worker::Offer& offer = route.offer;
   const double retry_after_ms = std::max(offer.wait_ms / 4, std::min(offer.wait_ms, offer.pass_ms));
   if (WouldBeLate(work, offer)) {
@@ -81,18 +80,18 @@ absl::StatusOr<Dispatcher::Admitted> Dispatcher::Admit(const Work& work) {
   CANVASS_ASSIGN_OR_RETURN(
       AdmissionQueue::Ticket ticket,
       queue_.Admit(work.model.name, offer.shape.computed_tokens(), work.background,
-                   {route.limit_tokens, options_.queue.max_requests}, retry_after_ms));
-  Worker::Booking booking = route.worker->Book(work, state, std::move(route.offer));
-  return Admitted{std::move(state), std::move(ticket), std::move(booking)};
+                   {limit_tokens, options_.queue.max_requests}, retry_after_ms));
+  Worker::Booking booking = route.worker->Book(work, demand, std::move(route.offer));
+  return Admitted{std::move(demand), std::move(ticket), std::move(booking)};
 }
 
-absl::StatusOr<Worker::Booking> Dispatcher::Rebook(const Work& work, const StateKey& state) {
+absl::StatusOr<Worker::Booking> Dispatcher::Rebook(const Work& work, const Demand& demand) {
   for (const auto end = Clock::now() + options_.patience;;
        std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     CANVASS_RETURN_IF_ERROR(work.caller.Waiting());
     const std::scoped_lock lock(routing_);
-    absl::StatusOr<Route> route = FindRoute(work, state);
-    if (route.ok()) return route->worker->Book(work, state, std::move(route->offer));
+    absl::StatusOr<Route> route = FindRoute(work, demand);
+    if (route.ok()) return route->worker->Book(work, demand, std::move(route->offer));
     if (Clock::now() >= end) return route.status();
   }
 }
@@ -111,7 +110,7 @@ absl::StatusOr<Dispatcher::Outcome> Dispatcher::Run(const Work& work, Admitted a
       return absl::AbortedError(
           absl::StrCat("a worker died or stalled on each of ", attempts, " attempts"));
     }
-    CANVASS_ASSIGN_OR_RETURN(booking, Rebook(work, admitted.state));
+    CANVASS_ASSIGN_OR_RETURN(booking, Rebook(work, admitted.demand));
     options_.on_retry(work);
   }
 }

@@ -24,7 +24,7 @@ class Dispatcher {
 
   // Work that has a place in the queue and on a worker.
   struct Admitted {
-    StateKey state;
+    Demand demand;
     AdmissionQueue::Ticket ticket;
     Worker::Booking booking;
   };
@@ -56,11 +56,10 @@ class Dispatcher {
   struct Route {
     std::shared_ptr<Worker> worker;
     Worker::Offer offer;
-    int64_t limit_tokens = 0;
   };
 
-  absl::StatusOr<Route> FindRoute(const Work& work, const StateKey& state) const;
-  absl::StatusOr<Worker::Booking> Rebook(const Work& work, const StateKey& state);
+  absl::StatusOr<Route> FindRoute(const Work& work, const Demand& demand) const;
+  absl::StatusOr<Worker::Booking> Rebook(const Work& work, const Demand& demand);
 
   const WorkerPool& pool_;
   const Options options_;

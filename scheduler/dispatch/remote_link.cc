@@ -49,16 +49,21 @@ class WatchedCall {
   grpc::ClientContext context_;
 };
 
-wire::RunRequest WriteRunRequest(const Work& work, const std::string& strategy, int booked_tokens) {
+wire::RunRequest WriteRunRequest(const Work& work, const Choice::Candidate& strategy,
+                                 int booked_tokens) {
   wire::RunRequest request;
-  request.set_strategy(strategy);
+  request.set_strategy(strategy.strategy);
   request.set_booked_tokens(booked_tokens);
   request.set_fingerprint(work.model.fingerprint);
   request.set_scope(work.caller.scope);
   request.set_background(work.background);
   request.set_request_id(work.caller.request_id);
   request.set_scheduler(SchedulerId());
-  for (const TokenTree::Node& node : work.tree.nodes) {
+  request.set_steps(work.denoising.steps);
+  request.set_draws(work.denoising.draws);
+  request.set_seed(work.denoising.seed);
+  if (work.generating) request.set_generation(work.generating->options);
+  for (const TokenTree::Node& node : work.Tree(strategy.joint()).nodes) {
     wire::Node& message = *request.add_nodes();
     message.set_parent(node.parent);
     message.mutable_tokens()->Add(node.tokens.begin(), node.tokens.end());
@@ -67,8 +72,20 @@ wire::RunRequest WriteRunRequest(const Work& work, const std::string& strategy, 
   return request;
 }
 
+Diffusion ReadDiffusion(const wire::DescribeResponse& description) {
+  if (!description.has_diffusion()) return {};
+  const wire::DiffusionMode& mode = description.diffusion();
+  return {static_cast<Diffusion::Attention>(mode.attention()), mode.block(), mode.mask(),
+          mode.random_noise(), mode.autoregressive()};
+}
+
 void AddToReply(const wire::RunResponse& response, WorkerReply& reply) {
   reply.logits.insert(reply.logits.end(), response.logits().begin(), response.logits().end());
+  reply.draws = std::max(1, response.draws());
+  reply.tokens.insert(reply.tokens.end(), response.tokens().begin(), response.tokens().end());
+  reply.text += response.text();
+  reply.evaluations = response.evaluations();
+  reply.stopped = response.stopped();
   reply.cached_tokens = response.cached_tokens();
   reply.queue_ms = response.queue_ms();
   reply.compute_ms = response.compute_ms();
@@ -99,7 +116,8 @@ class RemoteLink final : public WorkerLink {
                                  reply.model_type(),
                                  reply.dtype(),
                                  reply.max_tokens(),
-                                 {reply.strategies().begin(), reply.strategies().end()}},
+                                 {reply.strategies().begin(), reply.strategies().end()},
+                                 ReadDiffusion(reply)},
                        .instance = reply.instance(),
                        .cache_tokens = reply.cache_tokens(),
                        .others_tokens = reply.others_tokens(),
@@ -110,14 +128,18 @@ class RemoteLink final : public WorkerLink {
                        .metrics = reply.metrics()};
   }
 
-  absl::StatusOr<WorkerReply> Run(const Work& work, const std::string& strategy, int booked_tokens,
+  absl::StatusOr<WorkerReply> Run(const Work& work, const Choice::Candidate& strategy,
+                                  int booked_tokens,
                                   const std::function<bool()>& abandoned) override {
     wire::DirectRequest request;
     *request.mutable_run() = WriteRunRequest(work, strategy, booked_tokens);
     request.set_stream(work.progress != nullptr);
     std::optional<FrameSocket> socket = TakeSocket();
-    return socket ? RunDirectly(*std::move(socket), request, work, abandoned)
-                  : RunOverGrpc(request.run(), work, abandoned);
+    WorkerReply reply{.joint = strategy.joint()};
+    CANVASS_RETURN_IF_ERROR(socket
+                                ? RunDirectly(*std::move(socket), request, work, abandoned, reply)
+                                : RunOverGrpc(request.run(), work, abandoned, reply));
+    return reply;
   }
 
  private:
@@ -134,10 +156,8 @@ class RemoteLink final : public WorkerLink {
     return FrameSocket::Connect(direct_path_);
   }
 
-  absl::StatusOr<WorkerReply> RunDirectly(FrameSocket socket, const wire::DirectRequest& request,
-                                          const Work& work,
-                                          const std::function<bool()>& abandoned) {
-    WorkerReply reply;
+  absl::Status RunDirectly(FrameSocket socket, const wire::DirectRequest& request, const Work& work,
+                           const std::function<bool()>& abandoned, WorkerReply& reply) {
     wire::DirectResponse response;
     const bool sent = socket.Write(request.SerializeAsString(), abandoned);
     do {
@@ -145,17 +165,15 @@ class RemoteLink final : public WorkerLink {
       if (!message || !response.ParseFromString(*message) || (response.more() && abandoned()))
         return absl::CancelledError("the connection was closed");
       AddToReply(response.run(), reply);
-      if (response.more()) work.progress(reply.logits);
+      if (response.more()) work.progress(reply);
     } while (response.more());
     const std::scoped_lock lock(mutex_);
     if (idle_sockets_.size() < kMaxIdleSockets) idle_sockets_.push_back(std::move(socket));
-    CANVASS_RETURN_IF_ERROR(
-        absl::Status(static_cast<absl::StatusCode>(response.code()), response.message()));
-    return reply;
+    return {static_cast<absl::StatusCode>(response.code()), response.message()};
   }
 
-  absl::StatusOr<WorkerReply> RunOverGrpc(const wire::RunRequest& request, const Work& work,
-                                          const std::function<bool()>& abandoned) {
+  absl::Status RunOverGrpc(const wire::RunRequest& request, const Work& work,
+                           const std::function<bool()>& abandoned, WorkerReply& reply) {
     WatchedCall call(abandoned);
     dialer_.Sign(*call.context());
     if (work.caller.deadline != Clock::time_point::max()) {
@@ -163,7 +181,6 @@ class RemoteLink final : public WorkerLink {
                                    (work.caller.deadline - Clock::now()));
     }
 
-    WorkerReply reply;
     wire::RunResponse response;
     grpc::Status status;
     if (work.progress) {
@@ -172,7 +189,7 @@ class RemoteLink final : public WorkerLink {
         stream->Read(&response, &call);
         open = call.Await();
         if (open) AddToReply(response, reply);
-        if (open && reply.compute_ms == 0) work.progress(reply.logits);
+        if (open && reply.compute_ms == 0) work.progress(reply);
       }
       stream->Finish(&status, &call);
       call.Await();
@@ -182,8 +199,7 @@ class RemoteLink final : public WorkerLink {
       call.Await();
       AddToReply(response, reply);
     }
-    CANVASS_RETURN_IF_ERROR(FromGrpc(status));
-    return reply;
+    return FromGrpc(status);
   }
 
   const Dialer dialer_;

@@ -3,10 +3,11 @@
 
 #include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "common/diffusion.h"
 #include "common/profile/choice.h"
 #include "common/time.h"
 #include "common/token_tree.h"
@@ -24,6 +25,7 @@ struct ServedModel {
   std::string dtype;
   int max_tokens = 0;
   std::vector<std::string> strategies;
+  Diffusion diffusion;
   std::shared_ptr<const Prompter> prompter;
 
   // Whether `wanted` is its name, with or without the revision.
@@ -46,6 +48,31 @@ struct Caller {
   }
 };
 
+struct WorkerReply {
+  std::vector<float> logits;
+  int draws = 1;       // Logits for each label.
+  bool joint = false;  // Whether they are of the joint tree.
+  // Of a generation:
+  std::vector<Token> tokens;
+  std::string text;
+  int evaluations = 0;
+  bool stopped = false;
+
+  int cached_tokens = 0;
+  double queue_ms = 0;
+  double compute_ms = 0;
+  double own_ms = 0;  // The part of `compute_ms` that its own tokens took.
+};
+
+// A generation, and the most that it should take after its prompt.
+struct Generating {
+  std::string mode;     // "autoregressive" or "block_diffusion".
+  std::string options;  // As `generation` in worker.proto.
+  int new_tokens = 0;
+  int passes = 0;
+  int pass_tokens = 0;
+};
+
 // One token tree to compute. What it refers to must outlive it.
 struct Work {
   const Caller& caller;
@@ -54,16 +81,13 @@ struct Work {
   int questions = 0;
   Wishes wishes;
   bool background = false;
-  // If set, given the logits so far as they arrive. After a retry they start again from none.
-  std::function<void(std::span<const float>)> progress;
-};
+  const TokenTree* joint_tree = nullptr;  // The same questions, as a joint canvas reads them.
+  Denoising denoising;
+  std::optional<Generating> generating;  // If set, `tree` is just its prompt.
+  // If set, given the reply so far as it arrives. After a retry it starts again from nothing.
+  std::function<void(const WorkerReply&)> progress;
 
-struct WorkerReply {
-  std::vector<float> logits;
-  int cached_tokens = 0;
-  double queue_ms = 0;
-  double compute_ms = 0;
-  double own_ms = 0;  // The part of `compute_ms` that its own tokens took.
+  const TokenTree& Tree(bool joint) const { return joint ? *joint_tree : tree; }
 };
 
 }  // namespace canvass

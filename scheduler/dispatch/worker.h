@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "scheduler/dispatch/demand.h"
 #include "scheduler/dispatch/live_profile.h"
 #include "scheduler/dispatch/prefix_index.h"
 #include "scheduler/dispatch/worker_link.h"
@@ -27,11 +28,10 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // What some work would cost here.
   struct Offer {
-    Shape shape;
+    Shape shape;  // Under the chosen strategy.
     Choice choice;
     double wait_ms = 0;  // For the work that would go before it.
     double pass_ms = 0;  // Of one full pass.
-    double token_ms = 0;
   };
 
   // Work that counts towards the backlog until the last copy of `hold` goes.
@@ -50,6 +50,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // It must have held a model.
   Profile profile() const;
   bool busy() const;
+  // The time of one token in a full pass, if it is ready with this model.
+  std::optional<double> TokenMs(const ServedModel& model) const;
 
   // A new process answers at this address, with an empty cache.
   void Adopt(std::shared_ptr<const ServedModel> model, int cache_tokens, Profile profile);
@@ -60,8 +62,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // UNAVAILABLE unless it is ready with the work's model and can hold its prompts; otherwise as
   // Choose().
-  absl::StatusOr<Offer> Quote(const Work& work, const StateKey& state) const;
-  Booking Book(const Work& work, const StateKey& state, Offer offer);
+  absl::StatusOr<Offer> Quote(const Work& work, const Demand& demand) const;
+  Booking Book(const Work& work, const Demand& demand, Offer offer);
   // Blocks, and learns from the timing. UNAVAILABLE means that another worker should be tried.
   absl::StatusOr<WorkerReply> Run(const Work& work, const Offer& offer);
 
@@ -69,6 +71,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // The engine lets short requests overtake long ones, and both overtake the background.
   enum Lane { kShort, kLong, kBackground, kNumLanes };
 
+  bool Serves(const ServedModel& model) const;
+  Shape ShapeHere(const Demand::Form& form) const;
   Lane LaneOf(const Work& work, const Shape& shape) const;
 
   const std::string address_;

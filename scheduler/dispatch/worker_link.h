@@ -36,7 +36,7 @@ class WorkerLink {
   virtual absl::StatusOr<Description> Describe(Extras extras, Clock::duration timeout) = 0;
 
   // Blocks. Asks `abandoned` many times a second, and returns CANCELLED soon after it is true.
-  virtual absl::StatusOr<WorkerReply> Run(const Work& work, const std::string& strategy,
+  virtual absl::StatusOr<WorkerReply> Run(const Work& work, const Choice::Candidate& strategy,
                                           int booked_tokens,
                                           const std::function<bool()>& abandoned) = 0;
 };

@@ -9,6 +9,7 @@ namespace {
 struct ChatTemplate {
   std::string_view source;
   const Tokenizer& tokenizer;
+  std::string_view model_type;
 
   bool Mentions(std::string_view text) const { return absl::StrContains(source, text); }
   bool Uses(std::string_view token) const {
@@ -54,8 +55,10 @@ ChatFormat Gemma3Chat(const ChatTemplate& chat) {
 
 ChatFormat Gemma4Chat(const ChatTemplate& chat) {
   // The larger models' templates start a reply with an empty thought; those of E2B and E4B do not.
+  // DiffusionGemma's leaves it for the model to write, where an answer is to be read.
   const size_t reply = chat.source.rfind("add_generation_prompt");
-  const bool thinks = chat.source.find("<channel|>", reply) != std::string::npos;
+  const bool thinks = chat.source.find("<channel|>", reply) != std::string::npos ||
+                      chat.model_type.starts_with("diffusion_gemma");
   return {absl::StrCat("<bos><|turn>system\n", chat.SystemText(), "<turn|>\n<|turn>user\n"),
           absl::StrCat("<turn|>\n<|turn>model\n", thinks ? "<|channel>thought\n<channel|>" : "")};
 }
@@ -68,11 +71,12 @@ ChatFormat MistralChat(const ChatTemplate& chat) {
 }  // namespace
 
 absl::StatusOr<ChatFormat> DetectChatFormat(std::string_view chat_template,
-                                            const Tokenizer& tokenizer) {
+                                            const Tokenizer& tokenizer,
+                                            std::string_view model_type) {
   // The space keeps this from merging with the question's last token.
   if (chat_template.empty()) return ChatFormat{tokenizer.start_markup(), " Answer:\n"};
 
-  const ChatTemplate chat{chat_template, tokenizer};
+  const ChatTemplate chat{chat_template, tokenizer, model_type};
   if (chat.Uses("<|im_start|>") && chat.Uses("<|im_end|>")) return ChatMl(chat);
   if (chat.Uses("<|start_header_id|>") && chat.Uses("<|eot_id|>")) return Llama3Chat(chat);
   if (tokenizer.HasAddedToken("<bos>")) {

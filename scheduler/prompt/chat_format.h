@@ -18,6 +18,7 @@ struct ChatFormat {
 // Recognises the format by the markers in `chat_template`; an empty one means a base model.
 // INVALID_ARGUMENT for a template of another kind.
 absl::StatusOr<ChatFormat> DetectChatFormat(std::string_view chat_template,
-                                            const Tokenizer& tokenizer);
+                                            const Tokenizer& tokenizer,
+                                            std::string_view model_type);
 
 }  // namespace canvass

@@ -1,13 +1,61 @@
 #include "scheduler/prompt/prompt.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "common/quote.h"
 #include "common/status.h"
 #include "scheduler/prompt/chat_format.h"
-
 #include "scheduler/prompt/wording.h"
 
 namespace canvass {
 namespace {
+
+void Append(std::vector<Token>& tokens, std::span<const Token> more) {
+  tokens.insert(tokens.end(), more.begin(), more.end());
+}
+
+// `draws` has each outcome's probability under each draw.
+Estimate Average(const std::vector<std::vector<double>>& draws) {
+  const auto count = static_cast<double>(draws.size());
+  Estimate estimate;
+  double most_squares = 0;
+  for (size_t outcome = 0; outcome < draws[0].size(); ++outcome) {
+    double sum = 0;
+    double squares = 0;
+    for (const auto& draw : draws) sum += draw[outcome];
+    for (const auto& draw : draws) squares += std::pow(draw[outcome] - sum / count, 2);
+    estimate.probabilities.push_back(sum / count);
+    most_squares = std::max(most_squares, squares);
+  }
+  if (draws.size() > 1) estimate.standard_error = std::sqrt(most_squares / (count - 1) / count);
+  return estimate;
+}
+
+// Gives each label of `line` the one token that its slot is read for, and appends to `lead` what
+// comes before the slot. The space goes with the labels only if that makes each a single token.
+absl::StatusOr<std::vector<Label>> SlotLabels(const Tokenizer& tokenizer,
+                                              const JointWording::Line& line,
+                                              std::vector<Token>& lead) {
+  std::vector<Label> spaced;
+  std::vector<Label> bare;
+  for (int outcome = 0; outcome < std::ssize(line.labels); ++outcome) {
+    for (const std::string& spelling : line.labels[outcome]) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> with_space, tokenizer.EncodeText(" " + spelling));
+      CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> without, tokenizer.EncodeText(spelling));
+      if (without.empty()) return Invalid("the tokenizer cannot spell ", spelling);
+      spaced.push_back({std::move(with_space), outcome});
+      bare.push_back({{without[0]}, outcome});  // Labels differ in their first letters.
+    }
+  }
+  if (std::ranges::all_of(spaced, [](const Label& label) { return label.tokens.size() == 1; }))
+    return spaced;
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> space, tokenizer.EncodeText(" "));
+  Append(lead, space);
+  return bare;
+}
+
+}  // namespace
 
 absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
   if (tokens <= limit) return absl::OkStatus();
@@ -15,33 +63,40 @@ absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
                     kTooManyTokens, "yes");
 }
 
-}  // namespace
-
-std::vector<std::vector<double>> Prompt::Probabilities(std::span<const float> logits) const {
-  std::vector<float> by_ticket;
-  by_ticket.reserve(logits.size());
-  for (const int index : tokens.logit_of_ticket)
-    by_ticket.push_back(index < std::ssize(logits) ? logits[index] : 0);
-  std::vector<std::vector<double>> probabilities;
-  probabilities.reserve(labels.size());
-  for (const LabelTree& tree : labels) {
-    const bool ready = tree.LogitsNeeded(tokens.logit_of_ticket) <= std::ssize(logits);
-    probabilities.push_back(ready ? tree.Probabilities(by_ticket) : std::vector<double>());
+std::vector<Estimate> Prompt::Estimates(std::span<const float> logits, int draws) const {
+  const int known = static_cast<int>(logits.size()) / draws;
+  std::vector<std::vector<float>> by_ticket(draws);
+  for (int draw = 0; draw < draws; ++draw) {
+    for (const int index : tokens.logit_of_ticket)
+      by_ticket[draw].push_back(index < known ? logits[index * draws + draw] : 0);
   }
-  return probabilities;
+  std::vector<Estimate> estimates(labels.size());
+  std::vector<std::vector<double>> drawn(draws);
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i].LogitsNeeded(tokens.logit_of_ticket) > known) continue;
+    for (int draw = 0; draw < draws; ++draw) drawn[draw] = labels[i].Probabilities(by_ticket[draw]);
+    estimates[i] = Average(drawn);
+  }
+  return estimates;
 }
 
 absl::StatusOr<Prompter> Prompter::Create(std::string_view tokenizer_json,
-                                          std::string_view chat_template) {
+                                          std::string_view chat_template,
+                                          std::string_view model_type) {
   absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Parse(tokenizer_json);
   if (!tokenizer.ok()) return Within("tokenizer.json", tokenizer.status());
-  CANVASS_ASSIGN_OR_RETURN(const ChatFormat format, DetectChatFormat(chat_template, *tokenizer));
+  CANVASS_ASSIGN_OR_RETURN(const ChatFormat format,
+                           DetectChatFormat(chat_template, *tokenizer, model_type));
   Prompter prompter(*std::move(tokenizer));
-  CANVASS_ASSIGN_OR_RETURN(prompter.opening_, prompter.tokenizer_.EncodeMarkup(format.before));
+  prompter.has_template_ = !chat_template.empty();
+  const Tokenizer& own = prompter.tokenizer_;
+  CANVASS_ASSIGN_OR_RETURN(prompter.start_, own.EncodeMarkup(own.start_markup()));
+  CANVASS_ASSIGN_OR_RETURN(prompter.opening_, own.EncodeMarkup(format.before));
+  CANVASS_ASSIGN_OR_RETURN(prompter.closing_, own.EncodeMarkup(format.after));
   for (const auto kind :
        {Question::Kind::kYesNo, Question::Kind::kChoice, Question::Kind::kScore}) {
     const std::string closing = absl::StrCat(format.after, ReplyStart(kind));
-    CANVASS_ASSIGN_OR_RETURN(prompter.closings_[kind], prompter.tokenizer_.EncodeMarkup(closing));
+    CANVASS_ASSIGN_OR_RETURN(prompter.closings_[kind], own.EncodeMarkup(closing));
   }
   return prompter;
 }
@@ -69,7 +124,7 @@ absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text,
   std::vector<Token> state = opening_;
   CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text,
                            Encode(WordState(state_text), "the state is", limits.prompt_tokens));
-  state.insert(state.end(), text.begin(), text.end());
+  Append(state, text);
   CANVASS_RETURN_IF_ERROR(CheckLength("the state is", std::ssize(state), limits.prompt_tokens));
 
   TokenTreeBuilder builder(std::move(state));
@@ -86,6 +141,61 @@ absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text,
   return prompt;
 }
 
+absl::StatusOr<Prompt> Prompter::WriteJoint(std::string_view state_text,
+                                            std::span<const Question> questions, bool state_first,
+                                            int max_tokens) const {
+  constexpr std::string_view kWhat = "for a joint canvas, the state and all the questions are";
+  for (const Question& question : questions) {
+    if (question.outcomes.size() <= kMaxJointOptions) continue;
+    return Invalid("question ", Quoted(question.id), " has ", question.outcomes.size(),
+                   " options, and a joint canvas takes up to ", kMaxJointOptions);
+  }
+  const JointWording wording = WordJointly(state_text, questions, state_first);
+  std::vector<Token> tokens = opening_;
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> message,
+                           Encode(wording.message, kWhat, max_tokens));
+  Append(tokens, message);
+  Append(tokens, closing_);
+
+  TokenTreeBuilder builder(std::move(tokens));
+  TokenTreeBuilder::Cursor at = TokenTreeBuilder::kEndOfState;
+  Prompt prompt;
+  auto line = wording.lines.begin();
+  for (const Question& question : questions) {
+    std::vector<Label> labels = {Label{}};
+    if (question.outcomes.size() > 1) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> lead, tokenizer_.EncodeText(line->lead));
+      CANVASS_ASSIGN_OR_RETURN(labels, SlotLabels(tokenizer_, *line++, lead));
+      at = builder.Extend(at, lead);
+    }
+    prompt.labels.emplace_back(std::move(labels), question.outcomes.size(), builder, at);
+  }
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWhat, builder.NumTokens() + std::ssize(wording.lines), max_tokens));
+  prompt.tokens = builder.Build();
+  return prompt;
+}
+
+absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
+    const std::optional<std::string>& state_text, std::string_view text, bool raw,
+    int max_tokens) const {
+  constexpr std::string_view kWhat = "the prompt is";
+  const bool chat = has_template_ && !raw;
+  std::vector<Token> tokens = chat ? opening_ : start_;
+  if (state_text) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> state,
+                             Encode(WordState(*state_text), "the state is", max_tokens));
+    Append(tokens, state);
+  }
+  CANVASS_ASSIGN_OR_RETURN(
+      const std::vector<Token> own,
+      Encode(state_text ? WordPromptAfterState(text) : std::string(text), kWhat, max_tokens));
+  Append(tokens, own);
+  if (chat) Append(tokens, closing_);
+  CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, std::ssize(tokens), max_tokens));
+  return tokens;
+}
+
 absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const Limits& limits,
                                                 TokenTreeBuilder& builder) const {
   constexpr auto kState = TokenTreeBuilder::kEndOfState;
@@ -95,8 +205,7 @@ absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const 
   const WordedQuestion worded = WordQuestion(question);
   CANVASS_ASSIGN_OR_RETURN(std::vector<Token> tokens,
                            Encode(worded.text, kWhat, limits.prompt_tokens));
-  const std::vector<Token>& closing = closings_.at(question.kind);
-  tokens.insert(tokens.end(), closing.begin(), closing.end());
+  Append(tokens, closings_.at(question.kind));
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWhat, builder.Depth(kState) + std::ssize(tokens), limits.prompt_tokens));
 

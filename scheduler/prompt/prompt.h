@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -14,17 +15,25 @@
 
 namespace canvass {
 
+struct Estimate {
+  std::vector<double> probabilities;     // For each outcome. Empty if they are not known yet.
+  std::optional<double> standard_error;  // The largest of theirs, if they are means of draws.
+};
+
 struct Prompt {
   TokenTreeBuilder::Built tokens;
   std::vector<LabelTree> labels;  // One per question.
 
-  // For each question, the probability of each outcome. `logits` are those of `tokens.tree`, or the
-  // first of them; a question that needs later ones gets an empty list.
-  std::vector<std::vector<double>> Probabilities(std::span<const float> logits) const;
+  // One per question. `logits` are those of `tokens.tree`, `draws` for each label, or the first of
+  // them.
+  std::vector<Estimate> Estimates(std::span<const float> logits, int draws) const;
 };
 
 // The detail, of any value, that marks an error as one of length.
 inline constexpr const char* kTooManyTokens = "too-many-tokens";
+
+// Such an error, if `tokens` exceed `limit`. `what` is such as "the state is".
+absl::Status CheckLength(std::string_view what, int64_t tokens, int limit);
 
 // Writes prompts for one model. Thread-safe.
 class Prompter {
@@ -35,11 +44,21 @@ class Prompter {
   };
 
   static absl::StatusOr<Prompter> Create(std::string_view tokenizer_json,
-                                         std::string_view chat_template);
+                                         std::string_view chat_template,
+                                         std::string_view model_type);
 
   // INVALID_ARGUMENT, with the count and the limit, if it is too long. Nothing is cut short.
   absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> questions,
                                const Limits& limits) const;
+
+  // The same for a joint canvas: a chain of the whole prompt and then a line for each answer.
+  absl::StatusOr<Prompt> WriteJoint(std::string_view state_text,
+                                    std::span<const Question> questions, bool state_first,
+                                    int max_tokens) const;
+  // For a generation. With a state, it begins as the questions about that state do.
+  absl::StatusOr<std::vector<Token>> WriteOpenEnded(const std::optional<std::string>& state_text,
+                                                    std::string_view text, bool raw,
+                                                    int max_tokens) const;
 
  private:
   explicit Prompter(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
@@ -50,8 +69,11 @@ class Prompter {
                                         TokenTreeBuilder& builder) const;
 
   Tokenizer tokenizer_;
-  // The markup before the user's text, and from its end to the labels.
+  bool has_template_ = false;
+  std::vector<Token> start_;  // What begins any sequence.
+  // The markup before the user's text, from its end to the reply, and from its end to the labels.
   std::vector<Token> opening_;
+  std::vector<Token> closing_;
   std::map<Question::Kind, std::vector<Token>> closings_;
 };
 

@@ -1,6 +1,7 @@
 #include "scheduler/prompt/wording.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -14,14 +15,23 @@ constexpr std::string_view kFence = R"(""")";
 // Nothing, if `text` is empty.
 std::string Line(std::string_view text) { return text.empty() ? "" : absl::StrCat(text, "\n"); }
 
+std::string Part(std::string_view lead, std::string_view text) {
+  return text.empty() ? "" : absl::StrCat(lead, text);
+}
+
+// The outcomes' indices in the order of their names.
+std::vector<size_t> ByName(const Question& question) {
+  std::vector<size_t> order(question.outcomes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) -> const auto& { return question.outcomes[i].name; });
+  return order;
+}
+
 // The fixed words come first, so that all yes/no questions share them in the tree.
 WordedQuestion WordYesNo(const Question& question) {
-  const auto part = [](std::string_view lead, std::string_view text) {
-    return text.empty() ? "" : absl::StrCat(lead, text);
-  };
-  return {.text = absl::StrCat("Answer yes or no.", part(" ", question.instructions),
-                               part("\nYes means: ", question.outcomes[0].description),
-                               part("\nNo means: ", question.outcomes[1].description)),
+  return {.text = absl::StrCat("Answer yes or no.", Part(" ", question.instructions),
+                               Part("\nYes means: ", question.outcomes[0].description),
+                               Part("\nNo means: ", question.outcomes[1].description)),
           .labels = {{"Yes", "yes"}, {"No", "no"}}};
 }
 
@@ -33,17 +43,15 @@ std::string Spelling(std::string_view name) {
 
 WordedQuestion WordChoice(const Question& question) {
   WordedQuestion worded{.text = "Options:\n"};
-  std::vector<const Question::Outcome*> sorted;
   for (const Question::Outcome& option : question.outcomes) {
-    sorted.push_back(&option);
     // Many tokenizers join the quote and a full stop, so the end of a name has two spellings.
     const std::string name = Spelling(option.name);
     worded.labels.push_back({name + "\"", name + "\"."});
   }
-  std::ranges::sort(sorted, {}, &Question::Outcome::name);
-  for (const Question::Outcome* option : sorted) {
-    absl::StrAppend(&worded.text, "- ", Spelling(option->name),
-                    option->description.empty() ? "" : ": ", option->description, "\n");
+  for (const size_t i : ByName(question)) {
+    const Question::Outcome& option = question.outcomes[i];
+    absl::StrAppend(&worded.text, "- ", Spelling(option.name), Part(": ", option.description),
+                    "\n");
   }
   absl::StrAppend(&worded.text, "\n", Line(question.instructions),
                   "Answer with the name of one option.");
@@ -65,6 +73,28 @@ WordedQuestion WordScore(const Question& question) {
   return worded;
 }
 
+WordedQuestion WordLetteredChoice(const Question& question) {
+  WordedQuestion worded{.text = "Options:\n"};
+  worded.labels.resize(question.outcomes.size());
+  std::string letter = "A";
+  for (const size_t i : ByName(question)) {
+    const Question::Outcome& option = question.outcomes[i];
+    absl::StrAppend(&worded.text, letter, ") ", Spelling(option.name),
+                    Part(": ", option.description), "\n");
+    worded.labels[i] = {letter};
+    ++letter[0];
+  }
+  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
+                  "Answer with the letter of one option.");
+  return worded;
+}
+
+WordedQuestion WordByKind(const Question& question, bool lettered) {
+  if (question.kind == Question::Kind::kYesNo) return WordYesNo(question);
+  if (question.kind == Question::Kind::kScore) return WordScore(question);
+  return lettered ? WordLetteredChoice(question) : WordChoice(question);
+}
+
 }  // namespace
 
 std::string WordState(std::string_view state) {
@@ -75,12 +105,34 @@ std::string_view ReplyStart(Question::Kind kind) {
   return kind == Question::Kind::kChoice ? "The best option is \"" : "";
 }
 
+std::string WordPromptAfterState(std::string_view prompt) {
+  return absl::StrCat(kFence, "\n\n", prompt);
+}
+
 WordedQuestion WordQuestion(const Question& question) {
-  WordedQuestion worded = question.kind == Question::Kind::kYesNo    ? WordYesNo(question)
-                          : question.kind == Question::Kind::kChoice ? WordChoice(question)
-                                                                     : WordScore(question);
-  worded.text.insert(0, absl::StrCat(kFence, "\n\n"));
+  WordedQuestion worded = WordByKind(question, /*lettered=*/false);
+  worded.text = WordPromptAfterState(worded.text);
   return worded;
+}
+
+JointWording WordJointly(std::string_view state, std::span<const Question> questions,
+                         bool state_first) {
+  JointWording wording;
+  std::string asked = "Questions:\n";
+  for (const Question& question : questions) {
+    if (question.outcomes.size() == 1) continue;
+    WordedQuestion worded = WordByKind(question, /*lettered=*/true);
+    const size_t number = wording.lines.size() + 1;
+    absl::StrAppend(&asked, number, ". ", worded.text, "\n");
+    wording.lines.push_back(
+        {absl::StrCat(number > 1 ? "\n" : "", number, ":"), std::move(worded.labels)});
+  }
+  asked += "\n";
+  const std::string text = WordState(state) + WordPromptAfterState("");
+  wording.message =
+      absl::StrCat(state_first ? text : asked, state_first ? asked : text,
+                   "Answer each question about the text, one a line, after its number.");
+  return wording;
 }
 
 }  // namespace canvass

@@ -1,6 +1,7 @@
 // The words that states and questions are put in. docs/prompts.md has the measurements behind them.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,5 +24,26 @@ std::string_view ReplyStart(Question::Kind kind);
 
 // The order of a choice's options does not affect `text`.
 WordedQuestion WordQuestion(const Question& question);
+
+// The user's message for a generation about a state follows WordState() too.
+std::string WordPromptAfterState(std::string_view prompt);
+
+// On a joint canvas an answer is one token, so a choice's options get a letter each.
+inline constexpr int kMaxJointOptions = 26;
+
+struct JointWording {
+  // A line of the reply, whose label follows `lead` and a space.
+  struct Line {
+    std::string lead;
+    std::vector<std::vector<std::string>> labels;  // As in WordedQuestion.
+  };
+
+  std::string message;
+  std::vector<Line> lines;  // One for each question that has several outcomes.
+};
+
+// One message with the state and all the questions, numbered in order.
+JointWording WordJointly(std::string_view state, std::span<const Question> questions,
+                         bool state_first);
 
 }  // namespace canvass

@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompt.h"
+#include "scheduler/service/trace.h"
 
 namespace canvass {
 namespace {
@@ -14,24 +15,20 @@ namespace {
 constexpr size_t kBatchWindow = 64;  // States of one batch in progress at once.
 
 v1::Strategy StrategyNumber(const std::string& name) {
-  return StrategyNamed(name).value_or(v1::STRATEGY_UNSPECIFIED);
+  return StrategyNamed(PublicStrategy(name)).value_or(v1::STRATEGY_UNSPECIFIED);
 }
 
 void WriteTrace(const Dispatcher::Outcome& outcome, const Caller& caller, v1::Trace& trace) {
   trace.set_strategy(StrategyNumber(outcome.choice.chosen().strategy));
+  trace.set_consistency(ConsistencyNumber(outcome.choice.chosen().consistency));
   trace.set_reason(outcome.choice.Explain());
   for (const Choice::Candidate& weighed : outcome.choice.candidates) {
     v1::Candidate& candidate = *trace.add_candidates();
     candidate.set_strategy(StrategyNumber(weighed.strategy));
+    candidate.set_consistency(ConsistencyNumber(weighed.consistency));
     candidate.set_predicted_ms(weighed.predicted_ms);
   }
-  trace.set_predicted_ms(outcome.choice.chosen().predicted_ms);
-  trace.set_worker(outcome.worker);
-  trace.set_cached_tokens(outcome.reply.cached_tokens);
-  trace.set_queue_ms(outcome.reply.queue_ms);
-  trace.set_compute_ms(outcome.reply.compute_ms);
-  trace.set_attempts(outcome.attempts);
-  trace.set_request_id(caller.request_id);
+  WriteTimings(outcome, caller, trace);
 }
 
 void WriteError(const absl::Status& status, v1::StateResult& result) {
@@ -57,9 +54,14 @@ absl::Status CheckBatchSize(int states, const std::vector<Question>& questions) 
 struct Answerer::Inquiry {
   const Caller& caller;
   std::shared_ptr<const ServedModel> model;
-  const std::vector<Question>& questions;
+  std::vector<Question> questions;
   Wishes wishes;
-  bool background;
+  Denoising denoising;
+  const v1::Options& options;
+
+  bool MayBeJoint() const {
+    return wishes.consistency == Consistency::kJoint && model->diffusion.denoises();
+  }
 };
 
 // One state on its way to its answers.
@@ -68,18 +70,28 @@ class Answerer::Task {
   Task(Answerer& answerer, const Inquiry& inquiry)
       : answerer_(answerer),
         inquiry_(inquiry),
-        work_{inquiry.caller,      *inquiry.model,
-              prompt_.tokens.tree, static_cast<int>(inquiry.questions.size()),
-              inquiry.wishes,      inquiry.background},
+        work_{inquiry.caller,
+              *inquiry.model,
+              prompt_.tokens.tree,
+              static_cast<int>(inquiry.questions.size()),
+              inquiry.wishes,
+              inquiry.options.priority() == v1::PRIORITY_BACKGROUND,
+              nullptr,
+              inquiry.denoising},
         answered_(inquiry.questions.size()) {}
 
   absl::Status WritePrompt(const v1::Content& state) {
     CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadState(state));
     const ServedModel& model = *inquiry_.model;
+    const int most = answerer_.limits_.max_request_tokens;
     CANVASS_ASSIGN_OR_RETURN(
-        prompt_, model.prompter->Write(text, inquiry_.questions,
-                                       {model.max_tokens, answerer_.limits_.max_request_tokens}));
-    return absl::OkStatus();
+        prompt_, model.prompter->Write(text, inquiry_.questions, {model.max_tokens, most}));
+    if (!inquiry_.MayBeJoint()) return absl::OkStatus();
+    const bool state_first = inquiry_.options.layout() == v1::LAYOUT_STATE_FIRST;
+    joint_ = model.prompter->WriteJoint(text, inquiry_.questions, state_first,
+                                        std::min(model.max_tokens, most));
+    if (joint_.ok()) work_.joint_tree = &joint_->tokens.tree;
+    return inquiry_.wishes.only_joint ? joint_.status() : absl::OkStatus();
   }
 
   absl::Status Admit() {
@@ -99,31 +111,35 @@ class Answerer::Task {
 
   absl::Status Finish(v1::AnswerResponse& response, const Emit& emit) {
     if (emit) {
-      work_.progress = [&](std::span<const float> logits) {
+      work_.progress = [&](const WorkerReply& reply) {
         v1::AnswerResponse part;
-        AddAnswers(logits, part);
+        AddAnswers(reply, part);
         if (!part.answers().empty()) emit(part);
       };
     }
     CANVASS_ASSIGN_OR_RETURN(const Dispatcher::Outcome outcome,
                              answerer_.dispatcher_.Run(work_, *std::move(admitted_)));
-    AddAnswers(outcome.reply.logits, response);
-    response.mutable_usage()->set_input_tokens(work_.tree.NumTokens());
+    AddAnswers(outcome.reply, response);
+    response.mutable_usage()->set_input_tokens(work_.Tree(outcome.reply.joint).NumTokens());
     WriteTrace(outcome, inquiry_.caller, *response.mutable_trace());
     answerer_.metrics_.CountAnswer(work_, outcome, Milliseconds(Clock::now() - start_));
     return absl::OkStatus();
   }
 
  private:
-  // Those that `logits` suffice for, and that have not been given yet.
-  void AddAnswers(std::span<const float> logits, v1::AnswerResponse& response) {
+  // Those that `reply` suffices for, and that have not been given yet.
+  void AddAnswers(const WorkerReply& reply, v1::AnswerResponse& response) {
     response.set_model(inquiry_.model->name);
     response.set_revision(inquiry_.model->revision);
-    const std::vector<std::vector<double>> probabilities = prompt_.Probabilities(logits);
-    for (size_t i = 0; i < probabilities.size(); ++i) {
-      if (answered_[i] || probabilities[i].empty()) continue;
+    const std::vector<Estimate> estimates =
+        (reply.joint ? *joint_ : prompt_).Estimates(reply.logits, reply.draws);
+    for (size_t i = 0; i < estimates.size(); ++i) {
+      const auto& [probabilities, standard_error] = estimates[i];
+      if (answered_[i] || probabilities.empty()) continue;
       answered_[i] = true;
-      *response.add_answers() = WriteAnswer(inquiry_.questions[i], probabilities[i]);
+      v1::Answer& answer = *response.add_answers() =
+          WriteAnswer(inquiry_.questions[i], probabilities);
+      if (standard_error) answer.set_standard_error(*standard_error);
     }
   }
 
@@ -131,6 +147,7 @@ class Answerer::Task {
   Answerer& answerer_;
   const Inquiry& inquiry_;
   Prompt prompt_;
+  absl::StatusOr<Prompt> joint_;
   Work work_;
   std::optional<Dispatcher::Admitted> admitted_;
   std::vector<bool> answered_;
@@ -141,41 +158,35 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
   return pool_.Find(aliases_.Resolve(name));
 }
 
-absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
-                              v1::AnswerResponse& response, const Emit& emit) {
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Question> questions,
+template <typename Request>
+absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& request) const {
+  const v1::Options& options = request.options();
+  CANVASS_ASSIGN_OR_RETURN(std::vector<Question> questions,
                            ReadQuestions(request.questions(), limits_));
-  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(request.options()));
+  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(options));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
   call.notes = {{"model", model->name}, {"questions", static_cast<double>(questions.size())}};
-  const Inquiry inquiry{call.caller, model, questions, wishes,
-                        request.options().priority() == v1::PRIORITY_BACKGROUND};
+  CANVASS_ASSIGN_OR_RETURN(const Denoising denoising, ReadDenoising(options, model->diffusion));
+  return Inquiry{call.caller, model, std::move(questions), wishes, denoising, options};
+}
+
+absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
+                              v1::AnswerResponse& response, const Emit& emit) {
+  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
   Task task(*this, inquiry);
   CANVASS_RETURN_IF_ERROR(task.WritePrompt(request.state()));
   CANVASS_RETURN_IF_ERROR(task.Admit());
   CANVASS_RETURN_IF_ERROR(task.Finish(response, emit));
-  const v1::Trace& trace = response.trace();
-  call.notes.insert(call.notes.end(), {{"strategy", StrategyName(trace.strategy())},
-                                       {"worker", trace.worker()},
-                                       {"input_tokens", 1.0 * response.usage().input_tokens()},
-                                       {"cached_tokens", 1.0 * trace.cached_tokens()},
-                                       {"queue_ms", trace.queue_ms()},
-                                       {"compute_ms", trace.compute_ms()}});
+  call.notes.emplace_back("strategy", StrategyName(response.trace().strategy()));
+  NoteTimings(response.usage(), response.trace(), call.notes);
   return absl::OkStatus();
 }
 
 absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
                                    v1::AnswerBatchResponse& response) {
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Question> questions,
-                           ReadQuestions(request.questions(), limits_));
-  CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), questions));
-  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(request.options()));
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
-  call.notes = {{"model", model->name},
-                {"questions", static_cast<double>(questions.size())},
-                {"states", 1.0 * request.states_size()}};
-  const Inquiry inquiry{call.caller, model, questions, wishes,
-                        request.options().priority() == v1::PRIORITY_BACKGROUND};
+  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
+  CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), inquiry.questions));
+  call.notes.emplace_back("states", 1.0 * request.states_size());
 
   std::deque<std::future<void>> running;
   for (const v1::Content& state : request.states()) {

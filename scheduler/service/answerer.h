@@ -39,6 +39,10 @@ class Answerer {
                       const Emit& emit = nullptr);
   absl::Status AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
                            v1::AnswerBatchResponse& response);
+  // Likewise `emit` is given the text and tokens that are ready early.
+  absl::Status Generate(Call& call, const v1::GenerateRequest& request,
+                        v1::GenerateResponse& response,
+                        const std::function<void(const v1::GenerateResponse&)>& emit = nullptr);
   absl::Status CountTokens(const v1::AnswerRequest& request,
                            v1::CountTokensResponse& response) const;
   absl::Status GetProfiles(const v1::GetProfilesRequest& request,
@@ -50,6 +54,8 @@ class Answerer {
   class Task;
 
   absl::StatusOr<std::shared_ptr<const ServedModel>> FindModel(const std::string& name) const;
+  template <typename Request>
+  absl::StatusOr<Inquiry> Inquire(Call& call, const Request& request) const;
 
   const WorkerPool& pool_;
   Dispatcher& dispatcher_;

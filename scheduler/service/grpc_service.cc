@@ -33,6 +33,17 @@ class CanvassService final : public v1::Canvass::Service {
                  [&](Call& call) { return answerer_.AnswerBatch(call, *request, *response); });
   }
 
+  grpc::Status Generate(grpc::ServerContext* context, const v1::GenerateRequest* request,
+                        grpc::ServerWriter<v1::GenerateResponse>* writer) override {
+    return Serve("Generate", *context, [&](Call& call) {
+      const auto emit = [writer](const v1::GenerateResponse& part) { writer->Write(part); };
+      v1::GenerateResponse last;
+      CANVASS_RETURN_IF_ERROR(answerer_.Generate(call, *request, last, emit));
+      emit(last);
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status CountTokens(grpc::ServerContext* context, const v1::AnswerRequest* request,
                            v1::CountTokensResponse* response) override {
     return Serve("CountTokens", *context,

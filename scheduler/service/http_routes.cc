@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "scheduler/api/faults.h"
+#include "scheduler/api/generate_json.h"
 #include "scheduler/api/system_one.h"
 #include "scheduler/prompt/prompt.h"
 
@@ -118,6 +119,14 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
     CANVASS_RETURN_IF_ERROR(answerer.Answer(call, request, response));
     return FormatSystemOneResponse(request, response);
   };
+  const auto generate = [&answerer](Call& call,
+                                    const HttpRequest& http) -> absl::StatusOr<std::string> {
+    CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
+    CANVASS_ASSIGN_OR_RETURN(const v1::GenerateRequest request, ParseGenerateRequest(body));
+    v1::GenerateResponse response;
+    CANVASS_RETURN_IF_ERROR(answerer.Generate(call, request, response));
+    return FormatGenerateResponse(response);
+  };
   // The format needs a date for each model, and a model's files carry none.
   const std::string started = absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone());
   const auto list = [&answerer, started](Call& /*call*/, const HttpRequest& /*http*/) {
@@ -131,6 +140,7 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
     return allowed.ok() ? MetricsReply(metrics()) : Failure(allowed, request);
   };
   return {Guarded("POST", "/v1/systemone", door, answer),
+          Guarded("POST", "/v1/generate", door, generate),
           Guarded("GET", "/v1/models", door, list),
           {"GET", "/metrics", scrape}};
 }

@@ -16,7 +16,7 @@ const char* QuestionsBucket(int questions) {
 }
 
 void SetCrossovers(const Profile& profile, prometheus::Labels labels, Gauges& gauges) {
-  for (const Scenario& scenario : kScenarios) {
+  for (const Scenario& scenario : ScenariosFor(profile.strategies)) {
     labels["state"] = scenario.Name();
     const std::vector<Crossover> crossovers = Crossovers(profile.strategies, scenario);
     for (const StrategyCost& cost : profile.strategies) {
@@ -46,7 +46,11 @@ SchedulerMetrics::SchedulerMetrics()
                                       "Time from the first pass to the end of the last.")),
       prediction_error_(
           set_.Histogram("prediction_error_ratio",
-                         "Relative error of the predicted time, for requests that ran alone.")) {
+                         "Relative error of the predicted time, for requests that ran alone.")),
+      generated_tokens_(set_.Counter("generated_tokens_total", "Tokens of finished generations.")),
+      evaluations_(set_.Counter("generation_evaluations_total", "Their forward evaluations.")),
+      generation_seconds_(
+          set_.Histogram("generation_duration_seconds", "Time of one generation.")) {
   for (const char* reason : {"tokens", "requests", "deadline"}) refusals_.Add({{"reason", reason}});
 }
 
@@ -60,13 +64,21 @@ void SchedulerMetrics::CountRetry(const Work& work) {
   retries_.Add({{"model", work.model.name}}).Increment();
 }
 
+void SchedulerMetrics::CountGeneration(const Work& work, const WorkerReply& reply,
+                                       double total_ms) {
+  const prometheus::Labels labels = {{"model", work.model.name}, {"mode", work.generating->mode}};
+  generated_tokens_.Add(labels).Increment(static_cast<double>(reply.tokens.size()));
+  evaluations_.Add(labels).Increment(reply.evaluations);
+  generation_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
+}
+
 void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,
                                    double total_ms) {
   const WorkerReply& reply = outcome.reply;
   prometheus::Labels labels = {{"model", work.model.name}};
   retries_.Add(labels);  // So that the first retry shows as a rise.
   questions_.Add(labels).Increment(work.questions);
-  input_tokens_.Add(labels).Increment(work.tree.NumTokens());
+  input_tokens_.Add(labels).Increment(work.Tree(reply.joint).NumTokens());
   cached_tokens_.Add(labels).Increment(reply.cached_tokens);
 
   labels["strategy"] = outcome.choice.chosen().strategy;

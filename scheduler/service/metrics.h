@@ -15,6 +15,7 @@ class SchedulerMetrics {
 
   void CountCall(const char* method, const absl::Status& status);
   void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
+  void CountGeneration(const Work& work, const WorkerReply& reply, double total_ms);
   void CountRetry(const Work& work);
 
   // What has been counted, and the present state of the queues and workers. With `relay`, the ready
@@ -35,6 +36,9 @@ class SchedulerMetrics {
   Histograms& queue_seconds_;
   Histograms& compute_seconds_;
   Histograms& prediction_error_;
+  Counters& generated_tokens_;
+  Counters& evaluations_;
+  Histograms& generation_seconds_;
 };
 
 }  // namespace canvass

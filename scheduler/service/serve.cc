@@ -22,18 +22,19 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
   for (const std::string& name : settings.worker_dns)
     CANVASS_RETURN_IF_ERROR(Within("--worker-dns " + name, ParseEndpoint(name).status()));
   CANVASS_ASSIGN_OR_RETURN(const Dialer dialer, Dialer::Create(settings.worker_link));
-  return WorkerPool::Options{.connect =
-                                 [dialer](const WorkerAddress& worker) {
-                                   return DialWorker(dialer, worker.address, worker.host);
-                                 },
-                             .make_prompter = [](const WorkerLink::Description& model)
-                                 -> absl::StatusOr<std::shared_ptr<const Prompter>> {
-                               CANVASS_ASSIGN_OR_RETURN(
-                                   Prompter prompter,
-                                   Prompter::Create(model.tokenizer_json, model.chat_template));
-                               return std::make_shared<const Prompter>(std::move(prompter));
-                             },
-                             .timeout = FromSeconds(settings.worker_timeout_seconds)};
+  return WorkerPool::Options{
+      .connect =
+          [dialer](const WorkerAddress& worker) {
+            return DialWorker(dialer, worker.address, worker.host);
+          },
+      .make_prompter = [](const WorkerLink::Description& model)
+          -> absl::StatusOr<std::shared_ptr<const Prompter>> {
+        CANVASS_ASSIGN_OR_RETURN(
+            Prompter prompter,
+            Prompter::Create(model.tokenizer_json, model.chat_template, model.model.model_type));
+        return std::make_shared<const Prompter>(std::move(prompter));
+      },
+      .timeout = FromSeconds(settings.worker_timeout_seconds)};
 }
 
 // Keeps the health status true until a stop signal.

@@ -57,6 +57,7 @@ def test_the_figures_are_those_of_the_replies(used):
 
 
 def test_the_manual_lists_every_metric_and_no_other(used):
+    assert http(f"{used[0].url}/v1/generate", {"prompt": "Hello", "max_new_tokens": 1})[0] == 200
     exported = set(re.findall(r"# TYPE (\w+)", http(f"{used[0].url}/metrics")[2]))
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     assert exported == set(re.findall(r"^\| `(canvass_\w+)`", manual, re.MULTILINE))

@@ -50,7 +50,7 @@ class FakeLink final : public WorkerLink {
         .profile_json = extras.profile ? FormatProfile({.strategies = {PerToken("s", 1)}}) : ""};
   }
 
-  absl::StatusOr<WorkerReply> Run(const Work& work, const std::string& /*strategy*/,
+  absl::StatusOr<WorkerReply> Run(const Work& work, const Choice::Candidate& /*strategy*/,
                                   int /*booked_tokens*/,
                                   const std::function<bool()>& abandoned) override {
     if (remote_.health == Remote::kDraining || remote_.poisoned)
