@@ -19,11 +19,12 @@ endfunction()
 
 add_test_program(engine_tests
   SOURCES common/resources_test.cc common/token_tree_test.cc worker/engine_test.cc
-          worker/prefix_cache_test.cc
+          worker/prefix_cache_test.cc worker/reply_test.cc worker/rounds_test.cc
   LIBRARIES canvass_engine)
 
 add_test_program(model_tests
-  SOURCES worker/cache_pools_test.cc worker/independence_test.cc worker/skipped_work_test.cc
+  SOURCES worker/cache_pools_test.cc worker/canvas_test.cc worker/independence_test.cc
+          worker/skipped_work_test.cc
   LIBRARIES canvass_engine canvass_models)
 if(CANVASS_TUNED_CPU)
   target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)

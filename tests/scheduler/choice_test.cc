@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
+#include "scheduler/dispatch/live_profile.h"
 #include "tests/support/costs.h"
 
 namespace canvass {
@@ -11,6 +14,8 @@ namespace {
 StrategyCost Fork() { return PerQuestion("fork", 170 - 33, 33); }
 StrategyCost Masked() { return PerQuestion("masked", 55, 7.7); }
 StrategyCost Canvas() { return PerQuestion("canvas", 300, 0, Consistency::kIsolated); }
+
+StrategyCost Joint(double ms) { return PerQuestion("canvas/joint", ms, 0, Consistency::kJoint); }
 
 Shape Asking(int questions) { return kScenarios[1].With(questions); }
 
@@ -49,6 +54,39 @@ TEST(ChoiceTest, AForcedStrategyRunsHoweverSlow) {
   const Choice choice = *Choose(std::array{Fork(), Canvas()}, Asking(100), {.strategy = "fork"});
   EXPECT_EQ(choice.chosen().strategy, "fork");
   EXPECT_EQ(choice.Explain(), "forced by the request");
+}
+
+TEST(ChoiceTest, AForcedCanvasIsJointIfThatIsAllowedAndCanBeWritten) {
+  const std::array costs = {Masked(), Canvas(), Joint(1000)};
+  const Wishes wishes{"canvas", Consistency::kJoint};
+  EXPECT_EQ(Choose(costs, Asking(3), wishes, Asking(3))->chosen().strategy, "canvas/joint");
+  EXPECT_EQ(Choose(costs, Asking(3), wishes)->chosen().strategy, "canvas");
+  EXPECT_EQ(
+      Choose(costs, Asking(3), {"auto", Consistency::kJoint, true}, Asking(3))->candidates.size(),
+      1);
+}
+
+TEST(ChoiceTest, OnlyAJointRequestEverGetsAJointCanvas) {
+  std::mt19937 random(1);
+  const auto between = [&](int low, int high) {
+    return std::uniform_int_distribution(low, high)(random);
+  };
+  int joint_runs = 0;
+  for (int profile = 0; profile < 20; ++profile) {
+    LiveProfile live({.strategies = {Masked(), Canvas(), Joint(between(1, 400))}});
+    for (int request = 0; request < 1000; ++request) {  // Enough for each to be remeasured.
+      const Wishes wishes{between(0, 3) == 0 ? "canvas" : "auto",
+                          static_cast<Consistency>(between(0, 2))};
+      const Shape shape = Asking(between(1, 128));
+      absl::StatusOr<Choice> choice = Choose(live.profile().strategies, shape, wishes, shape);
+      if (!choice.ok()) continue;
+      live.Commit(*choice);
+      const bool joint = choice->chosen().strategy == "canvas/joint";
+      ASSERT_TRUE(!joint || wishes.consistency == Consistency::kJoint);
+      joint_runs += joint ? 1 : 0;
+    }
+  }
+  EXPECT_GT(joint_runs, 1000);
 }
 
 TEST(ChoiceTest, AnImpossibleWishSaysWhatIsPossible) {

@@ -4,7 +4,7 @@ import functools
 import json
 
 import tokenizers
-from tokenizers import normalizers, pre_tokenizers, processors
+from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from loadtest.processes import ROOT
 
@@ -84,6 +84,7 @@ def over_bytes(style):
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
+    tokenizer.decoder = decoders.ByteLevel()
     train(tokenizer, vocab_size=1500, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
     return tokenizer
 
@@ -104,6 +105,8 @@ def over_characters():
     )
     tokenizer.normalizer = learner.normalizer
     tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence(steps)
     blanks = ["\n", "\n\n", "\n\n\n", "\t\t", "▁▁"]
     tokenizer.add_tokens([tokenizers.AddedToken(blank, normalized=False) for blank in blanks])
     return tokenizer

@@ -31,6 +31,25 @@ TEST(PrefixCacheTest, PromptsShareThePagesOfTheirCommonBeginning) {
   EXPECT_EQ(cache.used_pages(), 5);
 }
 
+TEST(PrefixCacheTest, ABlockIsMatchedAndEvictedWhole) {
+  PrefixCache cache(8);
+  {
+    PrefixCache::Pin at = cache.Root();
+    Pages pages;
+    EXPECT_EQ(cache.InsertBlock(at, Tokens{1, 2, 3}, pages), 3);
+    EXPECT_EQ(cache.InsertBlock(at, Tokens{4, 5, 6}, pages), 3);
+    EXPECT_EQ(cache.InsertBlock(at, Tokens{7, 8, 9}, pages), 0);
+  }
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 6, 7}, 3), 6);
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 0}, 3), 3);
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}, 2), 0);
+  EXPECT_EQ(Cached(cache, {1, 2, 3}), 0);
+
+  Store(cache, {9, 9, 9});
+  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 6}, 3), 3);
+  EXPECT_EQ(cache.used_pages(), 6);
+}
+
 TEST(PrefixCacheTest, TheLeastRecentlyUsedPromptLosesItsEnd) {
   PrefixCache cache(8);
   Store(cache, {1, 1, 1, 1});
