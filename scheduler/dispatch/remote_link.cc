@@ -35,11 +35,11 @@ class WatchedCall {
   bool Await() {
     void* tag = nullptr;
     bool ok = false;
-    while (queue_.AsyncNext(&tag, &ok,
-                            std::chrono::system_clock::now() + std::chrono::milliseconds(25)) ==
-           grpc::CompletionQueue::TIMEOUT) {
+    do {  // A busy stream never times out.
       if (abandoned_()) context_.TryCancel();
-    }
+    } while (queue_.AsyncNext(&tag, &ok,
+                              std::chrono::system_clock::now() + std::chrono::milliseconds(25)) ==
+             grpc::CompletionQueue::TIMEOUT);
     return ok;
   }
 
