@@ -1,7 +1,10 @@
+import contextlib
+import functools
+
 import pytest
 
 from loadtest.processes import run_server
-from tests.support import models
+from tests.support import diffusion, models
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,3 +26,22 @@ def tiny_model(tmp_path_factory):
 def server(tiny_model):
     with run_server(f"--model={tiny_model}", "--dtype=f32", "--threads=1") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def denoiser_named(tmp_path_factory):
+    """Gives the tiny diffusion model of that name. Copy its folder before changing it."""
+    return functools.cache(lambda name: diffusion.make(name, tmp_path_factory.mktemp("models")))
+
+
+@pytest.fixture(scope="module")
+def diffusion_server(denoiser_named):
+    """Gives a server of the tiny diffusion model of that name."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(name):
+            model = f"--model={denoiser_named(name).folder}"
+            return stack.enter_context(run_server(model, "--dtype=f32", "--threads=1"))
+
+        yield start

@@ -245,10 +245,12 @@ PassReport Engine::Step() {
   return report;
 }
 
-absl::StatusOr<JobResult> Engine::Run(TokenTree tree, std::string strategy) {
+absl::StatusOr<JobResult> Engine::Run(TokenTree tree, std::string strategy,
+                                      const Denoising& denoising) {
   absl::StatusOr<JobResult> result;
   Submit({.tree = std::move(tree),
           .strategy = std::move(strategy),
+          .denoising = denoising,
           .finish = [&](absl::StatusOr<JobResult> outcome) { result = std::move(outcome); }});
   while (!idle()) Step();
   return result;

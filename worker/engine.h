@@ -71,7 +71,8 @@ class Engine {
   bool idle() const;
 
   // Submits a tree and steps until the engine is idle.
-  absl::StatusOr<JobResult> Run(TokenTree tree, std::string strategy);
+  absl::StatusOr<JobResult> Run(TokenTree tree, std::string strategy,
+                                const Denoising& denoising = {});
 
  private:
   struct Active;

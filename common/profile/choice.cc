@@ -77,8 +77,9 @@ absl::StatusOr<Choice> Scenario::ChoiceAt(std::span<const StrategyCost> costs,
                                           int questions) const {
   if (!joint) return Choose(costs, With(questions), {});
   const int asked = questions * kQuestionTokens;
-  return Choose(costs, With(questions), {.consistency = Consistency::kJoint},
-                Shape{asked + state_tokens, asked, questions, questions * kLineTokens});
+  return Choose(
+      costs, With(questions), {.consistency = Consistency::kJoint},
+      Shape{asked + state_tokens + kClosingTokens, asked, questions, questions * kLineTokens});
 }
 
 std::string Scenario::Name() const {

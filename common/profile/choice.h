@@ -59,7 +59,9 @@ struct Scenario {
       false;  // Whether they allow joint answers, and their questions have been seen before.
 
   static constexpr int kQuestionTokens = 24;
-  static constexpr int kLineTokens = 4;  // Before each slot of a joint canvas.
+  // A joint prompt has this many more after its state, and this many before each slot.
+  static constexpr int kClosingTokens = 24;
+  static constexpr int kLineTokens = 4;
   static constexpr int kMaxQuestions = 256;
 
   Shape With(int questions) const {

@@ -1,8 +1,8 @@
 // Shows the Python tests what the public interface does not. Reads and writes JSON lines.
 //
-//   probe tokenize TOKENIZER_JSON   a string -> {"text": ids, "markup": ids}
-//   probe pass MODEL_FOLDER         a list of segments -> the values of their read-outs
-//   probe engine MODEL_FOLDER       settings and a list of trees -> their logits and cached tokens
+//   probe tokenize TOKENIZER_JSON   a string -> {"text": ids, "markup": ids, "spelt": the latter as
+//   text} probe pass MODEL_FOLDER         a list of segments -> the values of their read-outs probe
+//   engine MODEL_FOLDER       settings and a list of trees -> their logits and cached tokens
 #include <deque>
 #include <iostream>
 
@@ -12,6 +12,7 @@
 #include "common/status.h"
 #include "common/tokenizer/tokenizer.h"
 #include "worker/engine.h"
+#include "worker/generate/reply.h"
 #include "worker/models/load.h"
 
 namespace canvass {
@@ -20,18 +21,26 @@ namespace {
 absl::Status Tokenize(const std::string& path) {
   CANVASS_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
   CANVASS_ASSIGN_OR_RETURN(const Tokenizer tokenizer, Tokenizer::Parse(file));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> spellings,
+                           Tokenizer::ParseSpellings(file));
   for (std::string line; std::getline(std::cin, line);) {
     const auto text = ParseJson(line).value().get<std::string>();
+    const std::vector<Token> markup = tokenizer.EncodeMarkup(text).value();
+    JobOutput output;
+    Reply reply({.spellings = spellings}, static_cast<int>(markup.size()), output);
+    for (const Token token : markup) reply.Add(token);
     std::cout << Json{{"text", tokenizer.EncodeText(text).value()},
-                      {"markup", tokenizer.EncodeMarkup(text).value()}}
+                      {"markup", markup},
+                      {"spelt", output.text}}
               << '\n';
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<LoadedModel> Load(const std::string& folder, const KernelOptions& options) {
+absl::StatusOr<LoadedModel> Load(const std::string& folder, const KernelOptions& options,
+                                 const DiffusionOptions& diffusion = {}) {
   const auto weights = [&] { return std::vector{folder + "/model.safetensors"}; };
-  return LoadModel(folder + "/config.json", weights, options, 16 << 20);
+  return LoadModel(folder + "/config.json", weights, options, 16 << 20, diffusion);
 }
 
 // Each line gets an engine of its own, which runs its trees one after another.
@@ -39,7 +48,9 @@ absl::Status RunTrees(const std::string& folder) {
   for (std::string line; std::getline(std::cin, line);) {
     CANVASS_ASSIGN_OR_RETURN(const Json run, ParseJson(line));
     CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
-                             Load(folder, {.dtype = run.at("dtype"), .plain = run.at("plain")}));
+                             Load(folder, {.dtype = run.at("dtype"), .plain = run.at("plain")},
+                                  {.mask = run.value("mask", Diffusion::kNoMask),
+                                   .model_name = folder.substr(folder.rfind('/'))}));
     Engine engine(*loaded.model, run.at("pass_tokens"));
     Json results;
     for (const Json& nodes : run.at("trees")) {
@@ -47,7 +58,9 @@ absl::Status RunTrees(const std::string& folder) {
       for (const Json& node : nodes) {
         tree.nodes.push_back({node.at("parent"), node.at("tokens"), node.at("labels")});
       }
-      CANVASS_ASSIGN_OR_RETURN(const JobResult result, engine.Run(tree, run.at("strategy")));
+      CANVASS_ASSIGN_OR_RETURN(
+          const JobResult result,
+          engine.Run(tree, run.at("strategy"), {.steps = run.value("steps", 1)}));
       results.push_back({{"logits", result.logits}, {"cached_tokens", result.cached_tokens}});
     }
     std::cout << results << '\n';

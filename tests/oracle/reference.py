@@ -42,6 +42,22 @@ class Reference:
         self.tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
         self.model = models.load(folder)
 
+    def label_logits(self, prompt, labels):
+        return self.model(torch.tensor([prompt]), logits_to_keep=1).logits[0, -1, labels]
+
+    def greedy(self, message, count):
+        """The tokens of the reply."""
+        prompt = (
+            self.tokenizer.bos_token + message
+            if self.tokenizer.chat_template is None
+            else self.prompt(message)
+        )
+        ids = torch.tensor([self.encode(prompt)])
+        output = self.model.generate(
+            ids, attention_mask=torch.ones_like(ids), max_new_tokens=count, do_sample=False
+        )
+        return output[0, ids.shape[1] :].tolist()
+
     def encode(self, string):
         return self.tokenizer.encode(string, add_special_tokens=False)
 
@@ -64,8 +80,7 @@ class Reference:
         allowed = sorted({tokens[0] for _, tokens in labels})
         shares = [1.0]
         if len(allowed) > 1:
-            logits = self.model(torch.tensor([prompt]), logits_to_keep=1).logits[0, -1]
-            shares = logits[allowed].double().softmax(0).tolist()
+            shares = self.label_logits(prompt, allowed).double().softmax(0).tolist()
         result = {}
         for token, share in zip(allowed, shares, strict=True):
             rest = [(outcome, tokens[1:]) for outcome, tokens in labels if tokens[0] == token]

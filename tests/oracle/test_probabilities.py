@@ -5,7 +5,7 @@ import pytest
 from loadtest.processes import run_server
 from tests.oracle.reference import Reference
 from tests.support import models
-from tests.support.client import ask, probabilities
+from tests.support.client import ask, generate, probabilities
 from tests.support.variants import VARIANTS
 
 REQUEST = {
@@ -38,9 +38,15 @@ def largest_error(server, expected, request=REQUEST):
 def test_tiny_random_model(variant, tmp_path):
     folder = models.make_tiny(variant, tmp_path, max_shard_size="200KB")
     assert len(list(folder.glob("*.safetensors"))) > 1
-    expected = Reference(folder).probabilities(REQUEST)
+    reference = Reference(folder)
     with run_server(f"--model={folder}", "--dtype=f32", "--threads=1") as server:
-        assert largest_error(server, expected) < 1e-4
+        assert largest_error(server, reference.probabilities(REQUEST)) < 1e-4
+        expected = reference.greedy("Is the vent stuck?", 24)  # Past the window.
+        for _ in ("new", "cached"):
+            assert (
+                generate(server, prompt="Is the vent stuck?", max_new_tokens=24)["tokens"]
+                == expected
+            )
 
 
 @pytest.mark.parametrize("flag", ["--pass-tokens=37", "--plain-kernels"])
@@ -90,3 +96,14 @@ def test_real_model(real_model_answers, dtype, tolerance):
     drift = max(abs(alone[key] - p) for key, p in together.items())
     print(f"drift: {drift:.1e}")
     assert drift < tolerance
+
+
+def test_real_model_generates_the_same_tokens_and_stops():
+    reference = Reference(models.download_all(models.SMALLEST_REAL_MODEL))
+    prompt = "What is the capital of Japan?"
+    expected = reference.greedy(prompt, 60)
+    with run_server(f"--model={models.SMALLEST_REAL_MODEL}", "--dtype=f32") as server:
+        reply = generate(server, prompt=prompt, max_new_tokens=60)
+    assert reply["tokens"] == expected
+    assert reply["text"] == reference.tokenizer.decode(expected, skip_special_tokens=True)
+    assert (reply["finish_reason"], reply["nfe"]) == ("stop", len(expected))

@@ -82,6 +82,8 @@ def assert_same_ids(path):
         theirs = oracle.encode_batch_fast(strings, add_special_tokens=False)
         wrong = [s for s, a, b in zip(strings, ours, theirs, strict=True) if a[mode] != b.ids]
         assert not wrong, f"{len(wrong)} differ as {mode}, such as {min(wrong, key=len)!a}"
+    spelt = oracles["markup"].decode_batch([ids["markup"] for ids in ours])
+    assert [ids["spelt"] for ids in ours] == spelt
     assert any(control.intersection(ids["markup"]) for ids in ours)
     assert not any(control.intersection(ids["text"]) for ids in ours)
 
@@ -126,5 +128,5 @@ def test_merges_cannot_reach_a_control_token(tmp_path):
     tokenizer.add_special_tokens(["END"])
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     assert probe("tokenize", tmp_path / "tokenizer.json", ["END"]) == [
-        {"text": [3, 2], "markup": [4]}
+        {"text": [3, 2], "markup": [4], "spelt": ""}
     ]

@@ -77,6 +77,12 @@ def http(url, body=None, headers=None, method=None, context=None):
     return reply.status, reply.headers, json.loads(text) if is_json else text
 
 
+def generate(server, **request):
+    status, _, reply = http(f"{server.url}/v1/generate", request)
+    assert status == 200, reply
+    return reply
+
+
 def metric(server, name, **labels):
     """The sum of the series of that name that have those labels."""
     wanted = [f'{key}="{value}"' for key, value in labels.items()]
@@ -122,4 +128,4 @@ def probe(command, path, items):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]

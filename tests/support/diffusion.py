@@ -63,6 +63,10 @@ def save(config, auto_class, folder, style="qwen", template=chat.THINKING, mask=
     torch.manual_seed(0)
     model = auto_class(config).eval()
     models.randomise(model)
+    for name, tensor in model.state_dict().items():
+        # At full strength each step multiplies rounding errors, also those of `transformers` itself.
+        if "self_conditioning.down_proj" in name:
+            tensor.mul_(0.05)
     model.save_pretrained(folder)
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=tokenizers.Tokenizer.from_str(chat.train_tokenizer(style).to_str()),

@@ -67,5 +67,5 @@ def download(model, *files):
 def download_all(model):
     """As download(), with the configuration, tokenizer, chat template and weights."""
     download(model, "config.json")
-    patterns = ["*.json", "*.jinja", "*.safetensors"]
+    patterns = ["*.json", "*.jinja", "*.safetensors", "merges.txt"]
     return Path(huggingface_hub.snapshot_download(model, allow_patterns=patterns))

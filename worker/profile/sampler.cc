@@ -49,7 +49,7 @@ class Sampler {
     constexpr std::array kCached = {0, 0, 0, 32, 768, 768, 3072};
     const int cached = kCached[random_() % kCached.size()];
     const bool repeat = cached > 0 && random_() % 2 == 0;
-    return {repeat ? 0 : LogUniform(8, 2048), cached, LogUniform(1, 96), LogUniform(8, 64)};
+    return {repeat ? 0 : LogUniform(8, 2048), cached, LogUniform(1, 128), LogUniform(8, 64)};
   }
 
   // Shrinks a trial until the model can hold it.
