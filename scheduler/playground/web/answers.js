@@ -1,0 +1,64 @@
+// Shows a reply: the probabilities, and how they were computed.
+import { html } from "./dom.js";
+
+const milliseconds = (ms) => (ms < 1000 ? `${ms.toPrecision(3)} ms` : `${(ms / 1000).toFixed(2)} s`);
+
+function bar(label, share, figure, marked) {
+  const fill = html("div", { class: "fill" });
+  fill.style.width = `${100 * share}%`;
+  return html(
+    "div",
+    { class: marked ? "bar marked" : "bar" },
+    html("span", { class: "label" }, label),
+    html("div", { class: "track" }, fill),
+    html("span", { class: "figure" }, figure),
+  );
+}
+
+function outcomesOf(answer) {
+  if (answer.type === "noul") return [["yes", answer.noul], ["no", 1 - answer.noul]];
+  return Object.entries(answer.probabilities).map(([key, p]) => [answer.legend?.[key] ?? key, p]);
+}
+
+function verdictOf(answer) {
+  if (answer.type === "noul") return "";
+  const confidence = `confidence ${answer.confidence.toFixed(2)}`;
+  if (answer.type === "choice") return confidence;
+  const highest = Object.keys(answer.probabilities).length - 1;
+  return `${answer.score.toFixed(2)} of ${highest}, ${confidence}`;
+}
+
+export function drawAnswers(questions, answers) {
+  return Object.entries(answers).map(([id, answer]) => {
+    const outcomes = outcomesOf(answer);
+    const most = Math.max(...outcomes.map(([, p]) => p));
+    return html(
+      "div",
+      { class: "answer" },
+      html(
+        "div",
+        { class: "title" },
+        html("h3", {}, questions[id].instructions ?? id),
+        html("span", { class: "note" }, verdictOf(answer)),
+      ),
+      outcomes.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`, p === most)),
+    );
+  });
+}
+
+export function drawTrace({ x_trace: trace, usage, model }) {
+  const nameOf = (run) => (run.consistency === "joint" ? `${run.strategy}/joint` : run.strategy);
+  const slowest = Math.max(...trace.candidates.map((candidate) => candidate.predicted_ms));
+  const candidateBar = ({ predicted_ms: ms, ...run }) =>
+    bar(nameOf(run), ms / slowest, milliseconds(ms), nameOf(run) === nameOf(trace));
+  return [
+    html("p", { id: "reason" }, html("strong", {}, nameOf(trace)), `: ${trace.reason}`),
+    ...trace.candidates.map(candidateBar),
+    html(
+      "p",
+      { class: "note" },
+      `Computed in ${milliseconds(trace.compute_ms)}, with ${trace.cached_tokens} of ` +
+        `${usage.input_tokens} tokens cached, by ${model}.`,
+    ),
+  ];
+}

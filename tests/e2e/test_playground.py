@@ -1,0 +1,167 @@
+"""The playground, in headless Chromium. Set CANVASS_SCREENSHOTS to a folder to keep pictures."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from loadtest.processes import run_server
+from tests.deploy.programs import run
+from tests.support.client import ask, probabilities
+
+MARKUP = """<img src=x onerror="document.title='run'"><b>it's</b> $(echo a) `b` \\n &amp; null"""
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if not path:
+        pytest.skip("Chromium is not on PATH; see tests/deploy/tools.sh")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@contextlib.contextmanager
+def opened(browser, server, viewport=DESKTOP):
+    """The page, which must raise no error and ask nothing of any other server."""
+    with browser.new_context(viewport=viewport, permissions=["clipboard-read"]) as context:
+        page, faults, urls = context.new_page(), [], []
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
+        page.on("request", lambda request: urls.append(request.url))
+        page.goto(server.url)
+        yield page
+    assert faults == []
+    assert [url for url in urls if not url.startswith(f"{server.url}/")] == []
+
+
+@pytest.fixture
+def page(browser, server):
+    with opened(browser, server) as page:
+        expect(page.locator("#plot svg")).to_have_count(2)
+        yield page
+
+
+def press_ask(page):
+    """The request that the page sent, and the reply."""
+    with page.expect_response("**/v1/systemone") as exchange:
+        page.click("#ask")
+    expect(page.locator("#status")).to_contain_text("Answered")
+    return exchange.value.request.post_data_json, exchange.value.json()
+
+
+def type_markup(page):
+    page.fill("#state", MARKUP + "\nnull")
+    for field in page.locator(".question .instructions, .outcome:first-child input").all():
+        field.fill(MARKUP)
+    page.locator(".name").nth(1).fill("__proto__")
+
+
+def test_the_bars_are_the_servers_probabilities(page, server):
+    page.get_by_label("Remove this question").first.click()
+    page.get_by_text("+ Yes/no").click()
+    page.keyboard.type("Is it late?")
+    request, reply = press_ask(page)
+    assert request["questions"]["q3"] == {"type": "noul", "instructions": "Is it late?"}
+    *shares, yes = probabilities(ask(server, request)).values()
+    widths = page.locator("#answers .fill").evaluate_all(
+        "bars => bars.map(bar => bar.offsetWidth / bar.parentNode.offsetWidth)"
+    )
+    figures = [float(text[:-1]) for text in page.locator("#answers .figure").all_inner_texts()]
+    assert widths == pytest.approx([*shares, yes, 1 - yes], abs=0.01)
+    assert figures == pytest.approx([100 * p for p in (*shares, yes, 1 - yes)], abs=0.07)
+    trace = reply["x_trace"]
+    expect(page.locator("#reason")).to_have_text(f"{trace['strategy']}: {trace['reason']}")
+
+
+def test_each_strategy_has_a_line_and_can_be_forced(page):
+    names = page.locator("#strategy option").all_inner_texts()[1:]
+    assert sorted(names) == ["fork_kv", "single_pass"]
+    expect(page.locator("#plot figure").first.locator("polyline")).to_have_count(2)
+    for name in names:
+        page.select_option("#strategy", name)
+        press_ask(page)
+        expect(page.locator("#reason")).to_have_text(f"{name}: forced by the request")
+
+
+def test_markup_stays_text(page):
+    type_markup(page)
+    request, _ = press_ask(page)
+    assert request["state"] == MARKUP + "\nnull"
+    assert list(request["questions"]["q2"]["criteria"]) == [MARKUP, "__proto__", "technical"]
+    assert page.locator("#answers h3").all_text_contents() == [MARKUP] * 3
+    assert page.locator("#answers .label").all_text_contents().count(MARKUP) == 2
+
+    page.locator(".name").nth(1).fill(MARKUP)
+    page.click("#ask")
+    expect(page.locator("#error")).to_contain_text("two options of the same name")
+    page.check("#state-is-json")
+    page.locator(".name").nth(1).fill("other")
+    page.click("#ask")
+    expect(page.locator("#error")).to_contain_text("not JSON")
+    assert page.locator("main img, main b").count() == 0
+    assert page.title() == "Canvass playground"
+
+
+def test_the_servers_complaint_is_shown(page):
+    page.get_by_text("+ Choice").click()
+    page.click("#ask")
+    expect(page.locator("#error")).to_contain_text("q4")
+
+
+@pytest.mark.parametrize("state_is_json", [False, True])
+def test_the_copied_code_runs_and_gets_the_same_answers(page, server, state_is_json):
+    type_markup(page)
+    page.select_option("#strategy", "fork_kv")
+    if state_is_json:
+        page.check("#state-is-json")
+        page.fill("#state", '{"b": null, "2": 12345678901234567891, "1": "it\'s"}')
+    _, reply = press_ask(page)
+
+    def copied(language):
+        page.select_option("#language", language)
+        page.click("#copy")
+        expect(page.locator("#copy")).to_have_text("Copied")
+        return page.evaluate("navigator.clipboard.readText()")
+
+    expected = probabilities(reply)
+    for command in (["bash", "-c", copied("curl")], [sys.executable, "-c", copied("Python")]):
+        assert probabilities(json.loads(run(*command))) == pytest.approx(expected, abs=1e-4)
+    over_grpc = run("bash", "-c", copied("grpcurl"), env={"CANVASS_SERVER": server.address})
+    yes_no, choice, score = json.loads(over_grpc)["answers"]
+    shares = [option["probability"] for option in choice["choice"]["probabilities"]]
+    found = [yes_no["yesNo"]["probability"], *shares, *score["score"]["probabilities"]]
+    assert found == pytest.approx(list(expected.values()), abs=1e-4)
+
+
+def test_a_key_is_asked_for_and_kept_out_of_the_code(browser, tiny_model, tmp_path):
+    (tmp_path / "keys").write_text("sesame\n")
+    with (
+        run_server(f"--model={tiny_model}", f"--api-keys={tmp_path}/keys") as server,
+        opened(browser, server) as page,
+    ):
+        expect(page.locator("#error")).to_contain_text("API key")
+        page.fill("#key", "sesame")
+        page.locator("#key").blur()
+        expect(page.locator("#plot svg")).to_have_count(2)
+        press_ask(page)
+        code = page.inner_text("#code")
+        assert "sesame" not in code
+        assert "answers" in json.loads(run("bash", "-c", code, env={"CANVASS_API_KEY": "sesame"}))
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_it_fits_the_screen(browser, server, viewport):
+    with opened(browser, server, viewport) as page:
+        page.locator(".instructions").first.fill("Unbroken" * 20)
+        press_ask(page)
+        expect(page.locator("#answers h3").first).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
+        if folder := os.environ.get("CANVASS_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/playground-{viewport['width']}.png", full_page=True)
