@@ -88,7 +88,9 @@ std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answere
                      return absl::OkStatus();
                    });
     if (status.ok()) return response;
-    const int code = absl::IsUnauthenticated(status) ? 401 : absl::IsUnavailable(status) ? 503 : 400;
+    const int code = absl::IsUnauthenticated(status) ? 401
+                     : absl::IsUnavailable(status)   ? 503
+                                                     : 400;
     return HttpError(code, status.message());
   };
   std::vector<HttpRoute> routes = {{"POST", kPath, predict}};

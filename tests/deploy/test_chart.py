@@ -148,7 +148,11 @@ def local_values(hub):
     pool = {"model": f"{MODEL}@{COMMIT}", "device": "cuda", "flags": flags}
     return {
         "pools": {"default": pool | {"replicas": 1, "discoverySeconds": 1}},
-        "scheduler": {"replicas": 1, "listenHost": "$(POD_IP)", "flags": {"log-requests": "errors"}},
+        "scheduler": {
+            "replicas": 1,
+            "listenHost": "$(POD_IP)",
+            "flags": {"log-requests": "errors"},
+        },
         "hub": {"endpoint": hub.endpoint, "tokenSecret": "hub"},
         "security": {
             "apiKeysSecret": "keys",

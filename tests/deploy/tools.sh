@@ -7,13 +7,16 @@ set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${CANVASS_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/canvass}
-prefix=$cache/tools-$(cat "$here/tools.yml" "$0" | sha256sum | cut -c1-12)
+prefix=$cache/tools-$(sha256sum <"$here/tools.yml" | cut -c1-12)
 
 # conda-forge has no Chromium, and no gRPC libraries for Go or Java.
 debian_packages=(
   chromium-headless-shell fonts-dejavu-core
-  golang-go golang-google-grpc-dev protoc-gen-go protoc-gen-go-grpc
-  default-jdk-headless libgrpc-java protobuf-compiler protobuf-compiler-grpc-java-plugin
+  protobuf-compiler
+  golang-go golang-google-grpc-dev golang-github-golang-protobuf-1-5-dev protoc-gen-go
+  protoc-gen-go-grpc
+  default-jdk-headless protobuf-compiler-grpc-java-plugin libgrpc-java libprotobuf-java
+  libnetty-java libguava-java libperfmark-java libgeronimo-annotation-1.3-spec-java
 )
 
 apt_get() { apt-get -qq "$@" || { apt-get -qq update && apt-get -qq "$@"; }; }
