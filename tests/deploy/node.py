@@ -21,11 +21,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-
 from loadtest.processes import BIN
 from tests.deploy.cluster import NAMESPACE
-from tests.deploy.programs import attempt
+from tests.deploy.programs import need_namespaces
 from tests.support.client import eventually, http
 
 
@@ -47,9 +45,7 @@ class Node:
 
     @contextlib.contextmanager
     def running(self):
-        trial = attempt("bwrap", "--unshare-user", "--ro-bind", "/", "/", "true")
-        if trial.returncode != 0:
-            pytest.skip(f"bwrap cannot make a namespace here: {trial.stderr}")
+        need_namespaces()
         self.publish()
         with ThreadPoolExecutor(64) as self.threads:
             self.tasks = [self.threads.submit(self.watch)]
@@ -139,7 +135,8 @@ class Pod:
     def sandbox(self):
         words = ["bwrap", "--die-with-parent", "--unshare-user", "--clearenv", "--dev", "/dev"]
         words += ["--uid", self.spec["securityContext"]["runAsUser"]]
-        for path in ("/usr", "/bin", "/lib", "/lib64", "/proc", "/sys", os.environ["CONDA_PREFIX"]):
+        environments = Path(os.environ["CONDA_PREFIX"]).parent
+        for path in ("/usr", "/bin", "/lib", "/lib64", "/proc", "/sys", environments):
             words += ["--ro-bind-try", path, path]
         words += ["--ro-bind", BIN, "/opt/canvass/bin", "--setenv", "PATH", "/opt/canvass/bin"]
         words += ["--ro-bind", self.node.dns, "/dns"]

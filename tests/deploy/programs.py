@@ -41,6 +41,12 @@ def run(*command, **options):
     return done.stdout
 
 
+def need_namespaces():
+    trial = attempt("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
+    if trial.returncode != 0:
+        pytest.skip(f"bwrap cannot make namespaces here: {trial.stderr}")
+
+
 @contextlib.contextmanager
 def daemon(log, *command):
     """Runs a server whose files are thrown away, and so need not be stopped gently."""

@@ -11,6 +11,7 @@ import yaml
 
 from loadtest.processes import BIN
 from tests.deploy.cluster import NAMESPACE, run_cluster
+from tests.deploy.manual import blocks
 from tests.deploy.node import Node
 from tests.deploy.programs import CHART, attempt, run
 from tests.support.client import EXAMPLE, eventually, http
@@ -60,6 +61,13 @@ def test_the_api_server_accepts_each_example(cluster, example):
     flags = ["--dry-run=server", "--validate=strict", "--output=name"]
     accepted = cluster.kubectl("create", "-f-", *flags, stdin=render(example))
     assert len(accepted.splitlines()) == len(objects(example)) >= 10
+
+
+def test_the_manuals_commands_run(cluster):
+    script = "".join(block.script for block in blocks("docs/operations.md") if not block.excuse)
+    run("bash", "-ec", script, env=cluster.env)
+    kinds = cluster.kubectl("-ncanvass", "get", "hpa,servicemonitor,prometheusrule", "-oname")
+    assert len(kinds.splitlines()) == 3
 
 
 def test_a_gpu_pool_asks_for_a_gpu_for_each_rank_and_for_no_spare():

@@ -22,7 +22,7 @@ def compose(*files):
 def test_the_dockerfile_and_the_scripts_pass_their_linters():
     run("hadolint", DEPLOY / "images" / "Dockerfile")
     scripts = ["deploy/images/build.sh", "packaging/build.sh", "tests/deploy/tools.sh", ".ci/run"]
-    run("shellcheck", *scripts)
+    run("shellcheck", *scripts, *ROOT.glob("examples/clients/*.sh"))
 
 
 @pytest.mark.parametrize("program", ["canvass", "canvass-load", "canvass-scheduler"])

@@ -38,7 +38,7 @@ def read(name, output):
         return refund["noul"], team["choice"], anger["score"]
     if name == "grpcurl":
         refund, team, anger = json.loads(output)["answers"]
-        return refund["yesNo"]["probability"], team["choice"]["choice"], anger["score"]["score"]
+        return refund["yes_no"]["probability"], team["choice"]["choice"], anger["score"]["score"]
     refund, team, anger = re.search(r"refund: (.+)\nteam: (.+)\nanger: (.+)", output).groups()
     return float(refund), team, float(anger)
 

@@ -136,7 +136,7 @@ def test_the_copied_code_runs_and_gets_the_same_answers(page, server, state_is_j
     over_grpc = run("bash", "-c", copied("grpcurl"), env={"CANVASS_SERVER": server.address})
     yes_no, choice, score = json.loads(over_grpc)["answers"]
     shares = [option["probability"] for option in choice["choice"]["probabilities"]]
-    found = [yes_no["yesNo"]["probability"], *shares, *score["score"]["probabilities"]]
+    found = [yes_no["yes_no"]["probability"], *shares, *score["score"]["probabilities"]]
     assert found == pytest.approx(list(expected.values()), abs=1e-4)
 
 

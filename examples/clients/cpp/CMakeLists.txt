@@ -13,5 +13,6 @@ protobuf_generate(${proto})
 protobuf_generate(${proto} LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
   PLUGIN protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
 set_target_properties(ask PROPERTIES UNITY_BUILD ON)  # gRPC's headers are then read once.
+target_compile_definitions(ask PRIVATE NDEBUG)  # It must match a release build of Abseil.
 target_include_directories(ask SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ask PRIVATE gRPC::grpc++ protobuf::libprotobuf)
