@@ -18,3 +18,4 @@ add_executable(canvass-scheduler
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE
   canvass_api canvass_dispatch canvass_http canvass_worker_proto canvass_flags)
+add_subdirectory(playground)

@@ -8,6 +8,7 @@
 #include "common/net/address.h"
 #include "common/net/connection_threads.h"
 #include "common/net/tls.h"
+#include "common/program.h"
 #include "common/quote.h"
 #include "common/status.h"
 
@@ -166,6 +167,8 @@ class LibraryServer final : public HttpServer {
                        .read_body = std::move(read_body),
                        .gone = [&] { return stopping_ || HasHungUp(request); }}),
          response);
+    // A client that kept its connection would stay with this server until it is refused.
+    if (WaitForStop(std::chrono::milliseconds(0))) response.set_header("Connection", "close");
   }
 
   std::unique_ptr<httplib::Server> server_;

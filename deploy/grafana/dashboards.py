@@ -31,6 +31,8 @@ def overview() -> Rows:
     fault_share = f"({rate(faults)} or vector(0)) / {rate(calls)}"
     queued, limit = series("queue_tokens"), series("queue_limit_tokens")
     ready_workers = f"sum(max by (namespace, worker) ({series('worker_up')}))"
+    generated = series("generated_tokens_total")
+    evaluations = rate(series("generation_evaluations_total"), "mode")
     p99 = quantile(0.99, "request_duration_seconds")
     return {
         "Now": [
@@ -105,6 +107,27 @@ def overview() -> Rows:
                 "s",
                 percentiles("request_compute_seconds"),
                 "From the first pass to the end of the last.",
+            ),
+        ],
+        "Generation": [
+            graph(
+                "Generated tokens",
+                "ops",
+                {"{{mode}}": rate(generated, "mode")},
+                "Of finished generations.",
+                stacked=True,
+            ),
+            graph(
+                "Tokens for each evaluation",
+                "short",
+                {"{{mode}}": f"{rate(generated, 'mode')} / {evaluations}"},
+                "Above 1 when a denoising step settles several.",
+            ),
+            graph(
+                "Whole generation",
+                "s",
+                percentiles("generation_duration_seconds"),
+                "From tokenising a prompt to the end of its reply.",
             ),
         ],
         "Saturation": [

@@ -34,14 +34,19 @@ absl::StatusOr<Dispatcher::Route> Dispatcher::FindRoute(const Work& work,
                                                         const Demand& demand) const {
   std::vector<Route> routes;
   absl::Status failure = NoWorker();
-  for (const auto& worker : pool_.Workers()) {
-    absl::StatusOr<Worker::Offer> offer = worker->Quote(work, demand);
-    if (offer.ok()) {
-      routes.push_back({worker, *std::move(offer)});
-    } else if (!absl::IsUnavailable(offer.status())) {
-      failure = offer.status();
+  const auto ask = [&](const std::vector<std::shared_ptr<Worker>>& workers) {
+    for (const auto& worker : workers) {
+      absl::StatusOr<Worker::Offer> offer = worker->Quote(work, demand);
+      if (offer.ok()) {
+        routes.push_back({worker, *std::move(offer)});
+      } else if (!absl::IsUnavailable(offer.status())) {
+        failure = offer.status();
+      }
     }
-  }
+  };
+  ask(pool_.Workers());
+  // The last worker of its revision may have left the list since the work was bound to it.
+  if (routes.empty()) ask(pool_.Leaving());
   if (routes.empty()) return failure;
   const Route& home = *std::ranges::max_element(routes, {}, [&](const Route& route) {
     return demand.plain.state.Affinity(route.worker->address());

@@ -1,7 +1,7 @@
 #include "scheduler/dispatch/worker_pool.h"
 
 #include <algorithm>
-
+#include <map>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -116,11 +116,11 @@ absl::Status WorkerPool::Meet(Worker& worker, const std::string& fingerprint) {
   return absl::OkStatus();
 }
 
-std::vector<std::shared_ptr<Worker>> WorkerPool::Workers() const {
+std::vector<std::shared_ptr<Worker>> WorkerPool::Members(bool listed) const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::shared_ptr<Worker>> workers;
   for (const Member& member : members_) {
-    if (member.listed) workers.push_back(member.worker);
+    if (member.listed == listed) workers.push_back(member.worker);
   }
   return workers;
 }
@@ -155,17 +155,23 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> WorkerPool::Find(const std::s
   std::string wanted = name;
   std::set<std::string> known;
   bool down = false;
+  std::map<std::string, int> ready;  // By fingerprint.
   for (const auto& worker : Workers()) {
-    const auto held = worker->state().model;
+    const Worker::State state = worker->state();
+    const auto& held = state.model;
     if (held == nullptr) continue;
+    if (state.status.ok()) ++ready[held->fingerprint];
     // The default stays the same model while its workers are down, in whichever revision is up.
     if (wanted.empty()) wanted = held->name.substr(0, held->name.find('@'));
     down = down || held->HasName(wanted);
     known.insert(held->name);
   }
+  std::shared_ptr<const ServedModel> best;
   for (const auto& model : Models()) {
-    if (model->HasName(wanted)) return model;
+    if (!model->HasName(wanted)) continue;
+    if (best == nullptr || ready[model->fingerprint] > ready[best->fingerprint]) best = model;
   }
+  if (best != nullptr) return best;
   if (down || known.empty()) return NoWorker();
   return absl::NotFoundError(absl::StrCat(
       "model ", Quoted(name), " is not served here; this server has ", absl::StrJoin(known, ", ")));

@@ -35,11 +35,13 @@ class WorkerPool {
   explicit WorkerPool(Options options) : options_(std::move(options)) {}
   ~WorkerPool();
 
-  // A worker that is no longer listed gets no more requests, but may finish those it has.
+  // A worker that is no longer listed may finish the requests that are bound to it.
   void SetAddresses(const std::vector<WorkerAddress>& addresses);
 
   // Those that are listed, in the order that they first were.
-  std::vector<std::shared_ptr<Worker>> Workers() const;
+  std::vector<std::shared_ptr<Worker>> Workers() const { return Members(/*listed=*/true); }
+  // Those that were until just now, or that are still finishing requests.
+  std::vector<std::shared_ptr<Worker>> Leaving() const { return Members(/*listed=*/false); }
 
   // OK if some worker is ready. Otherwise UNAVAILABLE, or INVALID_ARGUMENT with the reason if a
   // worker holds a model that cannot be used.
@@ -50,7 +52,9 @@ class WorkerPool {
   std::vector<std::shared_ptr<const ServedModel>> Models() const;
 
   // `name` is a model's name, with or without its revision. An empty one means the first worker's
-  // model. NOT_FOUND or UNAVAILABLE if there is none.
+  // model. Of several revisions, it gives the one with the most ready workers, so that a rolling
+  // upgrade does not leave all the load on the last old one. NOT_FOUND or UNAVAILABLE if there is
+  // none.
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name) const;
 
  private:
@@ -62,6 +66,7 @@ class WorkerPool {
 
   struct History;
 
+  std::vector<std::shared_ptr<Worker>> Members(bool listed) const;
   void Check(Worker& worker, History& history);
   absl::Status Meet(Worker& worker, const std::string& fingerprint);
 

@@ -9,6 +9,7 @@
 #include "common/watched_file.h"
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/remote_link.h"
+#include "scheduler/playground/playground.h"
 #include "scheduler/prompt/prompt.h"
 #include "scheduler/service/grpc_service.h"
 #include "scheduler/service/http_routes.h"
@@ -92,6 +93,7 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   if (!settings.http_address.empty()) {
     std::vector<HttpRoute> routes = PublicRoutes(door, answerer, scrape);
     for (HttpRoute& route : ProbeRoutes(readiness)) routes.push_back(std::move(route));
+    for (HttpRoute& route : PlaygroundRoutes(door, answerer)) routes.push_back(std::move(route));
     CANVASS_ASSIGN_OR_RETURN(
         http, HttpServer::Start(settings.http_address, server_settings.tls, std::move(routes)));
     Log("listening for HTTP on ", http->url());

@@ -68,8 +68,10 @@ def query(tiny_model, tmp_path_factory):
                 # However slow the machine, some series then has answers in both rounds.
                 with connect(scheduler) as stub:
                     stub.Answer(yes_no("Late.", options={"strategy": "STRATEGY_FORK_KV"}))
-                answered += 1
-                for counter in ("strategy_choices_total", "worker_requests_total"):
+                prompt = {"prompt": "Hello", "max_new_tokens": 4, "ignore_eos": True}
+                assert http(f"{scheduler.url}/v1/generate", prompt)[0] == 200
+                answered += 2
+                for counter in ("requests_total{method!='CountTokens'}", "worker_requests_total"):
                     expression = f"sum(canvass_{counter}) == {answered}"
                     eventually(lambda expression=expression: has_scraped(expression))
             yield query

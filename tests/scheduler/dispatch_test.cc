@@ -259,6 +259,26 @@ TEST_F(DispatchTest, AWorkerThatDrainsOrLeavesTheListFinishesWhatItHas) {
   EXPECT_EQ(held.get()->attempts, 1);
 }
 
+TEST_F(DispatchTest, ARequestBoundToARevisionWhoseLastWorkerLeavesIsStillAnswered) {
+  remotes[1].revision = 2;
+  Eventually([&] { return pool.Find("m@2").ok(); });
+  const auto bound = pool.Find("m").value();
+  const Request request(*bound, 7, 100);
+  pool.SetAddresses({{"1"}});
+  EXPECT_EQ(pool.Find("m").value()->revision, "2");
+  EXPECT_EQ(Send(request).value().worker, "0");
+}
+
+TEST_F(DispatchTest, ANameGoesToTheRevisionWithTheMostWorkers) {
+  remotes[1].revision = remotes[2].revision = 2;
+  Eventually([&] { return pool.Find("m@2").ok(); });
+  EXPECT_EQ(pool.Find("m").value()->revision, "1");
+  pool.SetAddresses({{"0"}, {"1"}, {"2"}});
+  Eventually([&] { return Ready(2); });
+  EXPECT_EQ(pool.Find("m").value()->revision, "2");
+  EXPECT_EQ(pool.Find("m@1").value()->revision, "1");
+}
+
 TEST_F(DispatchTest, ARequestThatKillsEveryWorkerIsGivenUp) {
   remotes[0].poisoned = remotes[1].poisoned = true;
   EXPECT_TRUE(absl::IsAborted(Send(Request(*model, 1, 100)).status()));

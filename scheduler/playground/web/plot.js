@@ -3,7 +3,7 @@
 import { html, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [280, 158];
-const [LEFT, RIGHT, TOP, BOTTOM] = [42, 268, 10, 106];
+const [LEFT, RIGHT, TOP, BOTTOM] = [48, 268, 10, 106];
 
 // The least of 1, 2, 5, 10, 20 and so on that is no less than `value`.
 function roundUp(value) {
@@ -24,7 +24,10 @@ function panel({ questions, ms, chosen, cached }, asked, colourOf) {
   const line = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, class: kind });
   const text = (x, y, anchor, words) => svg("text", { x, y, "text-anchor": anchor }, words);
 
-  const summary = chosen.map(({ from, strategy }) => `${strategy} from ${from}`).join(", ");
+  const summary =
+    chosen.length === 1
+      ? `${chosen[0].strategy} throughout`
+      : chosen.map(({ from, strategy }) => `${strategy} from ${from}`).join(", ");
   const picture = svg(
     "svg",
     { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": summary },
