@@ -15,6 +15,7 @@ dependencies:
   - libtorch=2.14=cpu*
   - onednn=3.13=omp*
   - libhwy=1.4
+  - mpich=5.0
   - libgrpc=1.83
   - libprotobuf=7.35
   - libabseil=20260526

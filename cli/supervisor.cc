@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/gpus.h"
 #include "common/program.h"
 #include "common/status.h"
 
@@ -37,9 +38,12 @@ absl::Status Supervisor::Start(const ClusterOptions& options) {
   drain_ = FromSeconds(options.drain_seconds);
   CANVASS_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
   std::vector<std::string> scheduler_flags = options.scheduler_flags;
-  for (int i = 0; i < options.num_workers; ++i) {
+  const int gpus = options.worker.device == "cpu" ? 0 : CountGpus().value_or(0);
+  CANVASS_ASSIGN_OR_RETURN(auto placed, PlaceWorkers(options.worker, options.num_workers, gpus));
+  for (size_t i = 0; i < placed.size(); ++i) {
     const std::string address = absl::StrCat("unix:", folder_, "/worker-", i);
-    children_.emplace_back("canvass-worker", options.worker_flags, address);
+    placed[i].insert(placed[i].end(), options.worker_flags.begin(), options.worker_flags.end());
+    children_.emplace_back("canvass-worker", placed[i], address);
     scheduler_flags.push_back("--worker=" + address);
   }
   children_.emplace_front(

@@ -8,12 +8,14 @@
 
 #include "absl/status/status.h"
 #include "cli/child.h"
+#include "cli/placement.h"
 
 namespace canvass {
 
 struct ClusterOptions {
-  std::string address;  // The scheduler's; empty for a private socket.
-  int num_workers = 1;
+  std::string address;    // The scheduler's; empty for a private socket.
+  int num_workers = 1;    // Or kWorkerPerGpu.
+  WorkerSettings worker;  // For PlaceWorkers(), which adds to `worker_flags`.
   std::vector<std::string> scheduler_flags;
   std::vector<std::string> worker_flags;
   double drain_seconds = 0;  // How long the scheduler may take to stop.

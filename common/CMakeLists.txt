@@ -5,6 +5,9 @@ target_link_libraries(canvass_common PUBLIC
   absl::cleanup absl::function_ref absl::inlined_vector absl::statusor absl::str_format
   absl::strings absl::time nlohmann_json::nlohmann_json)
 
+add_library(canvass_gpus STATIC gpus.cc)
+target_link_libraries(canvass_gpus PUBLIC canvass_common PRIVATE $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
+
 if(NOT CANVASS_PROGRAMS)
   return()
 endif()

@@ -36,6 +36,7 @@ std::string FormatLogLine(std::string_view message, const LogFields& fields) {
 
 void SetProgramName(const char* name) { program_name = name; }
 void SetJsonLogs(bool json) { json_logs = json; }
+bool JsonLogs() { return json_logs; }
 
 void LogLine(std::string_view line) { WriteAll(STDERR_FILENO, FormatLogLine(line, {})); }
 

@@ -14,6 +14,7 @@ namespace canvass {
 // Call these two before starting any thread.
 void SetProgramName(const char* name);
 void SetJsonLogs(bool json);
+bool JsonLogs();
 
 void LogLine(std::string_view line);
 

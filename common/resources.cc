@@ -68,6 +68,8 @@ int64_t UsableMemoryBytes(const std::string& root) {
   return bytes;
 }
 
+int64_t ResidentBytes() { return Limit("/proc/self/statm", 1) * sysconf(_SC_PAGESIZE); }
+
 std::string CpuName(const std::string& root) {
   std::map<std::string, std::string> facts;
   for (const std::string_view line :

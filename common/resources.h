@@ -13,6 +13,9 @@ int UsableCpus(const std::string& root = "");
 // The machine's memory, or the cgroup limit if that is less.
 int64_t UsableMemoryBytes(const std::string& root = "");
 
+// What this process has in memory now, mapped files included.
+int64_t ResidentBytes();
+
 // The processor's name, such as "AMD EPYC (family 25, model 1)".
 std::string CpuName(const std::string& root = "");
 

@@ -29,6 +29,7 @@ struct ServerSettings {
   TlsFiles tls;
   std::string api_keys_file;
   double drain_seconds = 30;  // How long a stopping server lets calls in progress run on.
+  double max_connection_age_seconds = 0;  // 0 for no limit.
 };
 
 struct WorkerSettings {

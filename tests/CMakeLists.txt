@@ -30,6 +30,8 @@ if(CANVASS_TUNED_CPU)
   target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)
 endif()
 
+add_subdirectory(worker/cuda)
+
 if(CANVASS_PROGRAMS)
   add_subdirectory(scheduler)
   add_subdirectory(cli)

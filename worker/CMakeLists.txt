@@ -2,8 +2,9 @@ add_library(canvass_pass STATIC pass.cc)
 target_link_libraries(canvass_pass PUBLIC canvass_common)
 
 add_library(canvass_kernels STATIC
-  kernels/kernels.cc kernels/plain_attention.cc kernels/plain_delta_rule.cc kernels/select.cc)
+  kernels/kernels.cc kernels/plain_attention.cc kernels/plain_delta_rule.cc)
 target_link_libraries(canvass_kernels PUBLIC canvass_pass canvass_libtorch)
+add_subdirectory(kernels/cuda)
 
 if(CANVASS_TUNED_CPU)
   find_package(dnnl CONFIG REQUIRED GLOBAL)
@@ -31,10 +32,10 @@ target_link_libraries(canvass_layers PUBLIC canvass_kernels)
 # A new family changes the registry, and so has its file found.
 file(GLOB families models/families/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
-add_library(canvass_models STATIC
+add_library(canvass_models STATIC kernels/select.cc models/sharding.cc models/splitting.cc
   models/config.cc models/decoder.cc models/diffusion.cc models/families.cc models/load.cc
   models/rope.cc ${families})
-target_link_libraries(canvass_models PUBLIC canvass_layers)
+target_link_libraries(canvass_models PUBLIC canvass_gpus canvass_layers $<TARGET_NAME_IF_EXISTS:canvass_cuda>)
 
 # One unity source each, so that libtorch's headers are read once.
 set_target_properties(canvass_kernels canvass_layers canvass_models
@@ -49,6 +50,7 @@ add_library(canvass_engine STATIC
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 set_target_properties(canvass_engine PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
+add_subdirectory(parallel)
 if(CANVASS_PROGRAMS)
   add_subdirectory(service)
 endif()

@@ -2,6 +2,7 @@
 
 #include "common/flags.h"
 #include "common/program.h"
+#include "worker/parallel/ranks.h"
 #include "worker/service/serve.h"
 
 int main(int argc, char** argv) {
@@ -9,6 +10,8 @@ int main(int argc, char** argv) {
   return RunProgram("canvass-worker", [&]() -> absl::Status {
     // Idle compute threads would otherwise spin for 200 ms, on CPUs that the scheduler needs.
     setenv("KMP_BLOCKTIME", "2", /*replace=*/0);
+
+    if (argc == 3 && argv[1] == kFollowFlag) return Follow(std::stoi(argv[2]));
 
     CLI::App app("Holds one model and computes token trees for Canvass schedulers.");
     WorkerSettings settings;
@@ -19,6 +22,9 @@ int main(int argc, char** argv) {
     app.add_option("--profile-seconds", settings.profile_seconds,
                    "First take and store a full profile, in this time")
         ->check(Seconds(1));
+    AddExamples(
+        app, {"canvass-worker --model HuggingFaceTB/SmolLM2-135M-Instruct --listen 127.0.0.1:50052",
+              "canvass-worker --device cuda --tensor-parallel 2"});
     ParseFlags(app, argc, argv);
     return ServeWorker(settings, server);
   });

@@ -48,6 +48,25 @@ PackedPass::PackedPass(const Pass& pass) {
   read_rows.erase(std::ranges::unique(read_rows).begin(), read_rows.end());
 }
 
+void PackedPass::Pad(int64_t rows, int64_t reads) {
+  if (const auto count = static_cast<int>(rows - std::ssize(tokens)); count > 0) {
+    run_of_row.resize(rows, static_cast<int>(runs.size()));
+    runs.push_back({.first_row = static_cast<int>(tokens.size()),
+                    .num_rows = count,
+                    .parent = Segment::kNone,
+                    .previous = Segment::kNone,
+                    .resume = Segment::kNone,
+                    .save = Segment::kNone});
+    tokens.resize(rows);
+    for (int position = 0; position < count; ++position) positions.push_back(position);
+  }
+  for (auto row = static_cast<int32_t>(rows) - 1; row >= 0 && std::ssize(read_rows) < reads;
+       --row) {
+    const auto place = std::ranges::lower_bound(read_rows, row);
+    if (place == read_rows.end() || *place != row) read_rows.insert(place, row);
+  }
+}
+
 std::vector<int32_t> PackedPass::Lineage(int run) const {
   std::vector<int32_t> rows;
   for (; run != Segment::kNone; run = runs[run].parent) {

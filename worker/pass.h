@@ -84,6 +84,9 @@ struct PackedPass {
   // `pass` must outlive this.
   explicit PackedPass(const Pass& pass);
 
+  // Adds a run that nothing sees, and read rows that nothing reads, until there are this many.
+  void Pad(int64_t rows, int64_t reads);
+
   // The rows of `run` and of its ancestors, in order of position. They follow the run's prefix.
   std::vector<int32_t> Lineage(int run) const;
   // The first position that `row` sees through a window, or through none if that is 0. All rows of
@@ -92,7 +95,7 @@ struct PackedPass {
   // Cuts ascending `rows` where the run changes, and so that no stretch exceeds `max_count`.
   std::vector<Stretch> Stretches(std::span<const int32_t> rows, int max_count) const;
 
-  std::vector<Run> runs;  // One per segment.
+  std::vector<Run> runs;  // One per segment, and perhaps one of padding.
   // One per row:
   std::vector<Token> tokens;
   std::vector<int32_t> positions;

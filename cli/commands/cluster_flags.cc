@@ -1,8 +1,5 @@
 #include "cli/commands/cluster_flags.h"
 
-#include "absl/strings/str_cat.h"
-#include "common/resources.h"
-
 namespace canvass {
 
 void PassOn(const CLI::App& group, std::vector<std::string>& flags) {
@@ -12,11 +9,13 @@ void PassOn(const CLI::App& group, std::vector<std::string>& flags) {
 }
 
 void ClusterFlags::AddWorkersFlag(CLI::App& command) {
-  workers_flag_ = command
-                      .add_option("--workers", num_workers_,
-                                  "How many workers, each with its own copy of the model")
-                      ->check(CLI::Range(1, 256).description(""))
-                      ->capture_default_str();
+  num_workers_ = kWorkerPerGpu;
+  workers_flag_ =
+      command
+          .add_option("--workers", num_workers_,
+                      "How many workers, each with its own copy of the model; by default "
+                      "one for each GPU or group of GPUs, or 1")
+          ->check(CLI::Range(1, 256).description(""));
 }
 
 CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& options) {
@@ -41,16 +40,14 @@ CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& optio
 ClusterOptions ClusterFlags::Cluster() const {
   // The variables have been read here. A worker that read them again would take the scheduler's
   // keys and certificate for its own.
-  ClusterOptions options{
-      .num_workers = num_workers_, .scheduler_flags = {"--no-env"}, .worker_flags = {"--no-env"}};
+  ClusterOptions options{.num_workers = num_workers_,
+                         .worker = worker_,
+                         .scheduler_flags = {"--no-env"},
+                         .worker_flags = {"--no-env"}};
   PassOn(*limit_group_, options.scheduler_flags);
   PassOn(*worker_group_, options.worker_flags);
-  if (worker_group_->count("--threads") == 0) {
-    options.worker_flags.push_back(absl::StrCat("--threads=", DefaultThreads(num_workers_)));
-  }
-  if (worker_group_->count("--cache-size") == 0) {
-    options.worker_flags.push_back(absl::StrCat("--cache-size=", DefaultCacheBytes(num_workers_)));
-  }
+  std::erase_if(options.worker_flags,
+                [](const std::string& flag) { return flag.starts_with("--device="); });
   return options;
 }
 

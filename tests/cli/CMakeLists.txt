@@ -1,1 +1,2 @@
-add_test_program(batch_tests SOURCES rows_test.cc LIBRARIES canvass_batch_files)
+add_test_program(batch_tests SOURCES placement_test.cc rows_test.cc
+  LIBRARIES canvass_batch_files canvass_placement)

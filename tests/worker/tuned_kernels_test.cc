@@ -102,8 +102,8 @@ TEST_P(TunedKernelsTest, Convolve) {
     const at::Tensor weight = at::randn({taps, 107});
     std::vector<int32_t> sources(200L * taps);
     for (int i = 0; i < std::ssize(sources); ++i) sources[i] = i * 31 % 207;
-    ExpectClose(tuned_.Convolve(earlier, x, sources, weight),
-                plain_.Convolve(earlier, x, sources, weight));
+    ExpectClose(tuned_.Convolve(earlier, x, tuned_.Indices(sources), weight),
+                plain_.Convolve(earlier, x, plain_.Indices(sources), weight));
   }
 }
 

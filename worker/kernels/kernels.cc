@@ -39,6 +39,16 @@ at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device) {
       .to(device, at::kLong);
 }
 
+void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width) {
+  while (!values.empty() && std::ssize(values) < count * width) {
+    values.push_back(values[values.size() - width]);
+  }
+}
+
+void CacheWrite::Store(const at::Tensor& x) const {
+  if (rows.numel() > 0) pool.index_copy_(0, pages, x.index_select(0, rows));
+}
+
 at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& weight, float epsilon) {
   return x.mul(x.square().mean(-1, /*keepdim=*/true).add(epsilon).rsqrt()).mul(weight);
 }
@@ -47,6 +57,12 @@ std::unique_ptr<Linear> Kernels::MakeLinear(const at::Tensor& weight, const at::
   return std::make_unique<PlainLinear>(weight.to(device_, dtype_),
                                        bias.defined() ? bias.to(device_, at::kFloat) : bias);
 }
+
+std::unique_ptr<GroupedLinear> Kernels::MakeGroupedLinear(std::span<const at::Tensor> /*weights*/) {
+  return nullptr;
+}
+
+at::Tensor Kernels::Place(const at::Tensor& table) { return table.to(device_); }
 
 at::Tensor Kernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,
                             const at::Tensor& weight, float epsilon) {
@@ -72,6 +88,20 @@ at::Tensor Kernels::NormRope(const at::Tensor& x, const at::Tensor& norm_weight,
       .to(dtype_);
 }
 
+at::Tensor Kernels::KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                             const at::Tensor& cos, const at::Tensor& sin,
+                             const CacheWrite& write) {
+  at::Tensor keys = NormRope(x, norm_weight, epsilon, cos, sin);
+  write.Store(keys);
+  return keys;
+}
+
+at::Tensor Kernels::KeepValues(const at::Tensor& x, const CacheWrite& write) {
+  at::Tensor values = x.to(dtype_);
+  write.Store(values);
+  return values;
+}
+
 at::Tensor Kernels::Activate(Activation activation, const at::Tensor& x) {
   return Activated(activation, x);
 }
@@ -81,14 +111,42 @@ at::Tensor Kernels::Gate(Activation activation, const at::Tensor& gate, const at
 }
 
 at::Tensor Kernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                             std::span<const int32_t> sources, const at::Tensor& weight) {
+                             const at::Tensor& sources, const at::Tensor& weight) {
   const at::Tensor rows = at::cat({earlier, x});
-  const at::Tensor taps = IndexTensor(sources, device_).view({x.size(0), weight.size(0)});
+  const at::Tensor taps = sources.view({x.size(0), weight.size(0)});
   const at::Tensor sum = x.new_zeros(x.sizes());
   for (int64_t tap = 0; tap < weight.size(0); ++tap) {
     sum.addcmul_(rows.index_select(0, taps.select(1, tap)), weight[tap]);
   }
   return at::silu(sum);
+}
+
+at::Tensor Kernels::LabelLogits(const at::Tensor& normed, const at::Tensor& head,
+                                const at::Tensor& rows, const at::Tensor& labels) {
+  constexpr int64_t kAtOnce = 2048;
+  std::vector<at::Tensor> parts;
+  for (int64_t first = 0; first < labels.size(0); first += kAtOnce) {
+    const auto gather = [&](const at::Tensor& from, const at::Tensor& indices) {
+      return from.index_select(0, indices.slice(0, first, first + kAtOnce));
+    };
+    parts.push_back(gather(normed, rows).mul_(gather(head, labels)).sum(1));
+  }
+  return at::cat(parts);
+}
+
+at::Tensor Kernels::Upload(const at::Tensor& table) { return table.to(device_); }
+
+at::Tensor Kernels::Indices(std::span<const int32_t> values) {
+  return Upload(IndexTensor(values, at::kCPU));
+}
+
+at::Tensor Kernels::RunPass(absl::FunctionRef<at::Tensor()> compute) { return compute().cpu(); }
+
+at::Tensor Kernels::Sum(const at::Tensor& x) {
+  TORCH_INTERNAL_ASSERT(x.is_contiguous() && x.device() == device_);
+  if (group_ != nullptr) group_->Sum(x.data_ptr<float>(), x.numel(), stream());
+  ++sums_;
+  return x;
 }
 
 }  // namespace canvass

@@ -4,9 +4,14 @@
 #include <ATen/core/TensorBase.h>
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "worker/kernels/shapes.h"
+#include "worker/kernels/status.h"
+#include "worker/parallel/group.h"
 #include "worker/pass.h"
 
 namespace at {
@@ -23,6 +28,24 @@ class Linear {
   virtual ~Linear() = default;
   // x: [rows, in], dtype. Returns [rows, out], f32.
   virtual at::Tensor Apply(const at::Tensor& x) = 0;
+};
+
+// A matrix for each group of rows.
+class GroupedLinear {
+ public:
+  virtual ~GroupedLinear() = default;
+  // As Linear, with the groups end to end. ends: [groups], int32, the row after each.
+  virtual at::Tensor Apply(const at::Tensor& x, const at::Tensor& ends) = 0;
+};
+
+// Where the rows that a pass keeps go in a pool. The tables are int64, and tell the same twice.
+struct CacheWrite {
+  const at::Tensor& rows;  // rows[i] goes to pages[i]. Entries may repeat.
+  const at::Tensor& pages;
+  const at::Tensor& page_of_row;  // Negative for none.
+  const at::Tensor& pool;
+
+  void Store(const at::Tensor& x) const;
 };
 
 // Attention over the tree of one pass, planned once and used by every layer.
@@ -47,6 +70,12 @@ class TreeAttention {
   virtual at::Tensor Attend(const Inputs& inputs) const = 0;
 };
 
+// What Kernels::DeltaRule() works out once for all the layers of a pass.
+struct DeltaPlan {
+  at::TensorBase steps;
+  int64_t stashes = 0;
+};
+
 // The gated delta rule, for every row of a pass. All tensors are f32.
 struct DeltaInputs {
   const PackedPass& pass;
@@ -55,6 +84,7 @@ struct DeltaInputs {
   const at::Tensor& log_decay;  // [rows, value heads]
   const at::Tensor& beta;       // [rows, value heads]
   const at::Tensor& snapshots;  // [slots, value heads, Kernels::DeltaSnapshotWidth(shape)]
+  DeltaPlan plan;
 };
 
 // The plain versions, in libtorch, for any device. A subclass overrides those that it can do
@@ -69,6 +99,10 @@ class Kernels {
 
   // weight: [out, in]. bias: [out], or undefined. Both may have any float type and device.
   virtual std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias);
+  // weights: each [out, in], as above. Null if a Linear for each is as good.
+  virtual std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights);
+  // A table of embeddings, on the device. The CPU leaves it in its file, in its stored type.
+  virtual at::Tensor Place(const at::Tensor& table);
 
   // Adds `update` (if defined) to `residual` in place, and returns the sum's RMSNorm as dtype.
   // Both are [rows, width] and f32, as is `weight`, [width].
@@ -85,6 +119,13 @@ class Kernels {
   virtual at::Tensor NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
                               const at::Tensor& cos, const at::Tensor& sin);
 
+  // NormRope(), and then the write of its result to the cache.
+  virtual at::Tensor KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                              const at::Tensor& cos, const at::Tensor& sin,
+                              const CacheWrite& write);
+  // f32 `x`, [rows, heads, dim], as dtype; and the write of that to the cache.
+  virtual at::Tensor KeepValues(const at::Tensor& x, const CacheWrite& write);
+
   // activation(x), in f32, for [rows, width]. May overwrite `x`.
   virtual at::Tensor Activate(Activation activation, const at::Tensor& x);
 
@@ -94,8 +135,13 @@ class Kernels {
   // A depthwise convolution, then SiLU, in f32. Row r sums weight[t] * row sources[r * taps + t] of
   // `earlier` followed by `x`. weight: [taps, width]; x: [rows, width]; earlier: [any, width].
   virtual at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                              std::span<const int32_t> sources, const at::Tensor& weight);
+                              const at::Tensor& sources, const at::Tensor& weight);
 
+  // For each i, the product of row rows[i] of f32 `normed` and row labels[i] of a placed `head`.
+  virtual at::Tensor LabelLogits(const at::Tensor& normed, const at::Tensor& head,
+                                 const at::Tensor& rows, const at::Tensor& labels);
+
+  virtual DeltaPlan PlanDeltaRule(const PackedPass& /*pass*/) { return {}; }
   // Returns [rows, value heads, value_dim] in f32, and stores the snapshots that the pass saves.
   virtual at::Tensor DeltaRule(const DeltaInputs& inputs);
   // The numbers in one head's snapshot. Their layout is DeltaRule()'s own affair.
@@ -107,13 +153,47 @@ class Kernels {
                                                        std::span<const int32_t> query_rows,
                                                        int window);
 
+  // A pass goes: BeginPass(), all plans and uploads, RunPass(). In between nothing is computed,
+  // since a GPU gets the tables together at the end. It may also replay an earlier pass whose
+  // tables had the same sizes, if those alone decide what `compute` launches.
+  virtual void BeginPass(bool /*replayable*/) {}
+  // Adds a number to those sizes, where they would not tell enough.
+  virtual void NoteForm(int64_t /*number*/) {}
+  // A table from the host. Outside those two calls it goes at once, and alone.
+  virtual at::Tensor Upload(const at::Tensor& table);
+  at::Tensor Indices(std::span<const int32_t> values);  // As int64.
+  // Returns the result of `compute`, on the host.
+  virtual at::Tensor RunPass(absl::FunctionRef<at::Tensor()> compute);
+  // The sizes to which to pad a pass and a table, so that they recur. An empty table stays so.
+  virtual int64_t PaddedRows(int64_t rows) const { return rows; }
+  virtual int64_t Padded(int64_t count, int64_t /*least*/) const { return count; }
+
+  // Drops what is kept from pass to pass. Call it when pools have moved or memory has run out.
+  virtual void ReleaseMemory() {}
+  // Nothing on the CPU. Thread-safe.
+  virtual std::optional<GpuStatus> Status() const { return std::nullopt; }
+
+  // Before any layer is loaded.
+  void Join(std::shared_ptr<Group> group) { group_ = std::move(group); }
+  Rank rank() const { return group_ == nullptr ? Rank() : group_->rank(); }
+  // Sums f32 `x` over the ranks, in place.
+  at::Tensor Sum(const at::Tensor& x);
+  int64_t sums() const { return sums_; }
+
  private:
+  virtual void* stream() const { return nullptr; }
+
   c10::Device device_;
   c10::ScalarType dtype_;
+  std::shared_ptr<Group> group_;
+  int64_t sums_ = 0;
 };
 
 // `values` as an int64 tensor on `device`.
 at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device);
+
+// Repeats the last `width` values until there are `count` such entries. Empty ones stay so.
+void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width = 1);
 
 // RMSNorm over the last dimension, in f32.
 at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& weight, float epsilon);

@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <malloc.h>
 
+#include "common/gpus.h"
 #include "common/status.h"
 #include "worker/kernels/kernels.h"
 
@@ -10,22 +11,14 @@
 #include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/tuned_kernels.h"
 #endif
+#ifdef CANVASS_CUDA
+#include "worker/kernels/cuda/self_check.h"
+#endif
 
 namespace canvass {
+namespace {
 
-absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
-  if (options.device != "auto" && options.device != "cpu") {
-    return Invalid("device \"", options.device, "\" is not available: this build runs on the cpu");
-  }
-  if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16") {
-    return Invalid("dtype \"", options.dtype, "\" is not available: use auto, f32 or bf16");
-  }
-  at::set_num_threads(options.threads);
-  // Keep freed activations in the heap: mapping them anew in each layer costs a fault per page.
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-  mallopt(M_TOP_PAD, 64 << 20);
-
+SelectedKernels SelectForCpu(const KernelOptions& options) {
   c10::ScalarType dtype = options.dtype == "bf16" ? c10::kBFloat16 : c10::kFloat;
   SelectedKernels selected;
   std::string path = "plain kernels";
@@ -41,6 +34,54 @@ absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
   selected.dtype = dtype == c10::kFloat ? "f32" : "bf16";
   selected.summary = absl::StrCat("cpu, ", selected.dtype, ", ", options.threads,
                                   options.threads == 1 ? " thread, " : " threads, ", path);
+  return selected;
+}
+
+#ifdef CANVASS_CUDA
+absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options, int index) try {
+  CANVASS_ASSIGN_OR_RETURN(const std::shared_ptr<cuda::Gpu> gpu, cuda::OpenGpu(index));
+  const std::string dtype = options.dtype == "auto" ? "bf16" : options.dtype;
+  const auto kernels =
+      std::make_shared<cuda::GpuKernels>(gpu, dtype == "f32" ? c10::kFloat : c10::kBFloat16);
+  // Ranks that chose to capture at different times would disagree on how often to sum.
+  kernels->paths().Set(cuda::Path::kGraphs, options.group == nullptr);
+  if (options.plain) kernels->paths().SetAll(false);
+  cuda::SelfCheck(*kernels);
+  return SelectedKernels{
+      kernels, dtype,
+      absl::StrCat(gpu->name(), ", ", dtype, options.plain ? ", plain" : ", CUDA", " kernels")};
+} catch (const c10::Error& error) {
+  return absl::InternalError(absl::StrCat(
+      "GPU ", index,
+      " failed its self-check (see --plain-kernels): ", error.what_without_backtrace()));
+}
+#endif
+
+absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
+  CANVASS_ASSIGN_OR_RETURN([[maybe_unused]] const int gpu, ChooseGpu(options.device, 1));
+#ifdef CANVASS_CUDA
+  if (gpu != kNoGpu) return SelectForGpu(options, gpu);
+#endif
+  return SelectForCpu(options);
+}
+
+}  // namespace
+
+absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
+  if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16") {
+    return Invalid("dtype \"", options.dtype, "\" is not available: use auto, f32 or bf16");
+  }
+  at::set_num_threads(options.threads);
+  // Keep freed activations in the heap: mapping them anew in each layer costs a fault per page.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_TOP_PAD, 64 << 20);
+
+  CANVASS_ASSIGN_OR_RETURN(SelectedKernels selected, SelectForDevice(options));
+  if (options.group != nullptr) {
+    selected.kernels->Join(options.group);
+    absl::StrAppend(&selected.summary, ", ", options.group->rank().count, " ranks");
+  }
   return selected;
 }
 

@@ -5,16 +5,19 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "worker/parallel/group.h"
 
 namespace canvass {
 
 class Kernels;
 
 struct KernelOptions {
-  std::string device = "auto";  // "auto" or "cpu".
-  std::string dtype = "auto";   // "f32", "bf16", or "auto": bf16 if the CPU has it.
+  std::string device = "auto";  // As for ChooseGpu().
+  std::string dtype = "auto";   // "f32", "bf16", or "auto": bf16 if the device has it.
   bool plain = false;           // Use the libtorch versions even where there are faster ones.
   int threads = 1;
+  std::shared_ptr<Group> group;  // If this process is one rank of several.
+  int pass_tokens = 1024;        // The size of pass to leave room for on a GPU.
 };
 
 struct SelectedKernels {
@@ -23,7 +26,7 @@ struct SelectedKernels {
   std::string summary;  // For the log.
 };
 
-// Also sets the process's thread count and tunes its allocator.
+// On a GPU, runs the self-check. Also sets the process's thread count and tunes its allocator.
 absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options);
 
 }  // namespace canvass

@@ -15,20 +15,25 @@ class Attention final : public Mixer {
       : spec_(spec), kernels_(weights.kernels()), epsilon_(model.norm_epsilon) {
     const int64_t hidden = model.hidden_size;
     const int64_t dim = spec.head_dim;
-    LoadQueries(weights, hidden);
-    output_ = weights.Projection("o_proj", hidden, spec.heads * dim, spec.output_bias);
+    const Slice heads = weights.rank().Heads(spec.heads);
+    LoadQueries(weights, hidden, heads);
+    output_ =
+        weights.Inputs("o_proj", hidden, spec.heads * dim, heads.Times(dim), spec.output_bias);
     if (spec.qk_norm) query_norm_ = Norm(model, weights, "q_norm", dim).weight();
     if (spec.sharing == AttentionSpec::Sharing::kBorrows) return;
 
-    key_ = weights.Projection("k_proj", spec.kv_heads * dim, hidden, spec.qkv_bias);
-    if (!spec.values_from_keys) {
-      value_ = weights.Projection("v_proj", spec.kv_heads * dim, hidden, spec.qkv_bias);
-    }
+    const Slice kv_heads = weights.rank().Heads(spec.kv_heads);
+    const auto load = [&](const char* name) {
+      return weights.Outputs(name, spec.kv_heads * dim, hidden, {{kv_heads.Times(dim)}},
+                             spec.qkv_bias);
+    };
+    key_ = load("k_proj");
+    if (!spec.values_from_keys) value_ = load("v_proj");
     if (spec.qk_norm) key_norm_ = Norm(model, weights, "k_norm", dim).weight();
     if (spec.value_norm) value_norm_ = Norm::Weightless(model, dim, kernels_);
     if (spec.indexer) indexer_.emplace(model, spec, weights.Under("indexer"), pools);
-    key_pool_ = pools.PerPage({spec.kv_heads, dim}, kernels_.dtype());
-    value_pool_ = pools.PerPage({spec.kv_heads, dim}, kernels_.dtype());
+    key_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
+    value_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
   }
 
   at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
@@ -38,7 +43,7 @@ class Attention final : public Mixer {
 
     const at::Tensor asking = context.Select(x, rows);
     if (asking.size(0) == 0) return {};
-    const PassContext::Angles angles = context.QueryAngles(*spec_.rope, rows);
+    const PassContext::Angles& angles = context.QueryAngles(*spec_.rope, rows);
     const at::Tensor queries =
         kernels_.NormRope(Heads(*query_, asking), query_norm_, epsilon_, angles.cos, angles.sin);
     const at::Tensor mixed = context.Attention(spec_.window, rows)
@@ -50,16 +55,17 @@ class Attention final : public Mixer {
                                           .scale = spec_.score_scale,
                                           .selected = selected.defined() ? &selected : nullptr,
                                           .group_size = indexer_ ? spec_.indexer->group_size : 1});
-    if (gate_ == nullptr) return output_->Apply(mixed);
-    return output_->Apply(
-        kernels_.Gate(Activation::kSigmoid, gate_->Apply(asking), mixed.to(at::kFloat)));
+    if (gate_ == nullptr) return kernels_.Sum(output_->Apply(mixed));
+    return kernels_.Sum(output_->Apply(
+        kernels_.Gate(Activation::kSigmoid, gate_->Apply(asking), mixed.to(at::kFloat))));
   }
 
  private:
-  void LoadQueries(const Weights& weights, int64_t hidden) {
+  void LoadQueries(const Weights& weights, int64_t hidden, Slice heads) {
     const int64_t width = int64_t{spec_.heads} * spec_.head_dim;
     if (!spec_.output_gate) {
-      query_ = weights.Projection("q_proj", width, hidden, spec_.qkv_bias);
+      query_ =
+          weights.Outputs("q_proj", width, hidden, {{heads.Times(spec_.head_dim)}}, spec_.qkv_bias);
       return;
     }
     const at::Tensor both = weights.View("q_proj.weight", {2 * width, hidden});
@@ -67,7 +73,9 @@ class Attention final : public Mixer {
         spec_.qkv_bias ? weights.View("q_proj.bias", {2 * width}) : at::Tensor();
     const auto half = [&](int which) {
       const auto of = [&](const at::Tensor& all) {
-        return all.unflatten(0, {spec_.heads, 2, spec_.head_dim}).select(1, which).flatten(0, 1);
+        return Take(all.unflatten(0, {spec_.heads, 2, spec_.head_dim}), {{heads}})
+            .select(1, which)
+            .flatten(0, 1);
       };
       return kernels_.MakeLinear(of(both), bias.defined() ? of(bias) : bias);
     };
@@ -83,11 +91,11 @@ class Attention final : public Mixer {
   KeysAndValues Store(const at::Tensor& x, PassContext& context) {
     at::Tensor keys = Heads(*key_, x);
     at::Tensor values = value_ == nullptr ? keys.clone() : Heads(*value_, x);
-    values = (value_norm_ ? value_norm_->Overwrite(values) : values).to(kernels_.dtype());
+    values = kernels_.KeepValues(value_norm_ ? value_norm_->Overwrite(values) : values,
+                                 context.WriteTo(value_pool_));
     const PassContext::Angles& angles = context.KeyAngles(*spec_.rope);
-    keys = kernels_.NormRope(keys, key_norm_, epsilon_, angles.cos, angles.sin);
-    context.Keep(keys, key_pool_);
-    context.Keep(values, value_pool_);
+    keys = kernels_.KeepKeys(keys, key_norm_, epsilon_, angles.cos, angles.sin,
+                             context.WriteTo(key_pool_));
     return {keys, values, key_pool_, value_pool_};
   }
 

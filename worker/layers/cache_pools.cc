@@ -29,19 +29,24 @@ void Resize(const std::vector<at::Tensor>& pools, int64_t entries) {
 
 }  // namespace
 
-at::Tensor CachePools::Add(Kind& kind, at::IntArrayRef shape, c10::ScalarType dtype) {
+at::Tensor CachePools::Add(Kind& kind, at::IntArrayRef shape, c10::ScalarType dtype,
+                           c10::Device device) {
   kind.bytes += c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(dtype));
   std::vector<int64_t> sizes = shape.vec();
   sizes.insert(sizes.begin(), 0);
-  return kind.pools.emplace_back(at::empty(sizes, at::TensorOptions(device_).dtype(dtype)));
+  return kind.pools.emplace_back(at::empty(sizes, at::TensorOptions(device).dtype(dtype)));
 }
 
 at::Tensor CachePools::PerPage(at::IntArrayRef shape, c10::ScalarType dtype) {
-  return Add(pages_, shape, dtype);
+  return Add(pages_, shape, dtype, device_);
 }
 
 at::Tensor CachePools::PerSnapshot(at::IntArrayRef shape, c10::ScalarType dtype) {
-  return Add(snapshots_, shape, dtype);
+  return Add(snapshots_, shape, dtype, device_);
+}
+
+at::Tensor CachePools::PerSnapshotOnHost(at::IntArrayRef shape, c10::ScalarType dtype) {
+  return Add(snapshots_, shape, dtype, at::kCPU);
 }
 
 CachePools::Sizes CachePools::Allocate(int64_t budget_bytes) {

@@ -22,6 +22,8 @@ class CachePools {
   at::Tensor PerPage(at::IntArrayRef shape, c10::ScalarType dtype);
   // [slots, shape...]
   at::Tensor PerSnapshot(at::IntArrayRef shape, c10::ScalarType dtype = at::kFloat);
+  // The same, but on the host whatever the device.
+  at::Tensor PerSnapshotOnHost(at::IntArrayRef shape, c10::ScalarType dtype);
 
   // Snapshots, if any layer has them, get half of the budget. The pools are left uninitialised, so
   // on the CPU they take memory only as they are used. Throws std::invalid_argument if the budget
@@ -34,7 +36,8 @@ class CachePools {
     int64_t bytes = 0;  // Of one entry in them all.
   };
 
-  at::Tensor Add(Kind& kind, at::IntArrayRef shape, c10::ScalarType dtype);
+  static at::Tensor Add(Kind& kind, at::IntArrayRef shape, c10::ScalarType dtype,
+                        c10::Device device);
 
   c10::Device device_;
   Kind pages_, snapshots_;

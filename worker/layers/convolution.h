@@ -12,12 +12,17 @@ namespace canvass {
 // Depthwise and without bias, followed by SiLU. Reads "conv1d.weight".
 class Convolution {
  public:
-  Convolution(const Weights& weights, int64_t width, int taps, int dilation, CachePools& pools)
+  // Of the `width` channels it takes only those in `own`.
+  Convolution(const Weights& weights, int64_t width, std::span<const Slice> own, int taps,
+              int dilation, CachePools& pools)
       : kernels_(weights.kernels()),
         taps_(taps),
         dilation_(dilation),
-        weight_(weights.Floats("conv1d.weight", {width, 1, taps}).squeeze(1).t().contiguous()),
-        pool_(pools.PerSnapshot({Lookback::Reach(taps, dilation), width})) {}
+        weight_(Take(weights.Floats("conv1d.weight", {width, 1, taps}), own)
+                    .squeeze(1)
+                    .t()
+                    .contiguous()),
+        pool_(pools.PerSnapshot({Lookback::Reach(taps, dilation), weight_.size(1)})) {}
 
   // From and to [pass rows, width] in f32.
   at::Tensor Apply(const at::Tensor& x, PassContext& context) {

@@ -27,7 +27,10 @@ class FeedForward {
   }
 
   // x: [rows, hidden], normed. Returns [rows, hidden] in f32.
-  at::Tensor Apply(const at::Tensor& x) {
+  at::Tensor Apply(const at::Tensor& x) { return kernels_.Sum(OwnPart(x)); }
+
+ private:
+  at::Tensor OwnPart(const at::Tensor& x) {
     if (!experts_) return mlp_->Apply(x);
     at::Tensor routed = experts_->Apply(x, router_->Apply(x));
     if (!mlp_) return routed;
@@ -35,7 +38,6 @@ class FeedForward {
         mlp_->Apply(x).mul_(kernels_.Activate(Activation::kSigmoid, shared_gate_->Apply(x))));
   }
 
- private:
   Kernels& kernels_;
   std::optional<Mlp> mlp_;
   std::optional<Experts> experts_;

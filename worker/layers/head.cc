@@ -1,10 +1,8 @@
 #include "worker/layers/head.h"
 
-#include <ATen/ops/cat.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
-#include <vector>
 
 namespace canvass {
 namespace {
@@ -18,17 +16,9 @@ at::Tensor Head::Capped(const at::Tensor& logits) const {
   return cap_ > 0 ? logits.div_(cap_).tanh_().mul_(cap_) : logits;
 }
 
-at::Tensor Head::Labels(const at::Tensor& normed, std::span<const int32_t> rows,
-                        std::span<const Token> labels) const {
-  std::vector<at::Tensor> parts;
-  for (int64_t first = 0; first < std::ssize(labels); first += kHeadRows) {
-    const int64_t count = std::min(kHeadRows, std::ssize(labels) - first);
-    const auto gather = [&](const at::Tensor& from, std::span<const int32_t> indices) {
-      return from.index_select(0, IndexTensor(indices.subspan(first, count), from.device()));
-    };
-    parts.push_back(gather(normed, rows).mul_(gather(matrix_, labels)).sum(1));
-  }
-  return Capped(at::cat(parts));
+at::Tensor Head::Labels(const at::Tensor& normed, const at::Tensor& rows,
+                        const at::Tensor& labels) const {
+  return Capped(kernels_.LabelLogits(normed, matrix_, rows, labels));
 }
 
 at::Tensor Head::All(const at::Tensor& normed) {

@@ -4,7 +4,6 @@
 #include <ATen/core/Tensor.h>
 
 #include <memory>
-#include <span>
 
 #include "worker/kernels/kernels.h"
 #include "worker/layers/spec.h"
@@ -17,13 +16,13 @@ class Head {
   // matrix: [vocabulary, hidden], as stored.
   Head(const DecoderSpec& model, const at::Tensor& matrix, Kernels& kernels)
       : kernels_(kernels),
-        matrix_(matrix.to(kernels.device())),
+        matrix_(kernels.Place(matrix)),
         cap_(model.logit_cap),
         embedding_scale_(model.embedding_scale) {}
 
   // For each i, the logit of labels[i] at rows[i].
-  at::Tensor Labels(const at::Tensor& normed, std::span<const int32_t> rows,
-                    std::span<const Token> labels) const;
+  at::Tensor Labels(const at::Tensor& normed, const at::Tensor& rows,
+                    const at::Tensor& labels) const;
   // [rows, vocabulary]
   at::Tensor All(const at::Tensor& normed);
   // [rows, hidden]. The head must be tied to the embeddings.

@@ -71,7 +71,9 @@ class NgramInput {
         key_norm_(model, weights, "norm_key", model.hidden_size, streams),
         query_norm_(model, weights, "norm_query", model.hidden_size, streams),
         before_convolution_(model, weights, "norm_conv", model.hidden_size, streams),
-        convolution_(weights, streams * model.hidden_size, spec.conv_taps, spec.longest, pools) {}
+        convolution_(weights, streams * model.hidden_size,
+                     {{Slice{0, streams * model.hidden_size}}}, spec.conv_taps, spec.longest,
+                     pools) {}
 
   void AddTo(const at::Tensor& streams, PassContext& context) {
     const at::Tensor embeddings = table_.Apply(context);

@@ -64,7 +64,7 @@ at::Tensor Indexer::Select(const at::Tensor& x, PassContext& context, Rows rows)
   const at::Tensor keys = rotated(context.Taps(size).Gather(key_->Apply(x), tail_pool_).mean(1),
                                   key_norm_, context.KeyAngles(*rope_, size - 1))
                               .squeeze(1);
-  context.Keep(keys, key_pool_);
+  context.WriteTo(key_pool_).Store(keys);
 
   const PackedPass& pass = context.pass();
   const std::span<const int32_t> asking = context.RowsOf(rows);

@@ -5,12 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "worker/kernels/kernels.h"
-
 namespace canvass {
 
-Lookback::Lookback(const PackedPass& pass, int taps, int dilation, c10::Device device)
-    : taps_(taps) {
+Lookback::Lookback(const PackedPass& pass, int taps, int dilation, Kernels& kernels) : taps_(taps) {
   const int reach = Reach(taps, dilation);
   std::vector<Slot> resumed;
   for (const PackedPass::Run& run : pass.runs) {
@@ -18,6 +15,7 @@ Lookback::Lookback(const PackedPass& pass, int taps, int dilation, c10::Device d
   }
   std::ranges::sort(resumed);
   resumed.erase(std::ranges::unique(resumed).begin(), resumed.end());
+  RepeatLast(resumed, kernels.Padded(std::ssize(resumed), 4));
   // Source 0 is the row of zeros. Then come the snapshots' rows, and then the pass's.
   const auto first_of_snapshot = [&](auto at) {
     return 1 + static_cast<int>(at - resumed.begin()) * reach;
@@ -25,7 +23,7 @@ Lookback::Lookback(const PackedPass& pass, int taps, int dilation, c10::Device d
 
   std::vector<std::vector<int32_t>> tails;  // The last `reach` sources up to each run's end.
   std::vector<Slot> saved;
-  std::vector<int32_t> saved_sources;
+  std::vector<int32_t> sources, saved_sources;
   for (const PackedPass::Run& run : pass.runs) {
     std::vector<int32_t> line(reach);
     if (run.previous != Segment::kNone) line = tails[run.previous];
@@ -35,16 +33,19 @@ Lookback::Lookback(const PackedPass& pass, int taps, int dilation, c10::Device d
     }
     for (int i = 0; i < run.num_rows; ++i) {
       line.push_back(first_of_snapshot(resumed.end()) + run.first_row + i);
-      for (int tap = 0; tap < taps; ++tap) sources_.push_back(line[i + tap * dilation]);
+      for (int tap = 0; tap < taps; ++tap) sources.push_back(line[i + tap * dilation]);
     }
     const auto& tail = tails.emplace_back(line.end() - reach, line.end());
     if (run.save == Segment::kNone) continue;
     saved.push_back(run.save);
     saved_sources.insert(saved_sources.end(), tail.begin(), tail.end());
   }
-  resumed_slots_ = IndexTensor(resumed, device);
-  saved_slots_ = IndexTensor(saved, device);
-  saved_sources_ = IndexTensor(saved_sources, device);
+  RepeatLast(saved, kernels.Padded(std::ssize(saved), 4));
+  RepeatLast(saved_sources, std::ssize(saved), reach);
+  sources_ = kernels.Indices(sources);
+  resumed_slots_ = kernels.Indices(resumed);
+  saved_slots_ = kernels.Indices(saved);
+  saved_sources_ = kernels.Indices(saved_sources);
 }
 
 at::Tensor Lookback::Exchange(const at::Tensor& x, const at::Tensor& pool) const {
@@ -61,7 +62,7 @@ at::Tensor Lookback::Exchange(const at::Tensor& x, const at::Tensor& pool) const
 
 at::Tensor Lookback::Gather(const at::Tensor& x, const at::Tensor& pool) const {
   return at::cat({Exchange(x, pool), x})
-      .index_select(0, IndexTensor(sources_, x.device()))
+      .index_select(0, sources_)
       .view({x.size(0), taps_, x.size(1)});
 }
 

@@ -3,10 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <span>
-#include <vector>
-
-#include "worker/pass.h"
+#include "worker/kernels/kernels.h"
 
 namespace canvass {
 
@@ -14,7 +11,7 @@ namespace canvass {
 // They may lie in its own segment, in any segment above, in a snapshot, or before the prompt.
 class Lookback {
  public:
-  Lookback(const PackedPass& pass, int taps, int dilation, c10::Device device);
+  Lookback(const PackedPass& pass, int taps, int dilation, Kernels& kernels);
 
   // The rows that a snapshot must hold.
   static int Reach(int taps, int dilation) { return (taps - 1) * dilation; }
@@ -24,15 +21,14 @@ class Lookback {
   at::Tensor Exchange(const at::Tensor& x, const at::Tensor& pool) const;
 
   // [pass rows, taps]: rows of what Exchange() returned, followed by `x`.
-  std::span<const int32_t> sources() const { return sources_; }
+  const at::Tensor& sources() const { return sources_; }
 
   // Exchange(), and then each row's taps: [pass rows, taps, width].
   at::Tensor Gather(const at::Tensor& x, const at::Tensor& pool) const;
 
  private:
   int taps_;
-  std::vector<int32_t> sources_;
-  at::Tensor resumed_slots_, saved_slots_;
+  at::Tensor sources_, resumed_slots_, saved_slots_;
   at::Tensor saved_sources_;  // [saved slots * reach]
 };
 

@@ -10,6 +10,7 @@
 
 namespace canvass {
 
+// Each rank holds some of its heads, and all get the sum of their results.
 class Mixer {
  public:
   virtual ~Mixer() = default;

@@ -8,24 +8,27 @@
 
 namespace canvass {
 
+// Each rank holds some of its columns.
 class Mlp {
  public:
   Mlp(const MlpSpec& spec, int hidden_size, const Weights& weights)
-      : kernels_(weights.kernels()),
-        activation_(spec.activation),
-        gate_(weights.Projection("gate_proj", spec.width, hidden_size, spec.bias)),
-        up_(weights.Projection("up_proj", spec.width, hidden_size, spec.bias)),
-        down_(weights.Projection("down_proj", hidden_size, spec.width, spec.bias)) {}
+      : kernels_(weights.kernels()), activation_(spec.activation) {
+    const Slice own = weights.rank().Columns(spec.width);
+    gate_ = weights.Outputs("gate_proj", spec.width, hidden_size, {{own}}, spec.bias);
+    up_ = weights.Outputs("up_proj", spec.width, hidden_size, {{own}}, spec.bias);
+    down_ = weights.Inputs("down_proj", hidden_size, spec.width, own, spec.bias);
+  }
 
-  // gate_up: [2 * width, hidden], the gate first. down: [hidden, width].
-  Mlp(const MlpSpec& spec, const at::Tensor& gate_up, const at::Tensor& down, Kernels& kernels)
+  // gate, up: [width, hidden]. down: [hidden, width].
+  Mlp(Activation activation, const at::Tensor& gate, const at::Tensor& up, const at::Tensor& down,
+      Kernels& kernels)
       : kernels_(kernels),
-        activation_(spec.activation),
-        gate_(kernels.MakeLinear(gate_up.narrow(0, 0, spec.width), {})),
-        up_(kernels.MakeLinear(gate_up.narrow(0, spec.width, spec.width), {})),
+        activation_(activation),
+        gate_(kernels.MakeLinear(gate, {})),
+        up_(kernels.MakeLinear(up, {})),
         down_(kernels.MakeLinear(down, {})) {}
 
-  // x: [rows, hidden], normed. Returns [rows, hidden] in f32.
+  // x: [rows, hidden], normed. Returns this rank's part of the sum: [rows, hidden] in f32.
   at::Tensor Apply(const at::Tensor& x) {
     return down_->Apply(kernels_.Gate(activation_, gate_->Apply(x), up_->Apply(x)));
   }

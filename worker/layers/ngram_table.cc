@@ -15,7 +15,7 @@ NgramTable::NgramTable(const NgramSpec& spec, const Weights& weights, CachePools
       kernels_(weights.kernels()),
       multipliers_(weights.Integers("layer_multipliers", spec.longest)),
       shard_starts_{0},
-      pool_(pools.PerSnapshot({spec.longest - 1, 1}, at::kLong)) {
+      pool_(pools.PerSnapshotOnHost({spec.longest - 1, 1}, at::kLong)) {
   const int heads = (spec.longest - 1) * spec.heads_per_length;
   head_sizes_ = weights.Integers("ngram_heads_vocab_sizes", heads);
   head_offsets_ = weights.Integers("ngram_heads_offsets", heads);
@@ -41,8 +41,10 @@ NgramTable::NgramTable(const NgramSpec& spec, const Weights& weights, CachePools
 
 std::vector<int64_t> NgramTable::Hash(PassContext& context) {
   // Counted from 1, so that the zeros before the prompt stand for no token.
-  const at::Tensor own = IndexTensor(context.pass().tokens, kernels_.device()).add_(1).unsqueeze(1);
-  const at::Tensor recent = context.Taps(spec_.longest).Gather(own, pool_).sub_(1).cpu();
+  const at::Tensor own = IndexTensor(context.pass().tokens, at::kCPU).add_(1).unsqueeze(1);
+  Kernels host(at::kCPU, at::kFloat);
+  const at::Tensor recent =
+      Lookback(context.pass(), spec_.longest, 1, host).Gather(own, pool_).sub_(1);
 
   std::vector<int64_t> ids;
   const int64_t* tokens = recent.data_ptr<int64_t>() + spec_.longest - 1;

@@ -2,21 +2,49 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <cmath>
+#include <algorithm>
 #include <numeric>
 
 namespace canvass {
 
-PassContext::PassContext(const PackedPass& pass, Kernels& kernels, at::Tensor embeddings)
+PassContext::PassContext(const PackedPass& pass, Kernels& kernels)
     : pass_(pass),
       kernels_(kernels),
-      embeddings_(std::move(embeddings)),
       all_rows_(pass.tokens.size()),
-      positions_(IndexTensor(pass.positions, kernels.device())),
-      read_rows_(IndexTensor(pass.read_rows, kernels.device())),
-      kept_rows_(IndexTensor(pass.kept_rows, kernels.device())),
-      kept_pages_(IndexTensor(pass.kept_pages, kernels.device())) {
+      tokens_(kernels.Indices(pass.tokens)),
+      positions_(kernels.Indices(pass.positions)),
+      read_rows_(kernels.Indices(pass.read_rows)) {
   std::iota(all_rows_.begin(), all_rows_.end(), 0);
+  std::vector<int32_t> flags;
+  for (const PackedPass::Run& run : pass.runs) {
+    flags.insert(flags.end(), run.num_rows, run.bidirectional ? 1 : 0);
+  }
+  bidirectional_ = kernels.Indices(flags);
+
+  std::vector<Page> page_of_row(all_rows_.size(), -1);
+  for (size_t i = 0; i < pass.kept_rows.size(); ++i) {
+    page_of_row[pass.kept_rows[i]] = pass.kept_pages[i];
+  }
+  page_of_row_ = kernels.Indices(page_of_row);
+  const auto rows = std::ssize(all_rows_);
+  const auto padded = [&](std::vector<int32_t> kept) {
+    RepeatLast(kept, std::min(rows, kernels.Padded(std::ssize(kept), rows)));
+    return kernels.Indices(kept);
+  };
+  kept_rows_ = padded(pass.kept_rows);
+  kept_pages_ = padded(pass.kept_pages);
+}
+
+void PassContext::Plan(const LayerSpec& layer, Rows rows) {
+  if (layer.ngrams) Taps(layer.ngrams->conv_taps, layer.ngrams->longest);
+  if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
+    Frequencies(*attention->rope);
+    if (attention->indexer) Taps(attention->indexer->group_size);
+    if (!RowsOf(rows).empty()) Attention(attention->window, rows);
+  } else {
+    Taps(std::get<DeltaNetSpec>(layer.mixer).conv_taps);
+    Delta();
+  }
 }
 
 std::span<const int32_t> PassContext::RowsOf(Rows rows) const {
@@ -28,42 +56,37 @@ at::Tensor PassContext::Select(const at::Tensor& x, Rows rows) const {
 }
 
 at::Tensor PassContext::Bidirectional(Rows rows) {
-  if (!bidirectional_.defined()) {
-    std::vector<int32_t> flags;
-    for (const PackedPass::Run& run : pass_.runs)
-      flags.insert(flags.end(), run.num_rows, run.bidirectional ? 1 : 0);
-    bidirectional_ = IndexTensor(flags, kernels_.device()).to(at::kBool).unsqueeze(1);
-  }
-  return Select(bidirectional_, rows);
+  at::Tensor& flags = computed_.bidirectional;
+  if (!flags.defined()) flags = bidirectional_.to(at::kBool).unsqueeze(1);
+  return Select(flags, rows);
 }
 
-void PassContext::Keep(const at::Tensor& x, const at::Tensor& pool) const {
-  if (kept_rows_.numel() > 0) pool.index_copy_(0, kept_pages_, x.index_select(0, kept_rows_));
+const at::Tensor& PassContext::Frequencies(const Rope& rope) {
+  at::Tensor& table = frequencies_[&rope];
+  if (!table.defined()) table = kernels_.Upload(at::tensor(at::ArrayRef(rope.frequencies)));
+  return table;
 }
 
 const PassContext::Angles& PassContext::KeyAngles(const Rope& rope, int lag) {
-  Angles& angles = angles_[{&rope, lag}];
+  Angles& angles = computed_.key_angles[{&rope, lag}];
   if (!angles.cos.defined()) {
-    const at::Tensor radians =
-        positions_.sub(lag)
-            .to(at::kFloat)
-            .outer(at::tensor(at::ArrayRef(rope.frequencies), kernels_.device()));
+    const at::Tensor radians = positions_.sub(lag).to(at::kFloat).outer(Frequencies(rope));
     angles = {radians.cos().mul_(rope.scale), radians.sin().mul_(rope.scale)};
   }
   return angles;
 }
 
-PassContext::Angles PassContext::QueryAngles(const Rope& rope, Rows rows) {
+const PassContext::Angles& PassContext::QueryAngles(const Rope& rope, Rows rows) {
+  Angles& angles = computed_.query_angles[{&rope, rows}];
+  if (angles.cos.defined()) return angles;
   const Angles& all = KeyAngles(rope);
-  Angles angles{Select(all.cos, rows), Select(all.sin, rows)};
+  angles = {Select(all.cos, rows), Select(all.sin, rows)};
   if (rope.growth == 0) return angles;
-  std::vector<float> factors;
-  for (const int32_t row : RowsOf(rows)) {
-    const int periods = pass_.positions[row] / rope.growth_period;
-    factors.push_back(1 + rope.growth * std::log1p(static_cast<float>(periods)));
-  }
-  const at::Tensor column = at::tensor(at::ArrayRef(factors), kernels_.device()).unsqueeze(1);
-  return {angles.cos.mul(column), angles.sin.mul(column)};
+  // In f64, where libtorch's vector and scalar versions round to the same f32.
+  const at::Tensor periods =
+      Select(positions_, rows).floor_divide(rope.growth_period).to(at::kDouble);
+  const at::Tensor column = periods.log1p().mul_(rope.growth).add_(1).to(at::kFloat).unsqueeze(1);
+  return angles = {angles.cos.mul(column), angles.sin.mul(column)};
 }
 
 const TreeAttention& PassContext::Attention(int window, Rows rows) {
@@ -73,8 +96,12 @@ const TreeAttention& PassContext::Attention(int window, Rows rows) {
 }
 
 const Lookback& PassContext::Taps(int taps, int dilation) {
-  return lookbacks_.try_emplace({taps, dilation}, pass_, taps, dilation, kernels_.device())
-      .first->second;
+  return lookbacks_.try_emplace({taps, dilation}, pass_, taps, dilation, kernels_).first->second;
+}
+
+const DeltaPlan& PassContext::Delta() {
+  if (!delta_) delta_ = kernels_.PlanDeltaRule(pass_);
+  return *delta_;
 }
 
 }  // namespace canvass

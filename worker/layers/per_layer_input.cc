@@ -10,25 +10,23 @@ namespace canvass {
 PerLayerInput::PerLayerInput(const DecoderSpec& model, int width, int layer, const Weights& body,
                              const Weights& weights)
     : kernels_(body.kernels()),
-      layer_(layer),
-      num_layers_(std::ssize(model.layers)),
       activation_(model.layers[layer].mlp.activation),
-      table_(body.View("embed_tokens_per_layer.weight", {model.vocab_size, num_layers_ * width})
-                 .view({-1, width})),
       gate_(weights.Projection("per_layer_input_gate", width, model.hidden_size)),
       output_(weights.Projection("per_layer_projection", model.hidden_size, width)),
       input_norm_(model, body, "per_layer_projection_norm", width),
       output_norm_(model, weights, "post_per_layer_input_norm", model.hidden_size) {
+  const int64_t all_layers = std::ssize(model.layers) * width;
+  const int64_t first = int64_t{layer} * width;
+  table_ = kernels_.Place(body.View("embed_tokens_per_layer.weight", {model.vocab_size, all_layers})
+                              .narrow(1, first, width));
   const std::string name = "per_layer_model_projection.weight";
-  const at::Tensor all = body.View(name, {num_layers_ * width, model.hidden_size});
-  from_embedding_ = kernels_.MakeLinear(all.narrow(0, int64_t{layer} * width, width), {});
+  const at::Tensor all = body.View(name, {all_layers, model.hidden_size});
+  from_embedding_ = kernels_.MakeLinear(all.narrow(0, first, width), {});
   body.Release(name);
 }
 
 at::Tensor PerLayerInput::Apply(const at::Tensor& residual, const PassContext& context, Rows rows) {
-  std::vector<Token> tokens;
-  for (const int32_t row : context.RowsOf(rows)) tokens.push_back(context.pass().tokens[row]);
-  const at::Tensor ids = IndexTensor(tokens, at::kCPU).mul_(num_layers_).add_(layer_);
+  const at::Tensor ids = context.Select(context.tokens(), rows);
   const at::Tensor projected =
       from_embedding_->Apply(context.Select(context.embeddings(), rows).to(kernels_.dtype()));
   const at::Tensor input =

@@ -8,8 +8,8 @@
 
 namespace canvass {
 
-// The table can be larger than all the layers together, so it stays in the mapped file, and each
-// layer gathers its part of the rows that it computes.
+// The table can be larger than all the layers together, so on the CPU it stays in the mapped file.
+// Each layer gathers its part of the rows that it computes.
 class PerLayerInput {
  public:
   // `body` holds the tensors that all layers share, and `weights` those of layer number `layer`.
@@ -21,10 +21,8 @@ class PerLayerInput {
 
  private:
   Kernels& kernels_;
-  int layer_;
-  int64_t num_layers_;
   Activation activation_;
-  at::Tensor table_;  // [vocabulary * layers, width]
+  at::Tensor table_;  // [vocabulary, width]
   std::unique_ptr<Linear> from_embedding_, gate_, output_;
   Norm input_norm_, output_norm_;
 };

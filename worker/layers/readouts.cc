@@ -1,84 +1,97 @@
 #include "worker/layers/readouts.h"
 
+#include <ATen/ops/cat.h>
+
 #include <algorithm>
 
-#include "worker/kernels/kernels.h"
-
 namespace canvass {
-namespace {
 
-void Append(const at::Tensor& values, std::vector<float>& to) {
-  const at::Tensor host = values.cpu().contiguous();
-  to.insert(to.end(), host.data_ptr<float>(), host.data_ptr<float>() + host.numel());
-}
+using Kind = Readout::Kind;
 
-}  // namespace
-
-ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed)
+ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, Kernels& kernels)
     : num_rows_(std::ssize(packed.tokens)) {
+  std::vector<int32_t> row_of_output;
   for (size_t i = 0; i < pass.segments.size(); ++i) {
     for (const Readout& readout : pass.segments[i].readouts) {
-      const int32_t row = packed.runs[i].first_row + readout.offset;
-      const auto index = std::ranges::lower_bound(packed.read_rows, row) - packed.read_rows.begin();
-      wanted_.push_back({&readout, row, static_cast<int32_t>(index)});
+      const int layer = readout.kind == Kind::kHiddenState ? readout.layer : 0;
+      wanted_[{readout.kind, layer}].outputs.push_back(readouts_.size());
+      readouts_.push_back(&readout);
+      row_of_output.push_back(packed.runs[i].first_row + readout.offset);
     }
   }
-  output_.resize(wanted_.size());
+  for (auto& [key, wanted] : wanted_) {
+    const bool labelled = key.first == Kind::kLabelLogits;
+    std::vector<int32_t> rows, read_rows, labels;
+    for (const size_t output : wanted.outputs) {
+      const std::span<const Token> own = readouts_[output]->labels;
+      if (labelled) labels.insert(labels.end(), own.begin(), own.end());
+      const int32_t row = row_of_output[output];
+      const auto index = std::ranges::lower_bound(packed.read_rows, row) - packed.read_rows.begin();
+      rows.resize(labelled ? labels.size() : rows.size() + 1, row);
+      read_rows.resize(rows.size(), static_cast<int32_t>(index));
+    }
+    const int64_t count = kernels.Padded(std::ssize(rows), labelled ? 256 : 1);
+    const auto upload = [&](std::vector<int32_t>& table) {
+      RepeatLast(table, count);
+      return kernels.Indices(table);
+    };
+    kernels.NoteForm(static_cast<int>(key.first));
+    kernels.NoteForm(key.second);
+    wanted.read_rows = upload(read_rows);
+    if (labelled) wanted.labels = upload(labels);
+    if (key.first == Kind::kHiddenState) wanted.rows = upload(rows);
+  }
 }
 
 void ReadoutCollector::TakeHidden(int layer, const at::Tensor& residual, const at::Tensor& update) {
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    const Wanted& wanted = wanted_[i];
-    if (wanted.readout->kind != Readout::Kind::kHiddenState || wanted.readout->layer != layer) {
-      continue;
+  const auto found = wanted_.find({Kind::kHiddenState, layer});
+  if (found == wanted_.end()) return;
+  Wanted& wanted = found->second;
+  const at::Tensor& rows = residual.size(0) == num_rows_ ? wanted.rows : wanted.read_rows;
+  wanted.values = residual.index_select(0, rows);
+  if (update.defined()) wanted.values.add_(update.index_select(0, rows));
+}
+
+at::Tensor ReadoutCollector::TakeLogits(const at::Tensor& normed, Head& head) {
+  constexpr int64_t kRowsAtOnce = 64;  // Bounds the logits behind soft embeddings.
+  std::vector<at::Tensor> parts;
+  for (const auto& [key, wanted] : wanted_) {
+    if (wanted.read_rows.numel() == 0) continue;
+    if (key.first == Kind::kLabelLogits) {
+      parts.push_back(head.Labels(normed, wanted.read_rows, wanted.labels));
+    } else if (key.first == Kind::kHiddenState) {
+      parts.push_back(wanted.values.flatten());
+    } else {
+      for (const at::Tensor& x : normed.index_select(0, wanted.read_rows).split(kRowsAtOnce)) {
+        parts.push_back(
+            (key.first == Kind::kAllLogits ? head.All(x) : head.SoftEmbeddings(x)).flatten());
+      }
     }
-    const int64_t row = residual.size(0) == num_rows_ ? wanted.row : wanted.read_row;
-    Append(update.defined() ? residual[row].add(update[row]) : residual[row], output_[i]);
   }
+  return parts.empty() ? normed.new_empty({0}) : parts.size() == 1 ? parts[0] : at::cat(parts);
 }
 
-void ReadoutCollector::TakeLogits(const at::Tensor& normed, Head& head) {
-  TakeLabels(normed, head);
-  TakeRows(Readout::Kind::kAllLogits, normed, head);
-  TakeRows(Readout::Kind::kSoftEmbedding, normed, head);
-}
-
-void ReadoutCollector::TakeLabels(const at::Tensor& normed, const Head& head) {
-  std::vector<Token> labels;
-  std::vector<int32_t> rows;
-  for (const Wanted& wanted : wanted_) {
-    labels.insert(labels.end(), wanted.readout->labels.begin(), wanted.readout->labels.end());
-    rows.resize(labels.size(), wanted.read_row);
+PassOutput ReadoutCollector::Share(const at::Tensor& all, const DecoderSpec& model) const {
+  const auto* hyper = std::get_if<HyperWiring>(&model.wiring);
+  const std::map<Kind, int64_t> widths = {
+      {Kind::kLabelLogits, 1},
+      {Kind::kAllLogits, model.vocab_size},
+      {Kind::kHiddenState, model.hidden_size * (hyper == nullptr ? 1 : hyper->streams)},
+      {Kind::kSoftEmbedding, model.hidden_size}};
+  PassOutput output(readouts_.size());
+  int64_t start = 0;
+  for (const auto& [key, wanted] : wanted_) {
+    const int64_t width = widths.at(key.first);
+    const at::Tensor part = all.narrow(0, start, wanted.read_rows.numel() * width);
+    start += part.numel();
+    const float* next = part.data_ptr<float>();
+    for (const size_t i : wanted.outputs) {
+      const int64_t count = wanted.labels.defined() ? std::ssize(readouts_[i]->labels) : width;
+      output[i].assign(next, next + count);
+      next += count;
+    }
   }
-  if (labels.empty()) return;
-  std::vector<float> logits;
-  Append(head.Labels(normed, rows, labels), logits);
-
-  auto next = logits.begin();
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    const Readout& readout = *wanted_[i].readout;
-    const auto end = next + std::ssize(readout.labels);
-    if (readout.kind == Readout::Kind::kLabelLogits) output_[i].assign(next, end);
-    next = end;
-  }
-}
-
-void ReadoutCollector::TakeRows(Readout::Kind kind, const at::Tensor& normed, Head& head) {
-  constexpr size_t kRowsAtOnce = 64;  // Bounds the logits on the device.
-  std::vector<size_t> outputs;
-  std::vector<int32_t> rows;
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    if (wanted_[i].readout->kind != kind) continue;
-    outputs.push_back(i);
-    rows.push_back(wanted_[i].read_row);
-  }
-  for (size_t first = 0; first < rows.size(); first += kRowsAtOnce) {
-    const auto some = std::span(rows).subspan(first, std::min(kRowsAtOnce, rows.size() - first));
-    const at::Tensor x = normed.index_select(0, IndexTensor(some, normed.device()));
-    const at::Tensor values =
-        (kind == Readout::Kind::kAllLogits ? head.All(x) : head.SoftEmbeddings(x)).cpu();
-    for (int64_t i = 0; i < std::ssize(some); ++i) Append(values[i], output_[outputs[first + i]]);
-  }
+  return output;
 }
 
 }  // namespace canvass

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <map>
 #include <vector>
 
 #include "worker/layers/head.h"
@@ -10,33 +11,35 @@
 
 namespace canvass {
 
-// `pass` and `packed` must outlive this.
+// They are gathered in one tensor on the device, and come to the host in one copy. `pass` must
+// outlive this.
 class ReadoutCollector {
  public:
-  ReadoutCollector(const Pass& pass, const PackedPass& packed);
+  // Uploads its tables.
+  ReadoutCollector(const Pass& pass, const PackedPass& packed, Kernels& kernels);
 
-  // Serves the hidden states wanted after `layer` layers, which are `residual` + `update` (if
+  // Takes the hidden states wanted after `layer` layers, which are `residual` + `update` (if
   // defined). Those hold every row of the pass, or only its read rows.
   void TakeHidden(int layer, const at::Tensor& residual, const at::Tensor& update);
 
-  // Serves the rest. normed: [read rows, hidden], f32.
-  void TakeLogits(const at::Tensor& normed, Head& head);
+  // Takes the rest, and returns them all. normed: [read rows, hidden], f32.
+  at::Tensor TakeLogits(const at::Tensor& normed, Head& head);
 
-  PassOutput Finish() && { return std::move(output_); }
+  // From a copy on the host of what TakeLogits() returned, in this pass or in one like it.
+  PassOutput Share(const at::Tensor& all, const DecoderSpec& model) const;
 
  private:
+  // The read-outs of one kind, and for hidden states of one layer.
   struct Wanted {
-    const Readout* readout;
-    int32_t row;
-    int32_t read_row;  // Its index among the pass's read rows.
+    std::vector<size_t> outputs;
+    at::Tensor rows, read_rows;  // An entry for each, or for each of its labels; and then padding.
+    at::Tensor labels;
+    at::Tensor values;
   };
 
-  void TakeLabels(const at::Tensor& normed, const Head& head);
-  void TakeRows(Readout::Kind kind, const at::Tensor& normed, Head& head);
-
-  std::vector<Wanted> wanted_;
+  std::vector<const Readout*> readouts_;
+  std::map<std::pair<Readout::Kind, int>, Wanted> wanted_;
   int64_t num_rows_;
-  PassOutput output_;
 };
 
 }  // namespace canvass

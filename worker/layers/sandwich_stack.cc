@@ -17,7 +17,8 @@ namespace {
 class ExpertsBeside {
  public:
   ExpertsBeside(const DecoderSpec& model, const ExpertsSpec& spec, const Weights& weights)
-      : before_router_(
+      : kernels_(weights.kernels()),
+        before_router_(
             weights.Floats("router.scale", {model.hidden_size}).div(std::sqrt(model.hidden_size)),
             model.norm_epsilon, weights.kernels()),
         before_(model, weights, "pre_feedforward_layernorm_2", model.hidden_size),
@@ -29,12 +30,13 @@ class ExpertsBeside {
 
   // The sum of both paths.
   at::Tensor Join(const at::Tensor& residual, const at::Tensor& mlp_output) {
-    const at::Tensor routed =
-        experts_.Apply(before_.Add(residual), router_->Apply(before_router_.Add(residual)));
+    const at::Tensor routed = kernels_.Sum(
+        experts_.Apply(before_.Add(residual), router_->Apply(before_router_.Add(residual))));
     return after_mlp_.Overwrite(mlp_output).add_(after_.Overwrite(routed));
   }
 
  private:
+  Kernels& kernels_;
   Norm before_router_, before_, after_, after_mlp_;
   std::unique_ptr<Linear> router_;
   Experts experts_;
@@ -44,7 +46,7 @@ class SandwichStack final : public Stack {
  public:
   SandwichStack(const DecoderSpec& model, const SandwichWiring& wiring, const Weights& body,
                 CachePools& pools)
-      : final_norm_(model, body, "norm", model.hidden_size) {
+      : kernels_(body.kernels()), final_norm_(model, body, "norm", model.hidden_size) {
     const int hidden = model.hidden_size;
     for (int i = 0; i < std::ssize(model.layers); ++i) {
       const LayerSpec& spec = model.layers[i];
@@ -75,7 +77,8 @@ class SandwichStack final : public Stack {
     at::Tensor update = layer.mixer->Apply(layer.before_mixer.Add(sum), context, rows);
     if (!update.defined()) return false;
     sum = context.Select(sum, rows);
-    update = layer.mlp.Apply(layer.before_mlp.Add(sum, layer.after_mixer.Overwrite(update)));
+    update = kernels_.Sum(
+        layer.mlp.Apply(layer.before_mlp.Add(sum, layer.after_mixer.Overwrite(update))));
     if (layer.experts) update = layer.experts->Join(sum, update);
     sum.add_(layer.after_mlp.Overwrite(update));
     if (layer.input) sum.add_(layer.input->Apply(sum, context, rows));
@@ -86,6 +89,8 @@ class SandwichStack final : public Stack {
     }
     return true;
   }
+
+  int Sums(int index) const override { return layers_[index].experts ? 3 : 2; }
 
   at::Tensor Finish(const Residual& residual) override {
     return final_norm_.Overwrite(residual.base);
@@ -104,6 +109,7 @@ class SandwichStack final : public Stack {
     at::Tensor scalar, causal_scalar;
   };
 
+  Kernels& kernels_;
   Norm final_norm_;
   std::vector<Layer> layers_;
 };

@@ -12,32 +12,39 @@ namespace canvass {
 
 class SelfConditioning {
  public:
+  struct Tables {
+    at::Tensor canvas_rows, hinted_rows, hints;
+  };
+
   SelfConditioning(const DecoderSpec& model, const Weights& weights)
       : before_(model, weights, "pre_norm", model.hidden_size),
-        mlp_(model.layers.front().mlp, model.hidden_size, weights),
+        mlp_(model.layers.front().mlp, model.hidden_size, weights.Unshared()),
         after_(Norm::Weightless(model, model.hidden_size, weights.kernels())) {}
 
-  // Overwrites the rows of the bidirectional segments. embeddings: [pass rows, hidden], f32.
-  void Apply(const Pass& pass, const PackedPass& packed, const at::Tensor& embeddings) {
+  static Tables Plan(const Pass& pass, Kernels& kernels) {
     std::vector<int32_t> canvas_rows;
     std::vector<int32_t> hinted_rows;
     std::vector<float> hints;
-    for (int32_t row = 0; row < std::ssize(packed.tokens); ++row) {
-      const Segment& segment = pass.segments[packed.run_of_row[row]];
-      if (segment.bidirectional) canvas_rows.push_back(row);
-      if (!segment.hint.empty()) hinted_rows.push_back(row);
-    }
-    for (const Segment& segment : pass.segments)
+    int32_t row = 0;
+    for (const Segment& segment : pass.segments) {
+      for (size_t i = 0; i < segment.tokens.size(); ++i, ++row) {
+        if (segment.bidirectional) canvas_rows.push_back(row);
+        if (!segment.hint.empty()) hinted_rows.push_back(row);
+      }
       hints.insert(hints.end(), segment.hint.begin(), segment.hint.end());
-
-    const c10::Device device = embeddings.device();
-    if (!hints.empty()) {  // The MLP turns no hint into zero.
-      const at::Tensor hint =
-          at::tensor(at::ArrayRef(hints), device).view({-1, embeddings.size(1)});
-      embeddings.index_add_(0, IndexTensor(hinted_rows, device), mlp_.Apply(before_.Add(hint)));
     }
-    if (canvas_rows.empty()) return;
-    const at::Tensor rows = IndexTensor(canvas_rows, device);
+    return {kernels.Indices(canvas_rows), kernels.Indices(hinted_rows),
+            kernels.Upload(at::tensor(at::ArrayRef(hints)))};
+  }
+
+  // Overwrites the rows of the bidirectional segments. embeddings: [pass rows, hidden], f32.
+  void Apply(const Tables& tables, const at::Tensor& embeddings) {
+    if (tables.hints.numel() > 0) {  // The MLP turns no hint into zero.
+      const at::Tensor hints = tables.hints.view({-1, embeddings.size(1)});
+      embeddings.index_add_(0, tables.hinted_rows, mlp_.Apply(before_.Add(hints)));
+    }
+    const at::Tensor& rows = tables.canvas_rows;
+    if (rows.numel() == 0) return;
     embeddings.index_copy_(0, rows, after_.Overwrite(embeddings.index_select(0, rows)));
   }
 

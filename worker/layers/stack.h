@@ -25,6 +25,8 @@ class Stack {
   virtual Residual Start(const at::Tensor& embeddings) { return {embeddings.clone()}; }
   // Runs one layer and leaves `rows` in `residual`. Returns false if there are none.
   virtual bool Apply(int layer, Residual& residual, PassContext& context, Rows rows) = 0;
+  // How often that sums [rows, hidden] over the ranks.
+  virtual int Sums(int /*layer*/) const { return 2; }
   // Returns [rows, hidden] in f32, normed.
   virtual at::Tensor Finish(const Residual& residual) = 0;
 };
@@ -37,13 +39,13 @@ std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const SandwichWiring&
 std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const HyperWiring& wiring,
                                  const Weights& body, CachePools& pools);
 
-// The rows of `table` for `ids`, times `scale`, in f32 on the kernels' device. The table stays in
-// the mapped file. As in `transformers`, the scale is first rounded to the kernels' dtype.
+// The rows of a placed `table` for `ids`, times `scale`, in f32. As in `transformers`, the scale is
+// first rounded to the kernels' dtype.
 inline at::Tensor Embed(const at::Tensor& table, const at::Tensor& ids, float scale,
                         const Kernels& kernels) {
   const float rounded =
       kernels.dtype() == at::kBFloat16 ? static_cast<float>(c10::BFloat16(scale)) : scale;
-  return table.index_select(0, ids).to(kernels.device(), at::kFloat).mul_(rounded);
+  return table.index_select(0, ids).to(at::kFloat).mul_(rounded);
 }
 
 }  // namespace canvass

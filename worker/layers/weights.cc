@@ -1,5 +1,6 @@
 #include "worker/layers/weights.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
@@ -61,11 +62,35 @@ std::vector<int64_t> Weights::Integers(const std::string& name, int64_t count) c
 
 std::unique_ptr<Linear> Weights::Projection(const std::string& name, int64_t outputs,
                                             int64_t inputs, bool bias) const {
-  const at::Tensor weight = View(name + ".weight", {outputs, inputs});
+  return Outputs(name, outputs, inputs, {{Slice{0, outputs}}}, bias);
+}
+
+std::unique_ptr<Linear> Weights::Outputs(const std::string& name, int64_t outputs, int64_t inputs,
+                                         std::span<const Slice> own, bool bias) const {
+  const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), own);
   std::unique_ptr<Linear> linear =
-      kernels_.MakeLinear(weight, bias ? View(name + ".bias", {outputs}) : at::Tensor());
+      kernels_.MakeLinear(weight, bias ? Take(View(name + ".bias", {outputs}), own) : at::Tensor());
   Release(name + ".weight");
   return linear;
+}
+
+std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs, int64_t inputs,
+                                        Slice own, bool bias) const {
+  const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), {{own}}, 1);
+  std::unique_ptr<Linear> linear = kernels_.MakeLinear(
+      weight, bias && rank_.index == 0 ? View(name + ".bias", {outputs}) : at::Tensor());
+  Release(name + ".weight");
+  return linear;
+}
+
+at::Tensor Take(const at::Tensor& tensor, std::span<const Slice> slices, int dim) {
+  std::vector<at::Tensor> parts;
+  int64_t count = 0;
+  for (const Slice& slice : slices) {
+    parts.push_back(tensor.narrow(dim, slice.first, slice.count));
+    count += slice.count;
+  }
+  return count == tensor.size(dim) ? tensor : parts.size() == 1 ? parts[0] : at::cat(parts, dim);
 }
 
 }  // namespace canvass

@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,21 @@ namespace canvass {
 class Weights {
  public:
   Weights(const StoredTensors& tensors, Kernels& kernels, std::string prefix = "")
-      : tensors_(tensors), kernels_(kernels), prefix_(std::move(prefix)) {}
+      : tensors_(tensors), kernels_(kernels), prefix_(std::move(prefix)), rank_(kernels.rank()) {}
 
   // The tensors under "name.".
   Weights Under(const std::string& name) const {
-    return {tensors_, kernels_, prefix_ + name + "."};
+    Weights under = *this;
+    under.prefix_ += name + ".";
+    return under;
   }
+  // For a block that every rank holds whole.
+  Weights Unshared() const {
+    Weights whole = *this;
+    whole.rank_ = {};
+    return whole;
+  }
+  Rank rank() const { return rank_; }
   Weights Root() const { return {tensors_, kernels_}; }
   bool Has(const std::string& name) const { return tensors_.contains(prefix_ + name); }
   Kernels& kernels() const { return kernels_; }
@@ -41,6 +51,12 @@ class Weights {
   // From "name.weight" and "name.bias".
   std::unique_ptr<Linear> Projection(const std::string& name, int64_t outputs, int64_t inputs,
                                      bool bias = false) const;
+  // Only some of its outputs.
+  std::unique_ptr<Linear> Outputs(const std::string& name, int64_t outputs, int64_t inputs,
+                                  std::span<const Slice> own, bool bias = false) const;
+  // Only some of its inputs. The results of all ranks sum to the projection's.
+  std::unique_ptr<Linear> Inputs(const std::string& name, int64_t outputs, int64_t inputs,
+                                 Slice own, bool bias = false) const;
 
  private:
   at::Tensor Read(const std::string& name, at::IntArrayRef shape, bool integers) const;
@@ -48,6 +64,10 @@ class Weights {
   const StoredTensors& tensors_;
   Kernels& kernels_;
   std::string prefix_;
+  Rank rank_;
 };
+
+// Those of `tensor` along `dim`, end to end. They must be in order.
+at::Tensor Take(const at::Tensor& tensor, std::span<const Slice> slices, int dim = 0);
 
 }  // namespace canvass

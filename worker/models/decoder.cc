@@ -1,16 +1,20 @@
 #include "worker/models/decoder.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/zeros.h>
 #include <c10/core/InferenceMode.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
 #include <stdexcept>
 
+#include "common/log.h"
 #include "common/status.h"
 #include "worker/layers/readouts.h"
 #include "worker/layers/self_conditioning.h"
 #include "worker/layers/stack.h"
+#include "worker/models/cache_budget.h"
 
 namespace canvass {
 namespace {
@@ -24,6 +28,8 @@ auto Guarded(Action action) -> absl::StatusOr<decltype(action())> {
     return action();
   } catch (const std::invalid_argument& error) {
     return Invalid(error.what());
+  } catch (const c10::OutOfMemoryError& error) {
+    return absl::ResourceExhaustedError(error.what_without_backtrace());
   } catch (const c10::Error& error) {
     return absl::InternalError(error.what_without_backtrace());
   } catch (const std::exception& error) {
@@ -53,24 +59,32 @@ bool StoresAnything(const LayerSpec& layer) {
   return attention == nullptr || attention->sharing != AttentionSpec::Sharing::kBorrows;
 }
 
+// Whether a layer does work on the host in the middle of a pass, which a graph would leave out.
+bool NeedsHost(const LayerSpec& layer) {
+  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
+  return layer.ngrams || (attention != nullptr && attention->indexer);
+}
+
 class Decoder final : public Model {
  public:
   Decoder(DecoderSpec spec, const StoredTensors& tensors, std::shared_ptr<Kernels> kernels,
-          int64_t cache_bytes)
-      : spec_(std::move(spec)), kernels_(std::move(kernels)) {
+          int64_t cache_bytes, int pass_tokens)
+      : spec_(std::move(spec)), kernels_(std::move(kernels)), cache_bytes_(cache_bytes) {
     const Weights root(tensors, *kernels_);
     const Weights body = Body(spec_, root);
-    embeddings_ = body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size});
+    embeddings_ =
+        kernels_->Place(body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size}));
     head_.emplace(spec_, HeadMatrix(spec_, root, embeddings_), *kernels_);
     if (spec_.diffusion.random_noise) conditioning_.emplace(spec_, body.Under("self_conditioning"));
 
     CachePools pools(kernels_->device());
     stack_ = std::visit([&](const auto& wiring) { return LoadStack(spec_, wiring, body, pools); },
                         spec_.wiring);
-    sizes_ = pools.Allocate(cache_bytes);
     for (int i = 0; i < std::ssize(spec_.layers); ++i) {
       if (StoresAnything(spec_.layers[i])) last_to_store_ = i;
     }
+    if (kernels_->Status()) TryLargestPass(pass_tokens);
+    sizes_ = pools.Allocate(cache_bytes_);
   }
 
   Limits limits() const override {
@@ -79,38 +93,87 @@ class Decoder final : public Model {
             .num_pages = sizes_.num_pages,
             .num_snapshots = sizes_.num_snapshots,
             .snapshot_interval = sizes_.snapshot_interval,
-            .diffusion = spec_.diffusion};
+            .diffusion = spec_.diffusion,
+            .cache_bytes = cache_bytes_,
+            .num_layers = static_cast<int>(spec_.layers.size())};
   }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
     if (sizes_.num_snapshots > 0 && std::ranges::any_of(pass.segments, &Segment::bidirectional)) {
       return Invalid("a model with recurrent layers cannot read a segment in both directions");
     }
-    return Guarded([&] { return Forward(pass); });
+    const int64_t sums = kernels_->sums();
+    absl::StatusOr<PassOutput> output = Guarded([&] { return Forward(pass); });
+    if (output.ok()) return output;
+    const auto recovered = Guarded([&] {
+      kernels_->ReleaseMemory();
+      FinishSums(pass, kernels_->sums() - sums);
+      return true;
+    });
+    if (recovered.ok()) return output;
+    Log("error: ", output.status().message(), "; and then: ", recovered.status().message());
+    _exit(1);
   }
 
  private:
-  PassOutput Forward(const Pass& pass) {
-    const PackedPass packed(pass);
-    PassContext context(
-        packed, *kernels_,
-        Embed(embeddings_, IndexTensor(packed.tokens, at::kCPU), spec_.embedding_scale, *kernels_));
-    if (conditioning_) conditioning_->Apply(pass, packed, context.embeddings());
-    ReadoutCollector readouts(pass, packed);
+  Rows RowsOf(int layer) const { return layer < last_to_store_ ? Rows::kAll : Rows::kRead; }
 
-    Residual residual = stack_->Start(context.embeddings());
-    readouts.TakeHidden(0, residual.base, residual.update);
-    for (int i = 0; i < std::ssize(spec_.layers); ++i) {
-      const Rows rows = i < last_to_store_ ? Rows::kAll : Rows::kRead;
-      if (!stack_->Apply(i, residual, context, rows)) return {};
-      readouts.TakeHidden(i + 1, residual.base, residual.update);
+  PackedPass Pack(const Pass& pass) const {
+    PackedPass packed(pass);
+    packed.Pad(kernels_->PaddedRows(std::ssize(packed.tokens)),
+               kernels_->Padded(std::ssize(packed.read_rows), 16));
+    return packed;
+  }
+
+  PassOutput Forward(const Pass& pass) {
+    const PackedPass packed = Pack(pass);
+    kernels_->BeginPass(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
+    PassContext context(packed, *kernels_);
+    for (int i = 0; i < std::ssize(spec_.layers); ++i) context.Plan(spec_.layers[i], RowsOf(i));
+    ReadoutCollector readouts(pass, packed, *kernels_);
+    const auto hints =
+        conditioning_ ? SelfConditioning::Plan(pass, *kernels_) : SelfConditioning::Tables();
+
+    const at::Tensor values = kernels_->RunPass([&] {
+      context.Start(Embed(embeddings_, context.tokens(), spec_.embedding_scale, *kernels_));
+      if (conditioning_) conditioning_->Apply(hints, context.embeddings());
+      Residual residual = stack_->Start(context.embeddings());
+      readouts.TakeHidden(0, residual.base, residual.update);
+      for (int i = 0; i < std::ssize(spec_.layers); ++i) {
+        if (!stack_->Apply(i, residual, context, RowsOf(i))) return residual.base.new_empty({0});
+        readouts.TakeHidden(i + 1, residual.base, residual.update);
+      }
+      return readouts.TakeLogits(stack_->Finish(residual), *head_);
+    });
+    return readouts.Share(values, spec_);
+  }
+
+  void TryLargestPass(int pass_tokens) {
+    try {
+      Forward(LargestPass(std::vector<Token>(pass_tokens)));
+    } catch (const c10::OutOfMemoryError&) {
+      throw std::invalid_argument(absl::StrCat("the weights leave the GPU no room for a pass of ",
+                                               pass_tokens, " tokens (see --pass-tokens)"));
     }
-    readouts.TakeLogits(stack_->Finish(residual), *head_);
-    return std::move(readouts).Finish();
+    if (cache_bytes_ == 0) cache_bytes_ = CacheBudget(*kernels_);
+  }
+
+  // A pass has failed here after `done` sums. Takes part in the rest, for which the other ranks are
+  // waiting.
+  void FinishSums(const Pass& pass, int64_t done) {
+    const PackedPass packed = Pack(pass);
+    int64_t sums = 0;
+    for (int i = 0; kernels_->rank().count > 1 && i < std::ssize(spec_.layers); ++i) {
+      const auto rows = std::ssize(RowsOf(i) == Rows::kAll ? packed.tokens : packed.read_rows);
+      for (int n = stack_->Sums(i); rows > 0 && n > 0; --n) {
+        if (++sums > done) kernels_->Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
+      }
+    }
   }
 
   DecoderSpec spec_;
   std::shared_ptr<Kernels> kernels_;
+  int64_t cache_bytes_;
   at::Tensor embeddings_;
   std::optional<Head> head_;
   std::optional<SelfConditioning> conditioning_;
@@ -124,9 +187,9 @@ class Decoder final : public Model {
 absl::StatusOr<std::unique_ptr<Model>> LoadDecoder(const DecoderSpec& spec,
                                                    const StoredTensors& tensors,
                                                    std::shared_ptr<Kernels> kernels,
-                                                   int64_t cache_bytes) {
+                                                   int64_t cache_bytes, int pass_tokens) {
   return Guarded([&]() -> std::unique_ptr<Model> {
-    return std::make_unique<Decoder>(spec, tensors, std::move(kernels), cache_bytes);
+    return std::make_unique<Decoder>(spec, tensors, std::move(kernels), cache_bytes, pass_tokens);
   });
 }
 

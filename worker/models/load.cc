@@ -1,6 +1,7 @@
 #include "worker/models/load.h"
 
 #include "common/status.h"
+#include "worker/kernels/kernels.h"
 #include "worker/models/decoder.h"
 #include "worker/models/families.h"
 
@@ -14,9 +15,11 @@ absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
   CANVASS_RETURN_IF_ERROR(SettleDiffusion(diffusion, architecture));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
   CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(paths));
-  CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
-                           LoadDecoder(architecture.spec, tensors, selected.kernels, cache_bytes));
-  return LoadedModel{std::move(model), architecture.model_type, selected.dtype, selected.summary};
+  CANVASS_ASSIGN_OR_RETURN(
+      std::unique_ptr<Model> model,
+      LoadDecoder(architecture.spec, tensors, selected.kernels, cache_bytes, options.pass_tokens));
+  return LoadedModel{std::move(model), architecture.model_type, selected.dtype, selected.summary,
+                     [kernels = selected.kernels] { return kernels->Status(); }};
 }
 
 }  // namespace canvass

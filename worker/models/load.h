@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "worker/kernels/select.h"
+#include "worker/kernels/status.h"
 #include "worker/models/diffusion.h"
 #include "worker/models/model.h"
 
@@ -19,6 +21,7 @@ struct LoadedModel {
   std::string model_type;
   std::string dtype;
   std::string summary;  // The device, precision and kernels, for the log.
+  std::function<std::optional<GpuStatus>()> gpu_status;  // Thread-safe.
 };
 
 using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;

@@ -18,6 +18,8 @@ class Model {
     int num_snapshots = 0;
     int snapshot_interval = 0;  // The tokens of a state from one snapshot to the next.
     Diffusion diffusion;
+    int64_t cache_bytes = 0;  // The budget of the pages and snapshots, on each rank.
+    int num_layers = 0;
   };
 
   virtual ~Model() = default;

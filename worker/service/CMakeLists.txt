@@ -3,5 +3,5 @@ add_executable(canvass-worker
   serve.cc service.cc vocabulary.cc)
 set_target_properties(canvass-worker PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-worker PRIVATE
-  canvass_engine canvass_http canvass_hub canvass_models canvass_profile canvass_proto
+  canvass_engine canvass_http canvass_hub canvass_parallel canvass_profile canvass_proto
   canvass_tokenizer canvass_worker_proto canvass_flags)

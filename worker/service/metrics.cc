@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "common/resources.h"
+
 namespace canvass {
 namespace {
 
@@ -11,12 +13,29 @@ std::vector<double> PowersOfTwo(int most) {
   return bounds;
 }
 
+void AddGpuMetrics(const GpuStatus& status, MetricSet& set) {
+  const GpuMemory& memory = status.memory;
+  Gauges& bytes = set.Gauge("worker_gpu_memory_bytes", "The GPU's memory, on rank 0.");
+  for (const auto& [kind, value] : {std::pair{"total", memory.total},
+                                    {"free", memory.free},
+                                    {"allocated", memory.allocated},
+                                    {"reserved", memory.reserved}}) {
+    bytes.Add({{"kind", kind}}).Set(static_cast<double>(value));
+  }
+  Gauges& enabled = set.Gauge("worker_kernel_enabled", "0 if a fast path of the GPU is off.");
+  for (const auto& [name, on] : status.enabled) enabled.Add({{"kernel", name}}).Set(on ? 1 : 0);
+  Counters& passes = set.Counter("worker_passes_total", "Passes, by how they were launched.");
+  passes.Add({{"path", "eager"}}).Increment(static_cast<double>(status.eager_passes));
+  passes.Add({{"path", "graph"}}).Increment(static_cast<double>(status.graph_passes));
+}
+
 }  // namespace
 
-WorkerMetrics::WorkerMetrics(const std::string& model, const std::string& worker,
-                             int64_t cache_bytes)
-    : set_({{"model", model}, {"worker", worker}}),
-      capacity_bytes_(static_cast<double>(cache_bytes)),
+WorkerMetrics::WorkerMetrics(const std::string& model, const std::string& worker, ModelFacts facts)
+    : labels_{{"model", model}, {"worker", worker}},
+      facts_(std::move(facts)),
+      set_(labels_),
+      capacity_bytes_(static_cast<double>(facts_.cache_bytes)),
       requests_(set_.Counter("worker_requests_total", "Token trees finished, by status code.")),
       queue_seconds_(set_.Histogram("worker_queue_seconds", "Time before a tree's first pass.")),
       compute_seconds_(set_.Histogram("worker_compute_seconds",
@@ -40,6 +59,21 @@ WorkerMetrics::WorkerMetrics(const std::string& model, const std::string& worker
       queue_requests_(set_.Gauge("worker_queue_requests", "Requests waiting or running.").Add({})),
       queue_tokens_(set_.Gauge("worker_queue_tokens", "Their input tokens.").Add({})) {
   set_.Gauge("worker_cache_capacity_bytes", "The cache's budget.").Add({}).Set(capacity_bytes_);
+  set_.Gauge("worker_ranks", "Processes that hold the model between them.")
+      .Add({})
+      .Set(facts_.ranks);
+}
+
+std::string WorkerMetrics::Text() const {
+  MetricSet now(labels_);
+  now.Gauge("worker_resident_memory_bytes", "Host memory in use, on rank 0.")
+      .Add({})
+      .Set(static_cast<double>(ResidentBytes()));
+  now.Counter("worker_pass_splits_total", "Passes halved for lack of memory.")
+      .Add({})
+      .Increment(static_cast<double>(facts_.splits()));
+  if (const std::optional<GpuStatus> status = facts_.gpu_status()) AddGpuMetrics(*status, now);
+  return set_.Text() + now.Text();
 }
 
 void WorkerMetrics::CountPass(const PassReport& pass) {

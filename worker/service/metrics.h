@@ -1,17 +1,28 @@
 // The worker's metrics.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "common/net/monitoring.h"
 #include "worker/engine.h"
+#include "worker/kernels/status.h"
 
 namespace canvass {
 
 // Thread-safe.
 class WorkerMetrics {
  public:
-  WorkerMetrics(const std::string& model, const std::string& worker, int64_t cache_bytes);
+  // The functions are called for each Text(), from its thread.
+  struct ModelFacts {
+    int64_t cache_bytes;
+    int ranks;
+    std::function<int64_t()> splits;
+    std::function<std::optional<GpuStatus>()> gpu_status;
+  };
+
+  WorkerMetrics(const std::string& model, const std::string& worker, ModelFacts facts);
 
   void CountPass(const PassReport& pass);
   void CountRequest(const std::string& strategy, int tokens,
@@ -20,9 +31,11 @@ class WorkerMetrics {
   void ReadCache(const Engine& engine);
   void ChangeQueue(int requests, int tokens);
 
-  std::string Text() const { return set_.Text(); }
+  std::string Text() const;
 
  private:
+  const prometheus::Labels labels_;
+  const ModelFacts facts_;
   MetricSet set_;
   const double capacity_bytes_;
   Counters& requests_;

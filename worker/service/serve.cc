@@ -6,6 +6,7 @@
 
 #include "common/digest.h"
 #include "common/file.h"
+#include "common/gpus.h"
 #include "common/hub/model_files.h"
 #include "common/net/rpc.h"
 #include "common/net/tls.h"
@@ -14,7 +15,8 @@
 #include "common/resources.h"
 #include "common/status.h"
 #include "common/watched_file.h"
-#include "worker/models/load.h"
+#include "worker/models/splitting.h"
+#include "worker/parallel/ranks.h"
 #include "worker/profile/store.h"
 #include "worker/service/direct_server.h"
 #include "worker/strategies/strategies.h"
@@ -57,14 +59,16 @@ absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings, const ModelFile
   const KernelOptions kernels{.device = settings.device,
                               .dtype = settings.dtype,
                               .plain = settings.plain_kernels,
-                              .threads = settings.threads};
+                              .threads = settings.threads,
+                              .pass_tokens = settings.pass_tokens};
   const DiffusionOptions diffusion{.attention = settings.diffusion,
                                    .block = settings.diffusion_block,
                                    .mask = settings.mask_id,
                                    .model_name = files.name().substr(0, files.name().find('@')),
                                    .find_mask = [&] { return FindMaskToken(files); }};
-  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(config_path, weight_paths, kernels,
-                                                         settings.cache_bytes, diffusion));
+  CANVASS_ASSIGN_OR_RETURN(
+      LoadedModel loaded, LoadAsLeader(settings.tensor_parallel, config_path, weight_paths, kernels,
+                                       settings.cache_bytes, diffusion));
   CANVASS_ASSIGN_OR_RETURN(*description.mutable_revision(), files.Revision());
   description.set_name(files.name());
   description.set_model_type(loaded.model_type);
@@ -90,8 +94,11 @@ Periodic WatchForHangs(const Batcher& batcher, double limit_seconds) {
 }  // namespace
 
 absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_settings) {
-  if (settings.threads == 0) settings.threads = DefaultThreads(1);
-  if (settings.cache_bytes <= 0) settings.cache_bytes = DefaultCacheBytes(1);
+  if (settings.threads == 0) settings.threads = DefaultThreads(settings.tensor_parallel);
+  CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(settings.device, settings.tensor_parallel));
+  if (settings.cache_bytes <= 0) {
+    settings.cache_bytes = gpu == kNoGpu ? DefaultCacheBytes(settings.tensor_parallel) : 0;
+  }
   ApiKeys keys;
   WatchedFile keys_file(server_settings.api_keys_file,
                         [&](const std::string& text) { return keys.Replace(text); });
@@ -102,6 +109,7 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
                            ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
   CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(settings, files, description));
+  SplittingModel model(*loaded.model);
   const Profile key{
       .model = description.name(),
       .revision = description.revision(),
@@ -110,18 +118,21 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
                              NameDiffusion(loaded.model->limits().diffusion))};
   // On a thread that ends, so that its OpenMP threads do not stay to compete with the batcher's.
   CANVASS_ASSIGN_OR_RETURN(const Profile profile, std::async(std::launch::async, [&] {
-                                                    return ObtainProfile(key, *loaded.model,
-                                                                         settings);
+                                                    return ObtainProfile(key, model, settings);
                                                   }).get());
 
-  Engine engine(*loaded.model, settings.pass_tokens);
+  Engine engine(model, settings.pass_tokens);
   description.set_fingerprint(Sha256(description.SerializeAsString()));
   description.set_max_tokens(engine.max_tokens());
   description.set_instance(RandomId());
   description.set_cache_tokens(loaded.model->limits().num_pages);
   description.set_profile_json(FormatProfile(profile));
 
-  WorkerMetrics metrics(profile.model, WorkerLabel(server_settings.address), settings.cache_bytes);
+  WorkerMetrics metrics(profile.model, WorkerLabel(server_settings.address),
+                        {.cache_bytes = model.limits().cache_bytes,
+                         .ranks = settings.tensor_parallel,
+                         .splits = [&] { return model.splits(); },
+                         .gpu_status = loaded.gpu_status});
   Batcher batcher(engine, metrics);
   const TokenTree warm_up{.nodes = {{.tokens = {0}, .labels = {0}}}};
   CANVASS_RETURN_IF_ERROR(

@@ -170,7 +170,7 @@ at::Tensor TunedKernels::Gate(Activation activation, const at::Tensor& gate, con
 }
 
 at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                                  std::span<const int32_t> sources, const at::Tensor& weight) {
+                                  const at::Tensor& sources, const at::Tensor& weight) {
   at::Tensor result = at::empty(x.sizes(), at::kFloat);
   const int64_t num_earlier = earlier.size(0);
   const int64_t num_taps = weight.size(0);
@@ -178,10 +178,11 @@ at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x
   const float* before = FloatsOf(earlier);
   const float* rows = FloatsOf(x);
   const float* weights = FloatsOf(weight);
+  const int64_t* indices = sources.data_ptr<int64_t>();
   float* out = FloatsOf(result);
   ForEachRow(x.size(0), width, [&](int64_t row) {
     absl::InlinedVector<const float*, 8> taps;
-    for (const int32_t source : sources.subspan(row * num_taps, num_taps)) {
+    for (const int64_t source : std::span(indices + row * num_taps, num_taps)) {
       taps.push_back(source < num_earlier ? before + source * width
                                           : rows + (source - num_earlier) * width);
     }

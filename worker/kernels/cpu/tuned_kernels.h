@@ -18,8 +18,8 @@ class TunedKernels : public Kernels {
   at::Tensor Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) override;
   at::Tensor Activate(Activation activation, const at::Tensor& x) override;
   at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) override;
-  at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                      std::span<const int32_t> sources, const at::Tensor& weight) override;
+  at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x, const at::Tensor& sources,
+                      const at::Tensor& weight) override;
   at::Tensor DeltaRule(const DeltaInputs& inputs) override;
   int64_t DeltaSnapshotWidth(const DeltaShape& shape) const override;
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,

@@ -1,0 +1,43 @@
+// A GPU made of CPU parts, as libtorch's spare device type.
+#pragma once
+
+#include <functional>
+
+#include "worker/kernels/cuda/gpu.h"
+
+namespace canvass {
+
+// Operators run on the CPU, but refuse tensors of mixed devices as CUDA's do, and transfers are
+// counted. Our kernels run in the harness. A graph repeats the recorded operators and launches on
+// the same addresses. There may be only one at a time.
+class EmulatedGpu final : public cuda::Gpu {
+ public:
+  struct Counts {
+    int uploads = 0;
+    int host_reads = 0;  // Copies, scalars, and operators whose result's shape depends on data.
+  };
+
+  explicit EmulatedGpu(int64_t capacity_bytes = 1 << 30);
+  ~EmulatedGpu() override;
+
+  c10::Device device() const override { return {c10::kPrivateUse1, 0}; }
+  std::string name() const override { return "emulated GPU"; }
+  void* stream() const override { return nullptr; }
+  bool has_grouped_products() const override { return true; }
+  void Attach() override {}
+  void Launch(const cuda::Call& call) override;
+  void Wait() override;
+  std::unique_ptr<Graph> Capture(absl::FunctionRef<void()> work) override;
+  GpuMemory Memory() const override;
+  void Trim() override {}
+
+  // Since the last call.
+  static Counts TakeCounts();
+
+  // Faults to plant:
+  std::function<void(cuda::Call&)> tamper;  // Sees each launch first.
+  std::string wrong_operator;               // Its first result is doubled.
+  bool replays_nothing = false;
+};
+
+}  // namespace canvass

@@ -1,0 +1,65 @@
+// The fast path for NVIDIA GPUs.
+#pragma once
+
+#include "worker/kernels/cuda/pass_runner.h"
+#include "worker/kernels/cuda/tensors.h"
+#include "worker/kernels/kernels.h"
+
+namespace canvass::cuda {
+
+// Products and attention come from libtorch, and the rest from our own kernels. Where a path is
+// switched off, the plain version runs on the same GPU.
+class GpuKernels final : public Kernels {
+ public:
+  GpuKernels(std::shared_ptr<Gpu> gpu, c10::ScalarType dtype);
+
+  Gpu& gpu() { return *gpu_; }
+  Paths& paths() { return paths_; }
+  PassRunner& runner() { return runner_; }
+
+  std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
+  std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights) override;
+  at::Tensor Place(const at::Tensor& table) override;
+
+  at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update, const at::Tensor& weight,
+                     float epsilon) override;
+  at::Tensor Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) override;
+  at::Tensor NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                      const at::Tensor& cos, const at::Tensor& sin) override;
+  at::Tensor KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                      const at::Tensor& cos, const at::Tensor& sin,
+                      const CacheWrite& write) override;
+  at::Tensor KeepValues(const at::Tensor& x, const CacheWrite& write) override;
+  at::Tensor Activate(Activation activation, const at::Tensor& x) override;
+  at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) override;
+  at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x, const at::Tensor& sources,
+                      const at::Tensor& weight) override;
+  at::Tensor LabelLogits(const at::Tensor& normed, const at::Tensor& head, const at::Tensor& rows,
+                         const at::Tensor& labels) override;
+  DeltaPlan PlanDeltaRule(const PackedPass& pass) override;
+  at::Tensor DeltaRule(const DeltaInputs& inputs) override;
+  std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
+                                               std::span<const int32_t> query_rows,
+                                               int window) override;
+
+  int64_t PaddedRows(int64_t rows) const override;
+  int64_t Padded(int64_t count, int64_t least) const override;
+  void BeginPass(bool replayable) override;
+  void NoteForm(int64_t number) override { runner_.Note(number); }
+  at::Tensor Upload(const at::Tensor& table) override { return runner_.Upload(table); }
+  at::Tensor RunPass(absl::FunctionRef<at::Tensor()> compute) override;
+  void ReleaseMemory() override;
+  std::optional<GpuStatus> Status() const override;
+
+ private:
+  void* stream() const override { return gpu_->stream(); }
+  at::Tensor Rotate(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                    const at::Tensor& cos, const at::Tensor& sin, const CacheWrite* write);
+
+  std::shared_ptr<Gpu> gpu_;
+  Arguments arguments_;
+  Paths paths_;
+  PassRunner runner_;
+};
+
+}  // namespace canvass::cuda

@@ -1,0 +1,62 @@
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "common/log.h"
+#include "common/net/frame_socket.h"
+#include "common/status.h"
+#include "worker/models/decoder.h"
+#include "worker/parallel/join.h"
+#include "worker/parallel/ranks.h"
+
+namespace canvass {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Model>> LoadShare(const LoadCommand& load, int gpu,
+                                                 std::shared_ptr<Group> group) {
+  CANVASS_ASSIGN_OR_RETURN(
+      const SelectedKernels selected,
+      SelectKernels({.device = gpu == kNoGpu ? "cpu" : absl::StrCat("cuda:", gpu),
+                     .dtype = load.dtype,
+                     .plain = load.plain,
+                     .threads = load.threads,
+                     .group = std::move(group)}));
+  CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(load.config_path));
+  architecture.spec.diffusion = load.diffusion;
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(load.weight_paths));
+  return LoadDecoder(architecture.spec, tensors, selected.kernels, load.cache_bytes,
+                     load.pass_tokens);
+}
+
+}  // namespace
+
+absl::Status Follow(int socket) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // Rank 0 may get the same signal, and needs its followers while it drains.
+  for (const int stop : {SIGINT, SIGTERM, SIGHUP}) signal(stop, SIG_IGN);
+  FrameSocket leader{Descriptor(socket)};
+  const auto answer = [&](const absl::Status& status) {
+    leader.Write(Encoded(Outcome{status.code(), std::string(status.message())}), Never);
+  };
+
+  std::optional<std::string> message = leader.Read(Never);
+  if (!message) return absl::OkStatus();
+  const auto join = Decoded<JoinCommand>(*message);
+  SetJsonLogs(join.json_logs);
+  const std::string name = absl::StrCat("rank ", join.rank.index);
+  const absl::StatusOr<std::shared_ptr<Group>> group = JoinGroup(join);
+  if (!group.ok()) return Within(name, group.status());
+
+  if (message = leader.Read(Never); !message) return absl::OkStatus();
+  // Rank 0 may be waiting in a collective, so a failure here must end the process.
+  const auto model = LoadShare(Decoded<LoadCommand>(*message), join.gpu, *group);
+  if (!model.ok()) return Within(name, model.status());
+  answer(absl::OkStatus());
+
+  while ((message = leader.Read(Never))) {
+    answer(Within(name, (*model)->Run(Decoded<Pass>(*message)).status()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace canvass
