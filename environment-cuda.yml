@@ -21,6 +21,7 @@ dependencies:
   - libtorch=2.10=cuda130_mkl*
   - nccl=2.29
   - mpich=5.0
+  - llguidance=1.7
   - libgrpc=1.80
   - libprotobuf=6.33
   - libabseil=20260107

@@ -19,6 +19,7 @@ struct Diffusion {
   };
   static constexpr std::array<std::string_view, 4> kAttentionNames = {
       "none", "causal_prefix", "block_causal", "bidirectional"};
+  static constexpr std::array<std::string_view, 3> kMaskNames = {"<|mask|>", "<|MASK|>", "<MASK>"};
   static constexpr Token kNoMask = -1;
   static constexpr int kMaxBlock = 256;
 

@@ -60,7 +60,8 @@ absl::Status WriteFile(const std::string& path, std::string_view contents) {
   CANVASS_RETURN_IF_ERROR(MakeParents(path));
   const std::string draft = absl::StrCat(path, ".", gettid(), ".tmp");
   CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(draft, O_WRONLY | O_CREAT | O_TRUNC));
-  if (WriteAll(file.get(), contents) && std::rename(draft.c_str(), path.c_str()) == 0) {
+  if (WriteAll(file.get(), contents) && fdatasync(file.get()) == 0 &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
     return absl::OkStatus();
   }
   absl::Status error = absl::ErrnoToStatus(errno, "cannot write " + path);

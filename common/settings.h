@@ -34,6 +34,9 @@ struct ServerSettings {
 
 struct WorkerSettings {
   std::string model = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
+  std::string adapter;      // A folder; empty for none.
+  std::string draft_model;  // Empty for none.
+  int rotations = 1;
   std::string device = "auto";
   std::string dtype = "auto";
   int tensor_parallel = 1;
@@ -70,12 +73,15 @@ struct SchedulerSettings {
   bool relay_worker_metrics = false;
   std::string http_address;  // Empty for none.
   std::string aliases_file;
+  std::string calibration_file;
+  bool require_calibration = false;
   RequestLimits limits;
   QueueLimits queue;
   double drain_delay_seconds = 0;
   std::string log_requests = "all";
 };
 
+inline constexpr int kMaxRotations = 16;
 inline constexpr int kMaxRequestBytes = 32 << 20;
 inline constexpr int kMaxWorkerMessageBytes = 256 << 20;
 

@@ -24,6 +24,16 @@ int TokenTree::Depth() const {
   return deepest;
 }
 
+int TokenTree::LayersPercent() const {
+  int percent = 0;
+  for (const Node& node : nodes) {
+    if (!node.labels.empty()) return 100;
+    for (const Extra extra : node.extras)
+      percent = std::max(percent, extra.depth_percent > 0 ? extra.depth_percent : 100);
+  }
+  return percent > 0 ? std::min(percent, 100) : 100;
+}
+
 absl::Status TokenTree::Validate(int vocab_size) const {
   if (nodes.empty()) return Invalid("the token tree has no nodes");
   std::vector<int> path = {-1};
@@ -35,6 +45,8 @@ absl::Status TokenTree::Validate(int vocab_size) const {
     }
     path.push_back(i);
     if (node.tokens.empty()) return Invalid("node ", i, " has no tokens");
+    if (node.lasting && node.parent > 0 && !nodes[node.parent].lasting)
+      return Invalid("node ", i, " is lasting, and its parent is not");
     for (const auto* list : {&node.tokens, &node.labels}) {
       for (const Token token : *list) {
         if (token < 0 || token >= vocab_size) {
@@ -70,19 +82,28 @@ int TokenTreeBuilder::Read(Cursor at, Token label) {
   return ticket;
 }
 
+int TokenTreeBuilder::ReadExtra(Cursor at, Extra extra) {
+  const int ticket = FindOrAdd(places_[at].extra_tickets, extra.depth_percent, num_extras_);
+  if (ticket == num_extras_) ++num_extras_;
+  return ticket;
+}
+
 int TokenTreeBuilder::NumTokens() const {
   return static_cast<int>(state_.size() + places_.size()) - 1;
 }
 
 TokenTreeBuilder::Built TokenTreeBuilder::Build() const {
-  Built built{.logit_of_ticket = std::vector<int>(num_tickets_)};
+  Built built{.logit_of_ticket = std::vector<int>(num_tickets_),
+              .extra_of_ticket = std::vector<int>(num_extras_)};
   int num_logits = 0;
+  int num_extras = 0;
   std::vector<std::pair<TokenTree::Node, Cursor>> pending = {{{.tokens = state_}, kEndOfState}};
   while (!pending.empty()) {
     auto [node, at] = std::move(pending.back());
     pending.pop_back();
     // A node runs until something is read or the prompts part. The state stays a node of its own.
-    while (at != kEndOfState && places_[at].tickets.empty() && places_[at].next.size() == 1) {
+    while (at != kEndOfState && places_[at].tickets.empty() && places_[at].extra_tickets.empty() &&
+           !places_[at].kept && places_[at].next.size() == 1) {
       node.tokens.push_back(places_[at].next.begin()->first);
       at = places_[at].next.begin()->second;
     }
@@ -90,11 +111,17 @@ TokenTreeBuilder::Built TokenTreeBuilder::Build() const {
       node.labels.push_back(label);
       built.logit_of_ticket[ticket] = num_logits++;
     }
+    for (const auto& [depth_percent, ticket] : places_[at].extra_tickets) {
+      node.extras.push_back({depth_percent});
+      built.extra_of_ticket[ticket] = num_extras++;
+    }
     const int index = static_cast<int>(built.tree.nodes.size());
     for (const auto& [token, next] : places_[at].next) {
       pending.push_back({{.parent = index, .tokens = {token}}, next});
     }
     built.tree.nodes.push_back(std::move(node));
+    for (int i = index; places_[at].kept && i > 0; i = built.tree.nodes[i].parent)
+      built.tree.nodes[i].lasting = true;
   }
   return built;
 }

@@ -14,21 +14,35 @@ namespace canvass {
 
 using Token = int32_t;
 
+// Something besides labels to read after a node's last token. A canvas gives none.
+struct Extra {
+  // The hidden state after this share of the layers; or, if 0, the logarithm of the sum of the
+  // exponentials of all logits.
+  int depth_percent = 0;
+
+  bool operator==(const Extra&) const = default;
+};
+
 // Prompts that share their beginnings. Each path from the root is one ordinary prompt.
 struct TokenTree {
   struct Node {
     int parent = -1;
     std::vector<Token> tokens;  // Never empty.
     std::vector<Token> labels;  // Tokens whose logits are wanted after the last of `tokens`.
+    std::vector<Extra> extras;
+    // Whether to cache it for later trees, as the state is. Its ancestors must be too.
+    bool lasting = false;
   };
 
   // In depth-first order. The first is the state. A tree's logits are those of each node's labels,
-  // joined in this order.
+  // joined in this order, and its extras likewise.
   std::vector<Node> nodes;
 
   int NumTokens() const;
   // The number of tokens in the longest prompt.
   int Depth() const;
+  // The percentage of the layers that its read-outs depend on.
+  int LayersPercent() const;
   // INVALID_ARGUMENT unless the rules above hold and every token is in [0, vocab_size).
   absl::Status Validate(int vocab_size) const;
 };
@@ -43,6 +57,7 @@ class TokenTreeBuilder {
   struct Built {
     TokenTree tree;
     std::vector<int> logit_of_ticket;  // Where each Read() lands in the tree's logits.
+    std::vector<int> extra_of_ticket;  // Where each ReadExtra() lands in its extras.
   };
 
   explicit TokenTreeBuilder(std::vector<Token> state);
@@ -51,6 +66,10 @@ class TokenTreeBuilder {
   Cursor Extend(Cursor from, std::span<const Token> tokens);
   // Asks for the logit of `label` at `at`, and returns a ticket for it.
   int Read(Cursor at, Token label);
+  // Likewise, with tickets of their own.
+  int ReadExtra(Cursor at, Extra extra);
+  // Makes the nodes up to `at` lasting.
+  void Keep(Cursor at) { places_[at].kept = true; }
   // The number of tokens from the root to `at`.
   int Depth(Cursor at) const { return places_[at].depth; }
   int NumTokens() const;
@@ -62,8 +81,10 @@ class TokenTreeBuilder {
   using ByToken = absl::InlinedVector<std::pair<Token, int>, 1>;
   struct Place {
     int depth = 0;
+    bool kept = false;
     ByToken next;  // Cursors.
     ByToken tickets;
+    ByToken extra_tickets;  // By `depth_percent`.
   };
 
   // The value for `token`, which is `value` if it had none.
@@ -72,6 +93,7 @@ class TokenTreeBuilder {
   std::vector<Token> state_;
   std::vector<Place> places_;
   int num_tickets_ = 0;
+  int num_extras_ = 0;
 };
 
 }  // namespace canvass

@@ -15,7 +15,8 @@ if(CANVASS_TUNED_CPU)
     kernels/cpu/widening_matrix.cc)
   set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(canvass_kernels PRIVATE ${vector_sources}
-    kernels/cpu/attention_tiles.cc kernels/cpu/onednn_matrix.cc kernels/cpu/tuned_kernels.cc)
+    kernels/cpu/attention_tiles.cc kernels/cpu/int8_matrix.cc
+    kernels/cpu/onednn_matrix.cc kernels/cpu/tuned_kernels.cc)
   target_link_libraries(canvass_kernels PUBLIC DNNL::dnnl hwy::hwy PRIVATE OpenMP::OpenMP_CXX)
   # The kernels are built for AVX-512, AVX2 and the x86-64 baseline; other targets would add nothing.
   target_compile_definitions(canvass_kernels PUBLIC
@@ -33,7 +34,7 @@ target_link_libraries(canvass_layers PUBLIC canvass_kernels)
 file(GLOB families models/families/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
 add_library(canvass_models STATIC kernels/select.cc models/sharding.cc models/splitting.cc
-  models/config.cc models/decoder.cc models/diffusion.cc models/families.cc models/load.cc
+  models/adapter.cc models/config.cc models/decoder.cc models/diffusion.cc models/families.cc models/load.cc
   models/rope.cc ${families})
 target_link_libraries(canvass_models PUBLIC canvass_gpus canvass_layers $<TARGET_NAME_IF_EXISTS:canvass_cuda>)
 
@@ -44,13 +45,18 @@ set_target_properties(canvass_kernels canvass_layers canvass_models
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC
   cache/prefix_cache.cc cache/snapshot_cache.cc engine.cc generate/autoregressive.cc
-  generate/block_diffusion.cc generate/generation.cc generate/reply.cc strategies/canvas_task.cc
+  generate/block_diffusion.cc generate/draft_policy.cc
+  generate/drafter.cc generate/generation.cc generate/reply.cc strategies/canvas_task.cc
   strategies/canvas_tree.cc strategies/snapshot_trail.cc
   strategies/strategies.cc strategies/tree_walk.cc)
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 set_target_properties(canvass_engine PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
+add_library(canvass_tuning STATIC tune/lora.cc tune/training_kernels.cc tune/training_pass.cc)
+target_link_libraries(canvass_tuning PUBLIC canvass_models)
+
 add_subdirectory(parallel)
 if(CANVASS_PROGRAMS)
+  add_subdirectory(grammar)
   add_subdirectory(service)
 endif()

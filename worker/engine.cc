@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <set>
 
 #include "common/status.h"
 #include "common/time.h"
@@ -92,6 +93,9 @@ absl::Status Engine::Prepare(Active& active) const {
                                   : planner->Start(job.tree, job.denoising, limits_));
 
   const std::vector<Layout::Node>& nodes = active.task->layout().nodes;
+  // Its pages will lack the later layers, so no deeper job may match them.
+  if (const int layers = active.task->layout().layers; layers > 0)
+    active.job.scope = absl::StrCat(layers, " layers of ", job.scope);
   if (!nodes[0].canvas)
     active.cached_on_arrival = cache_.Peek(job.scope, nodes[0].tokens, nodes[0].block);
   active.tokens_left = -active.cached_on_arrival;
@@ -146,16 +150,27 @@ int Engine::ChunkTokens(const Active& active) const {
   return std::max(1, pass_tokens_ / std::min(divisor, kMaxChunkDivisor));
 }
 
+// Jobs that stop at different layers cannot share a pass, so they take turns of two passes.
+int Engine::LayersInTurn(bool background) const {
+  std::set<int> all;
+  for (const Active& active : jobs_) {
+    if (active.job.background == background) all.insert(active.task->layout().layers);
+  }
+  return all.empty() ? 0 : *std::next(all.begin(), steps_ / 2 % std::ssize(all));
+}
+
 void Engine::Fill(Draft& draft, bool background) {
   std::array<std::vector<Active*>, Active::kNumLanes> lanes;
+  draft.pass.layers = LayersInTurn(background);
   for (Active& active : jobs_) {
-    if (active.job.background == background) lanes[active.lane].push_back(&active);
+    if (active.job.background == background && active.task->layout().layers == draft.pass.layers)
+      lanes[active.lane].push_back(&active);
   }
   auto& [long_jobs, generations, short_jobs] = lanes;
   const bool only_long = generations.empty() && short_jobs.empty();
   if (!background && !only_long) wary_passes_ = kWaryPasses;
   // The oldest and the nearest to its end take turns.
-  if (!oldest_first_) std::ranges::stable_sort(long_jobs, {}, &Active::tokens_left);
+  if (steps_ % 2 == 0) std::ranges::stable_sort(long_jobs, {}, &Active::tokens_left);
 
   const bool yielding = background && wary_passes_ > 0;
   const int room = yielding ? std::max(1, pass_tokens_ / kWaryDivisor) : pass_tokens_;
@@ -183,7 +198,7 @@ void Engine::Advance(Active& active, std::span<const std::vector<float>> values)
   if (active.walk->done()) {
     if (!active.cached_tokens) active.cached_tokens = active.walk->cached_tokens();
     if (!active.task->NextRound()) {
-      active.outcome = absl::OkStatus();
+      active.outcome = active.task->status();
       return;
     }
     active.bookmark = active.walk->Bookmark(active.job.tree.nodes[0].tokens.size());
@@ -208,7 +223,7 @@ PassReport Engine::Step() {
   });
 
   const Clock::time_point start = Clock::now();
-  oldest_first_ = !oldest_first_;
+  ++steps_;
   wary_passes_ = std::max(0, wary_passes_ - 1);
   Draft draft;
   Fill(draft, /*background=*/false);
@@ -229,7 +244,9 @@ PassReport Engine::Step() {
   // Kept until all have their new ones, since one job may need the snapshot that another is past.
   std::vector<std::shared_ptr<void>> old_bookmarks;
   for (const auto& [active, work] : draft.parts) {
-    active->own_ms += report.ms * work / std::max(1.0, draft.work);
+    const double ms = report.ms * work / std::max(1.0, draft.work);
+    active->own_ms += ms;
+    active->task->Spend(ms);
     old_bookmarks.push_back(std::move(active->bookmark));
     Advance(*active, active->walk->Collect(unread));
   }

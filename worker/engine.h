@@ -80,6 +80,7 @@ class Engine {
 
   absl::Status Prepare(Active& active) const;
   void Advance(Active& active, std::span<const std::vector<float>> values);
+  int LayersInTurn(bool background) const;
   void Fill(Draft& draft, bool background);
   void Add(Draft& draft, Active& active, int max_tokens);
   bool CanStart(const Active& active) const;
@@ -93,7 +94,7 @@ class Engine {
   const int pass_tokens_;
   PrefixCache cache_;
   std::list<Active> jobs_;  // Oldest first.
-  bool oldest_first_ = false;
+  int64_t steps_ = 0;
   int wary_passes_ = 0;  // For how many more passes to expect short jobs.
 };
 

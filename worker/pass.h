@@ -54,6 +54,9 @@ struct Pass {
   // stand in a prefix, since each layer stores before it attends.
   std::vector<std::vector<Page>> prefixes;
   std::vector<Segment> segments;
+  // If positive, only this many layers run, and only hidden states may be read. What the pass keeps
+  // then serves only passes that are no deeper.
+  int layers = 0;
 };
 
 // The values of each read-out, in order of segment and then of read-out.

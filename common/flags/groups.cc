@@ -47,6 +47,10 @@ CLI::App* AddServerFlags(CLI::App& app, ServerSettings& settings) {
       ->add_option("--tls-client-ca", settings.tls.ca, "Require client certificates signed by this")
       ->needs("--tls-cert");
   group
+      ->add_option("--max-connection-age", settings.max_connection_age_seconds,
+                   "Seconds after which a gRPC client is asked to reconnect; by default never")
+      ->check(Seconds());
+  group
       ->add_option("--drain-timeout", settings.drain_seconds,
                    "Seconds that admitted requests get to finish after SIGTERM")
       ->check(Seconds())
@@ -76,6 +80,8 @@ CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings) {
   CLI::App* group = app.add_option_group("Scheduler");
   group->add_option("--aliases", settings.aliases_file,
                     "A JSON object of alias to ID[@REVISION]; reloaded when it changes");
+  group->add_option("--calibration", settings.calibration_file,
+                    "A file from `canvass calibrate`; reloaded when it changes");
   group
       ->add_option("--max-queued-tokens", settings.queue.max_tokens,
                    "Per model; by default 10 seconds of work, and 8192 or more per worker")
@@ -103,13 +109,24 @@ CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
   CLI::App* group = app.add_option_group("Model");
   group->add_option("--model", settings.model, "A Hugging Face ID[@REVISION], or a folder")
       ->capture_default_str();
+  group->add_option("--adapter", settings.adapter,
+                    "A folder with a LoRA adapter, from `canvass tune` or PEFT");
+  group->add_option("--draft-model", settings.draft_model,
+                    "A smaller model with the same tokenizer, to draft generations");
+  group
+      ->add_option("--rotations", settings.rotations,
+                   "The orders of a choice's options to average over, unless a request says")
+      ->check(CLI::Range(1, kMaxRotations).description(""))
+      ->capture_default_str();
   group->add_option("--device", settings.device, "auto, cpu or cuda[:N]")->capture_default_str();
   group
       ->add_option("--tensor-parallel", settings.tensor_parallel,
                    "How many ranks each worker splits the model over")
       ->check(CLI::Range(1, 64).description(""))
       ->capture_default_str();
-  group->add_option("--dtype", settings.dtype, "auto, f32 or bf16; auto is bf16 if the CPU has it")
+  group
+      ->add_option("--dtype", settings.dtype,
+                   "auto, f32, bf16 or int8; auto is bf16 if the CPU has it")
       ->capture_default_str();
   group->add_option("--threads", settings.threads, "Threads per worker; by default all usable CPUs")
       ->check(CLI::Range(1, 4096).description(""));

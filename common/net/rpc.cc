@@ -157,6 +157,9 @@ absl::StatusOr<RpcServer> RpcServer::Start(const ServerSettings& settings, grpc:
   builder.AddListeningPort(settings.address, credentials, &port);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  if (const double age = settings.max_connection_age_seconds; age > 0)
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(std::ceil(1000 * age)));
   builder.SetMaxReceiveMessageSize(max_message_bytes);
   // With the default of two, nearly every call that overlaps another starts a thread.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);

@@ -5,44 +5,13 @@
 
 #include "absl/strings/str_replace.h"
 #include "common/digest.h"
-#include "common/json.h"
+#include "common/json_fields.h"
 #include "common/status.h"
 
 namespace canvass {
 namespace {
 
-// Reads fields, and remembers the first that is at fault.
-class ProfileFields {
- public:
-  std::string Text(const Json& object, std::string_view key) {
-    const Json& value = Member(object, key);
-    return Check(value.is_string(), key, "a string") ? value.get<std::string>() : "";
-  }
-  double Number(const Json& object, std::string_view key, double least = 0) {
-    const Json& value = Member(object, key);
-    const bool fine = value.is_number() && value >= least && value <= 1 << 30;
-    return Check(fine, key, absl::StrCat("a number from ", least, " to ", 1 << 30))
-               ? value.get<double>()
-               : least;
-  }
-  int Count(const Json& object, std::string_view key, int least = 0) {
-    return static_cast<int>(Number(object, key, least));
-  }
-  const Json& List(const Json& object, std::string_view key) {
-    Check(Member(object, key).is_array(), key, "an array");
-    return Member(object, key);
-  }
-  bool Check(bool fine, std::string_view key, std::string_view expected) {
-    if (!fine) status_.Update(Invalid(key, " must be ", expected));
-    return fine;
-  }
-  const absl::Status& status() const { return status_; }
-
- private:
-  absl::Status status_;
-};
-
-StrategyCost ParseStrategyCost(const Json& json, ProfileFields& fields) {
+StrategyCost ParseStrategyCost(const Json& json, JsonFields& fields) {
   const auto* level = std::ranges::find(kConsistencyNames, fields.Text(json, "consistency"));
   fields.Check(level != kConsistencyNames.end(), "consistency", "exact, isolated or joint");
   StrategyCost cost{.name = fields.Text(json, "name"),
@@ -100,7 +69,7 @@ std::string FormatProfile(const Profile& profile) {
 
 absl::StatusOr<Profile> ParseProfile(std::string_view json) {
   CANVASS_ASSIGN_OR_RETURN(const Json root, ParseJson(json));
-  ProfileFields fields;
+  JsonFields fields;
   if (const int version = fields.Count(root, "format_version", 1);
       version > kProfileFormatVersion) {
     return Invalid("it has format version ", version, ", and this release reads up to ",

@@ -4,6 +4,7 @@
 
 #include "worker/generate/reply.h"
 #include "worker/generate/sampling.h"
+#include "worker/strategies/spread.h"
 
 namespace canvass {
 namespace {
@@ -109,7 +110,7 @@ class BlockDiffusion final : public Task {
   }
 
   Proposal Propose(int position, std::span<const float> logits) const {
-    const Token token = Sample(logits, temperature_, NoiseFor(kSampling).Of(position));
+    const Token token = TokenDraw{{}, temperature_, NoiseFor(kSampling).Of(position)}.From(logits);
     if (schedule_.neg_entropy) return {position, token, -Spread(logits).entropy};
     if (schedule_.random_remasking)
       return {position, token, NoiseFor(kRemasking).Uniform(position)};

@@ -29,6 +29,9 @@ absl::Status CheckCommonOptions(const Generation& generation, int vocab_size) {
     return Invalid("temperature must be from 0 to 1e6, not ", generation.temperature);
   if (std::max(generation.stop_tokens.size(), generation.stop_texts.size()) > kMaxStops)
     return Invalid("stop and stop_tokens take at most ", kMaxStops, " entries each");
+  if (generation.grammar != nullptr &&
+      !(generation.stop_tokens.empty() && generation.stop_texts.empty()))
+    return Invalid("stop and stop_tokens cannot go with json_schema, which they would cut short");
   for (const Token token : generation.stop_tokens)
     CANVASS_RETURN_IF_ERROR(CheckToken("stop_tokens", token, vocab_size));
   for (const std::string& text : generation.stop_texts) {
@@ -42,6 +45,31 @@ absl::Status CheckRoom(int64_t prompt, int64_t reply, int max_tokens) {
   if (prompt + reply <= max_tokens) return absl::OkStatus();
   return Invalid("the prompt's ", prompt, " tokens and ", reply, " new ones exceed the limit of ",
                  max_tokens);
+}
+
+absl::StatusOr<Speculation> ChooseDrafter(const Generation& generation,
+                                          const Model::Limits& limits) {
+  if (generation.draft_tokens < 0 || generation.draft_tokens > DraftPolicy::kMaxDrafts)
+    return Invalid("draft_tokens must be from 1 to ", DraftPolicy::kMaxDrafts, ", not ",
+                   generation.draft_tokens);
+  Speculator* shared = generation.speculator;
+  if (shared == nullptr) return Speculation();
+  std::string_view name = generation.drafter;
+  if (name == "auto")
+    name = shared->draft_model ? "model" : generation.grammar != nullptr ? "ngram" : "none";
+  const auto with = [&](std::string_view lasting_name, std::unique_ptr<Drafter> drafter) {
+    return Speculation{lasting_name, std::move(drafter), &shared->policies[lasting_name]};
+  };
+  if (name == "ngram") return with("ngram", MakeNgramDrafter(generation.spellings));
+  if (name == "model") {
+    if (!shared->draft_model)
+      return Invalid("the drafter \"model\" needs a worker with --draft-model");
+    return with("model", MakeModelDrafter(*shared->draft_model, generation.scope));
+  }
+  if (name != "self") return Speculation();
+  if (!limits.diffusion.denoises())
+    return Invalid("the drafter \"self\" needs a model with a diffusion mode");
+  return with("self", MakeCanvasDrafter(limits.diffusion));
 }
 
 absl::Status CheckBlockOptions(const Generation::Blocks& asked, const Model::Limits& limits) {
@@ -98,8 +126,14 @@ absl::StatusOr<std::unique_ptr<Task>> StartGeneration(std::vector<Token> prompt,
   const int room = max_tokens - static_cast<int>(prompt.size());
   const int wanted = generation.max_new_tokens.value_or(std::clamp(room, 1, kDefaultNewTokens));
   CANVASS_RETURN_IF_ERROR(CheckRoom(std::ssize(prompt), wanted, max_tokens));
-  if (!generation.blocks && limits.diffusion.autoregressive)
-    return StartAutoregressive(std::move(prompt), generation, wanted);
+  if (!generation.blocks && limits.diffusion.autoregressive) {
+    CANVASS_ASSIGN_OR_RETURN(Speculation speculation, ChooseDrafter(generation, limits));
+    return StartAutoregressive(std::move(prompt), generation, wanted, std::move(speculation),
+                               limits);
+  }
+  if (generation.grammar != nullptr ||
+      (generation.drafter != "auto" && generation.drafter != "none"))
+    return Invalid("json_schema and drafter need autoregressive generation, not block diffusion");
 
   const Generation::Blocks asked = generation.blocks.value_or(Generation::Blocks());
   CANVASS_RETURN_IF_ERROR(CheckBlockOptions(asked, limits));

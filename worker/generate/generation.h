@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,10 +10,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "worker/generate/draft_policy.h"
 #include "worker/models/model.h"
 #include "worker/strategies/task.h"
 
 namespace canvass {
+
+// What the generations of one engine share.
+struct Speculator {
+  std::optional<DraftModel> draft_model;
+  std::map<std::string_view, DraftPolicy> policies;  // By drafter.
+};
 
 // The fields are those of GenerateRequest in canvass.proto. The spans must outlive the task.
 struct Generation {
@@ -34,6 +42,14 @@ struct Generation {
   std::optional<Blocks> blocks;
   // Each token's bytes. A token beyond them has none.
   std::span<const std::string> spellings;
+
+  std::shared_ptr<Grammar> grammar;  // Null for none.
+  bool forced_text = true;
+  std::string drafter = "auto";
+  int draft_tokens = 0;  // 0 leaves it to the policy.
+  bool unmasked_drafts = false;
+  Speculator* speculator = nullptr;  // If null, nothing is drafted.
+  std::string scope;                 // Of the draft model's cache.
 };
 
 // `prompt` must be of valid tokens, and it and the reply fit in `max_tokens`. INVALID_ARGUMENT

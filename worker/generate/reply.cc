@@ -45,6 +45,11 @@ void Reply::Add(Token token) {
   Release(pending_.size() - (ended() ? 0 : HeldForStop()));
 }
 
+void Reply::Stop() {
+  output_.stopped = true;
+  Release(pending_.size());
+}
+
 size_t Reply::HeldForStop() const {
   size_t held = 0;
   for (const std::string_view text : generation_.stop_texts) {

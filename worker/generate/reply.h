@@ -17,6 +17,8 @@ class Reply {
 
   // Does nothing once ended. A stop token is among the tokens, but is not in the text.
   void Add(Token token);
+  // Ends the text where it is, as a stop token would.
+  void Stop();
   bool ended() const { return output_.stopped || std::ssize(output_.tokens) == max_tokens_; }
 
  private:

@@ -26,7 +26,7 @@ namespace canvass {
 class Linear {
  public:
   virtual ~Linear() = default;
-  // x: [rows, in], dtype. Returns [rows, out], f32.
+  // x: [rows, in], dtype. Returns [rows, out], f32. An `x` must not change between two products.
   virtual at::Tensor Apply(const at::Tensor& x) = 0;
 };
 
@@ -99,6 +99,12 @@ class Kernels {
 
   // weight: [out, in]. bias: [out], or undefined. Both may have any float type and device.
   virtual std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias);
+  // For training: whether results have gradients, and a chance to wrap the projection of a name.
+  virtual bool differentiable() const { return false; }
+  virtual std::unique_ptr<Linear> Adapt(const std::string& /*name*/, int64_t /*outputs*/,
+                                        int64_t /*inputs*/, std::unique_ptr<Linear> linear) {
+    return linear;
+  }
   // weights: each [out, in], as above. Null if a Linear for each is as good.
   virtual std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights);
   // A table of embeddings, on the device. The CPU leaves it in its file, in its stored type.

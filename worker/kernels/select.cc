@@ -8,6 +8,7 @@
 #include "worker/kernels/kernels.h"
 
 #ifdef CANVASS_TUNED_CPU
+#include "worker/kernels/cpu/int8_matrix.h"
 #include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/tuned_kernels.h"
 #endif
@@ -18,20 +19,29 @@
 namespace canvass {
 namespace {
 
+#ifdef CANVASS_TUNED_CPU
+constexpr bool kHasTunedKernels = true;
+#else
+constexpr bool kHasTunedKernels = false;
+#endif
+
 SelectedKernels SelectForCpu(const KernelOptions& options) {
-  c10::ScalarType dtype = options.dtype == "bf16" ? c10::kBFloat16 : c10::kFloat;
+  const bool int8 = options.dtype == "int8";
+  c10::ScalarType dtype = options.dtype == "bf16" || int8 ? c10::kBFloat16 : c10::kFloat;
   SelectedKernels selected;
   std::string path = "plain kernels";
 #ifdef CANVASS_TUNED_CPU
   if (!options.plain) {
     if (options.dtype == "auto" && cpu::HasBf16Products()) dtype = c10::kBFloat16;
-    selected.kernels = std::make_shared<cpu::TunedKernels>(dtype);
+    selected.kernels = std::make_shared<cpu::TunedKernels>(dtype, int8);
     path = "tuned kernels";
-    if (dtype == c10::kBFloat16 && !cpu::HasBf16Products()) path += " that widen bf16 to f32";
+    if (int8 && !cpu::HasInt8Products()) path += " with 7-bit weights, for want of VNNI";
+    if (!int8 && dtype == c10::kBFloat16 && !cpu::HasBf16Products())
+      path += " that widen bf16 to f32";
   }
 #endif
   if (selected.kernels == nullptr) selected.kernels = std::make_shared<Kernels>(c10::kCPU, dtype);
-  selected.dtype = dtype == c10::kFloat ? "f32" : "bf16";
+  selected.dtype = int8 ? "int8" : dtype == c10::kFloat ? "f32" : "bf16";
   selected.summary = absl::StrCat("cpu, ", selected.dtype, ", ", options.threads,
                                   options.threads == 1 ? " thread, " : " threads, ", path);
   return selected;
@@ -58,7 +68,9 @@ absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options, int i
 #endif
 
 absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
-  CANVASS_ASSIGN_OR_RETURN([[maybe_unused]] const int gpu, ChooseGpu(options.device, 1));
+  CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(options.device, 1));
+  if (options.dtype == "int8" && (gpu != kNoGpu || options.plain || !kHasTunedKernels))
+    return Invalid("int8 needs the tuned kernels of an x86-64 CPU; use bf16 or f32");
 #ifdef CANVASS_CUDA
   if (gpu != kNoGpu) return SelectForGpu(options, gpu);
 #endif
@@ -68,8 +80,9 @@ absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
 }  // namespace
 
 absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
-  if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16") {
-    return Invalid("dtype \"", options.dtype, "\" is not available: use auto, f32 or bf16");
+  if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16" &&
+      options.dtype != "int8") {
+    return Invalid("dtype \"", options.dtype, "\" is not available: use auto, f32, bf16 or int8");
   }
   at::set_num_threads(options.threads);
   // Keep freed activations in the heap: mapping them anew in each layer costs a fault per page.

@@ -13,7 +13,7 @@ class Kernels;
 
 struct KernelOptions {
   std::string device = "auto";  // As for ChooseGpu().
-  std::string dtype = "auto";   // "f32", "bf16", or "auto": bf16 if the device has it.
+  std::string dtype = "auto";   // "f32", "bf16", "int8", or "auto": bf16 if the device has it.
   bool plain = false;           // Use the libtorch versions even where there are faster ones.
   int threads = 1;
   std::shared_ptr<Group> group;  // If this process is one rank of several.
@@ -22,7 +22,7 @@ struct KernelOptions {
 
 struct SelectedKernels {
   std::shared_ptr<Kernels> kernels;
-  std::string dtype;    // "f32" or "bf16".
+  std::string dtype;    // Any of those but "auto".
   std::string summary;  // For the log.
 };
 

@@ -13,7 +13,7 @@ constexpr int64_t kHeadRows = 2048;
 }  // namespace
 
 at::Tensor Head::Capped(const at::Tensor& logits) const {
-  return cap_ > 0 ? logits.div_(cap_).tanh_().mul_(cap_) : logits;
+  return cap_ > 0 ? logits.div_(cap_).tanh_().mul(cap_) : logits;
 }
 
 at::Tensor Head::Labels(const at::Tensor& normed, const at::Tensor& rows,

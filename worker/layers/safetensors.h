@@ -13,15 +13,24 @@
 
 namespace canvass {
 
+struct LowRankUpdate;
+
 // A tensor in a mapped file. The mapping lasts as long as any copy of `data`.
 struct StoredTensor {
   std::string dtype;  // As the file spells it, such as "BF16".
   std::vector<int64_t> shape;
   std::shared_ptr<const std::byte> data;
   size_t num_bytes = 0;
+  std::shared_ptr<const LowRankUpdate> update;  // An adapter's, to add when the tensor is read.
 
   // Gives the pages back to the system. They are read again if the tensor is touched again.
   void Release() const;
+};
+
+// scale * b * a. Both are matrices of floats.
+struct LowRankUpdate {
+  StoredTensor a, b;
+  double scale;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;

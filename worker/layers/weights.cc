@@ -4,12 +4,27 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
 
+#include <bit>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
 namespace canvass {
+namespace {
+
+// The weights are already bf16 numbers, so rounding to the nearest would wipe out every update of
+// under half a step. Instead each goes up with the chance that keeps its mean.
+void RoundToBf16WithoutBias(const at::Tensor& floats) {
+  uint64_t random = 0;
+  for (float& value : std::span(floats.data_ptr<float>(), floats.numel())) {
+    random = random * 6364136223846793005U + 1442695040888963407U;
+    value = std::bit_cast<float>(
+        (std::bit_cast<uint32_t>(value) + static_cast<uint32_t>(random >> 48)) & 0xffff0000U);
+  }
+}
+
+}  // namespace
 
 void Weights::Refuse(const std::string& name, const std::string& why) const {
   throw std::invalid_argument(absl::StrCat("tensor ", prefix_, name, " ", why));
@@ -46,7 +61,17 @@ at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool in
 }
 
 at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
-  return Read(name, shape, /*integers=*/false);
+  at::Tensor tensor = Read(name, shape, /*integers=*/false);
+  const LowRankUpdate* update = tensors_.at(prefix_ + name).update.get();
+  if (update == nullptr) return tensor;
+  const StoredTensors factors = {{name + " (lora_A)", update->a}, {name + " (lora_B)", update->b}};
+  const Weights adapter(factors, kernels_);
+  const at::Tensor a = adapter.View(name + " (lora_A)", {kAnyRows, tensor.size(-1)});
+  const at::Tensor b = adapter.View(name + " (lora_B)", {tensor.size(0), a.size(0)});
+  const at::Tensor merged =
+      tensor.to(at::kFloat).addmm(b.to(at::kFloat), a.to(at::kFloat), 1, update->scale);
+  if (kernels_.dtype() == at::kBFloat16) RoundToBf16WithoutBias(merged);
+  return merged;
 }
 
 void Weights::Release(const std::string& name) const { tensors_.at(prefix_ + name).Release(); }
@@ -71,7 +96,7 @@ std::unique_ptr<Linear> Weights::Outputs(const std::string& name, int64_t output
   std::unique_ptr<Linear> linear =
       kernels_.MakeLinear(weight, bias ? Take(View(name + ".bias", {outputs}), own) : at::Tensor());
   Release(name + ".weight");
-  return linear;
+  return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
 }
 
 std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs, int64_t inputs,
@@ -80,7 +105,7 @@ std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs
   std::unique_ptr<Linear> linear = kernels_.MakeLinear(
       weight, bias && rank_.index == 0 ? View(name + ".bias", {outputs}) : at::Tensor());
   Release(name + ".weight");
-  return linear;
+  return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
 }
 
 at::Tensor Take(const at::Tensor& tensor, std::span<const Slice> slices, int dim) {

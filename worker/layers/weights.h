@@ -39,7 +39,8 @@ class Weights {
   // Throws an error that says `why` about the tensor.
   [[noreturn]] void Refuse(const std::string& name, const std::string& why) const;
 
-  // A float tensor as it lies in the file. A first size of kAnyRows accepts any.
+  // A float tensor as it lies in the file, unless an adapter changes it. A first size of kAnyRows
+  // accepts any.
   static constexpr int64_t kAnyRows = -1;
   at::Tensor View(const std::string& name, at::IntArrayRef shape) const;
   // Gives a tensor's pages back once it has been packed, so that it is not in memory twice.

@@ -21,9 +21,9 @@ namespace {
 
 // Turns the exceptions of libtorch and of the loader into a status.
 template <typename Action>
-auto Guarded(Action action) -> absl::StatusOr<decltype(action())> {
+auto Guarded(const Kernels& kernels, Action action) -> absl::StatusOr<decltype(action())> {
   try {
-    const c10::InferenceMode inference;
+    const c10::InferenceMode inference(!kernels.differentiable());
     at::internal::lazy_init_num_threads();
     return action();
   } catch (const std::invalid_argument& error) {
@@ -103,9 +103,9 @@ class Decoder final : public Model {
       return Invalid("a model with recurrent layers cannot read a segment in both directions");
     }
     const int64_t sums = kernels_->sums();
-    absl::StatusOr<PassOutput> output = Guarded([&] { return Forward(pass); });
+    absl::StatusOr<PassOutput> output = Guarded(*kernels_, [&] { return Forward(pass); });
     if (output.ok()) return output;
-    const auto recovered = Guarded([&] {
+    const auto recovered = Guarded(*kernels_, [&] {
       kernels_->ReleaseMemory();
       FinishSums(pass, kernels_->sums() - sums);
       return true;
@@ -116,7 +116,12 @@ class Decoder final : public Model {
   }
 
  private:
-  Rows RowsOf(int layer) const { return layer < last_to_store_ ? Rows::kAll : Rows::kRead; }
+  int LayersOf(const Pass& pass) const {
+    return pass.layers > 0 ? pass.layers : static_cast<int>(spec_.layers.size());
+  }
+  Rows RowsOf(const Pass& pass, int layer) const {
+    return layer < std::min(last_to_store_, LayersOf(pass) - 1) ? Rows::kAll : Rows::kRead;
+  }
 
   PackedPass Pack(const Pass& pass) const {
     PackedPass packed(pass);
@@ -129,7 +134,8 @@ class Decoder final : public Model {
     const PackedPass packed = Pack(pass);
     kernels_->BeginPass(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
     PassContext context(packed, *kernels_);
-    for (int i = 0; i < std::ssize(spec_.layers); ++i) context.Plan(spec_.layers[i], RowsOf(i));
+    kernels_->NoteForm(pass.layers);
+    for (int i = 0; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
     ReadoutCollector readouts(pass, packed, *kernels_);
     const auto hints =
         conditioning_ ? SelfConditioning::Plan(pass, *kernels_) : SelfConditioning::Tables();
@@ -139,8 +145,9 @@ class Decoder final : public Model {
       if (conditioning_) conditioning_->Apply(hints, context.embeddings());
       Residual residual = stack_->Start(context.embeddings());
       readouts.TakeHidden(0, residual.base, residual.update);
-      for (int i = 0; i < std::ssize(spec_.layers); ++i) {
-        if (!stack_->Apply(i, residual, context, RowsOf(i))) return residual.base.new_empty({0});
+      for (int i = 0; i < LayersOf(pass); ++i) {
+        if (!stack_->Apply(i, residual, context, RowsOf(pass, i)))
+          return residual.base.new_empty({0});
         readouts.TakeHidden(i + 1, residual.base, residual.update);
       }
       return readouts.TakeLogits(stack_->Finish(residual), *head_);
@@ -163,8 +170,9 @@ class Decoder final : public Model {
   void FinishSums(const Pass& pass, int64_t done) {
     const PackedPass packed = Pack(pass);
     int64_t sums = 0;
-    for (int i = 0; kernels_->rank().count > 1 && i < std::ssize(spec_.layers); ++i) {
-      const auto rows = std::ssize(RowsOf(i) == Rows::kAll ? packed.tokens : packed.read_rows);
+    for (int i = 0; kernels_->rank().count > 1 && i < LayersOf(pass); ++i) {
+      const auto rows =
+          std::ssize(RowsOf(pass, i) == Rows::kAll ? packed.tokens : packed.read_rows);
       for (int n = stack_->Sums(i); rows > 0 && n > 0; --n) {
         if (++sums > done) kernels_->Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
       }
@@ -188,7 +196,7 @@ absl::StatusOr<std::unique_ptr<Model>> LoadDecoder(const DecoderSpec& spec,
                                                    const StoredTensors& tensors,
                                                    std::shared_ptr<Kernels> kernels,
                                                    int64_t cache_bytes, int pass_tokens) {
-  return Guarded([&]() -> std::unique_ptr<Model> {
+  return Guarded(*kernels, [&]() -> std::unique_ptr<Model> {
     return std::make_unique<Decoder>(spec, tensors, std::move(kernels), cache_bytes, pass_tokens);
   });
 }

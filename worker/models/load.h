@@ -29,6 +29,7 @@ using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
 // Calls `weight_paths`, which may download, only once the options and configuration are accepted.
 absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
                                       const WeightPaths& weight_paths, const KernelOptions& options,
-                                      int64_t cache_bytes, const DiffusionOptions& diffusion = {});
+                                      int64_t cache_bytes, const DiffusionOptions& diffusion = {},
+                                      const std::string& adapter = "");
 
 }  // namespace canvass

@@ -15,7 +15,7 @@ Pass PartOf(const Pass& pass, int first, int end) {
       needed[pass.segments[i].parent] = true;
     }
   }
-  Pass part{.prefixes = pass.prefixes};
+  Pass part{.prefixes = pass.prefixes, .layers = pass.layers};
   std::vector<int> renumbered(end);
   for (int i = 0; i < end; ++i) {
     if (!needed[i]) continue;

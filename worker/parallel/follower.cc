@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "common/net/frame_socket.h"
 #include "common/status.h"
+#include "worker/models/adapter.h"
 #include "worker/models/decoder.h"
 #include "worker/parallel/join.h"
 #include "worker/parallel/ranks.h"
@@ -23,7 +24,8 @@ absl::StatusOr<std::unique_ptr<Model>> LoadShare(const LoadCommand& load, int gp
                      .group = std::move(group)}));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(load.config_path));
   architecture.spec.diffusion = load.diffusion;
-  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(load.weight_paths));
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors,
+                           MapWeights(load.weight_paths, load.adapter));
   return LoadDecoder(architecture.spec, tensors, selected.kernels, load.cache_bytes,
                      load.pass_tokens);
 }

@@ -149,7 +149,7 @@ class Leader final : public Model {
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
     followers_->Send(Encoded(pass));
     absl::StatusOr<PassOutput> output = share_->Run(pass);
-    const absl::Status others = followers_->Collect();
+    absl::Status others = followers_->Collect();
     if (output.ok() && !others.ok()) return others;
     return output;
   }
@@ -163,8 +163,10 @@ class Leader final : public Model {
 
 absl::StatusOr<LoadedModel> LoadAsLeader(int ranks, const std::string& config_path,
                                          const WeightPaths& weight_paths, KernelOptions options,
-                                         int64_t cache_bytes, const DiffusionOptions& diffusion) {
-  if (ranks == 1) return LoadModel(config_path, weight_paths, options, cache_bytes, diffusion);
+                                         int64_t cache_bytes, const DiffusionOptions& diffusion,
+                                         const std::string& adapter) {
+  if (ranks == 1)
+    return LoadModel(config_path, weight_paths, options, cache_bytes, diffusion, adapter);
   CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(options.device, ranks));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
   CANVASS_RETURN_IF_ERROR(CheckSharding(architecture.spec, ranks));
@@ -174,13 +176,13 @@ absl::StatusOr<LoadedModel> LoadAsLeader(int ranks, const std::string& config_pa
   CANVASS_ASSIGN_OR_RETURN(options.group, followers->Start(ranks, gpu));
   const auto shared_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
     CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, weight_paths());
-    followers->Send(
-        Encoded(LoadCommand{config_path, paths, options.dtype, options.plain, options.threads,
-                            options.pass_tokens, cache_bytes, architecture.spec.diffusion}));
+    followers->Send(Encoded(LoadCommand{config_path, paths, options.dtype, options.plain,
+                                        options.threads, options.pass_tokens, cache_bytes,
+                                        architecture.spec.diffusion, adapter}));
     return paths;
   };
-  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded,
-                           LoadModel(config_path, shared_paths, options, cache_bytes, diffusion));
+  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(config_path, shared_paths, options,
+                                                         cache_bytes, diffusion, adapter));
   CANVASS_RETURN_IF_ERROR(followers->Collect());
   loaded.model = std::make_unique<Leader>(std::move(loaded.model), std::move(followers));
   return loaded;

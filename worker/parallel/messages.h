@@ -39,6 +39,7 @@ struct LoadCommand {
   int pass_tokens = 0;
   int64_t cache_bytes = 0;
   Diffusion diffusion;
+  std::string adapter;
 };
 
 struct Outcome {
@@ -50,20 +51,20 @@ struct Outcome {
 template <typename T>
 auto FieldsOf(T& value) {
   using Plain = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<Plain, Pass> || std::is_same_v<Plain, Outcome>) {
+  if constexpr (std::is_same_v<Plain, Outcome>) {
     auto& [a, b] = value;
     return std::tie(a, b);
+  } else if constexpr (std::is_same_v<Plain, Pass>) {
+    auto& [a, b, c] = value;
+    return std::tie(a, b, c);
   } else if constexpr (std::is_same_v<Plain, Readout>) {
     auto& [a, b, c, d] = value;
     return std::tie(a, b, c, d);
   } else if constexpr (std::is_same_v<Plain, JoinCommand>) {
     auto& [a, b, c, d, e] = value;
     return std::tie(a, b, c, d, e);
-  } else if constexpr (std::is_same_v<Plain, LoadCommand>) {
-    auto& [a, b, c, d, e, f, g, h] = value;
-    return std::tie(a, b, c, d, e, f, g, h);
   } else {
-    static_assert(std::is_same_v<Plain, Segment>);
+    static_assert(std::is_same_v<Plain, Segment> || std::is_same_v<Plain, LoadCommand>);
     auto& [a, b, c, d, e, f, g, h, i] = value;
     return std::tie(a, b, c, d, e, f, g, h, i);
   }

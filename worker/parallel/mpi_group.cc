@@ -74,7 +74,7 @@ absl::StatusOr<std::shared_ptr<Group>> JoinMpiGroup(Rank rank, int pmi_socket) {
   }
   int provided = 0;
   CANVASS_MPI(MPI_Init_thread)(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
-  const auto group = std::make_shared<MpiGroup>(rank);
+  auto group = std::make_shared<MpiGroup>(rank);
   float present = 1;
   group->Sum(&present, 1, nullptr);
   UnlinkSharedMemory();

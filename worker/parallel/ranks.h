@@ -15,7 +15,8 @@ inline constexpr std::string_view kFollowFlag = "--follow";
 // calling thread ends.
 absl::StatusOr<LoadedModel> LoadAsLeader(int ranks, const std::string& config_path,
                                          const WeightPaths& weight_paths, KernelOptions options,
-                                         int64_t cache_bytes, const DiffusionOptions& diffusion);
+                                         int64_t cache_bytes, const DiffusionOptions& diffusion,
+                                         const std::string& adapter);
 
 // Does as rank 0 says, until that closes `socket`.
 absl::Status Follow(int socket);

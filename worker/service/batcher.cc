@@ -10,11 +10,15 @@ class Follower {
  public:
   void AddNews(const JobOutput& from, JobOutput& to) {
     AddNews(from.logits, logits_, to.logits);
+    AddNews(from.extras, extras_, to.extras);
     AddNews(from.tokens, tokens_, to.tokens);
     AddNews(from.text, bytes_, to.text);
     to.draws = from.draws;
     to.evaluations = from.evaluations;
     to.stopped = from.stopped;
+    to.forced_tokens = from.forced_tokens;
+    to.drafter = from.drafter;
+    to.drafts = from.drafts;
   }
 
  private:
@@ -24,6 +28,7 @@ class Follower {
   }
 
   ptrdiff_t logits_ = 0;
+  ptrdiff_t extras_ = 0;
   ptrdiff_t tokens_ = 0;
   ptrdiff_t bytes_ = 0;
 };

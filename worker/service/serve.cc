@@ -16,65 +16,20 @@
 #include "common/status.h"
 #include "common/watched_file.h"
 #include "worker/models/splitting.h"
-#include "worker/parallel/ranks.h"
+
 #include "worker/profile/store.h"
 #include "worker/service/direct_server.h"
+#include "worker/service/load.h"
 #include "worker/strategies/strategies.h"
 
 namespace canvass {
 namespace {
-
-absl::Status AddTokenizer(const ModelFiles& files, wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_tokenizer_json(), files.TokenizerJson());
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_chat_template(), files.ChatTemplate());
-  return absl::OkStatus();
-}
-
-void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& description) {
-  for (const Planner& planner : Planners(diffusion)) description.add_strategies(planner.name);
-  if (!diffusion.denoises()) return;
-  wire::DiffusionMode& mode = *description.mutable_diffusion();
-  mode.set_attention(static_cast<int>(diffusion.attention));
-  mode.set_block(diffusion.block);
-  mode.set_mask(diffusion.mask);
-  mode.set_random_noise(diffusion.random_noise);
-  mode.set_autoregressive(diffusion.autoregressive);
-}
 
 // For the profile's key, since flags can give one checkpoint other strategies and costs.
 std::string NameDiffusion(const Diffusion& diffusion) {
   if (!diffusion.denoises()) return "";
   return absl::StrCat(", ", Diffusion::kAttentionNames[static_cast<int>(diffusion.attention)],
                       " blocks of ", diffusion.block);
-}
-
-// Also fills in what the model's files say of it.
-absl::StatusOr<LoadedModel> Load(const WorkerSettings& settings, const ModelFiles& files,
-                                 wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
-  const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
-    CANVASS_RETURN_IF_ERROR(AddTokenizer(files, description));  // The small files come first.
-    return files.WeightPaths();
-  };
-  const KernelOptions kernels{.device = settings.device,
-                              .dtype = settings.dtype,
-                              .plain = settings.plain_kernels,
-                              .threads = settings.threads,
-                              .pass_tokens = settings.pass_tokens};
-  const DiffusionOptions diffusion{.attention = settings.diffusion,
-                                   .block = settings.diffusion_block,
-                                   .mask = settings.mask_id,
-                                   .model_name = files.name().substr(0, files.name().find('@')),
-                                   .find_mask = [&] { return FindMaskToken(files); }};
-  CANVASS_ASSIGN_OR_RETURN(
-      LoadedModel loaded, LoadAsLeader(settings.tensor_parallel, config_path, weight_paths, kernels,
-                                       settings.cache_bytes, diffusion));
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_revision(), files.Revision());
-  description.set_name(files.name());
-  description.set_model_type(loaded.model_type);
-  description.set_dtype(loaded.dtype);
-  DescribeModes(loaded.model->limits().diffusion, description);
-  return loaded;
 }
 
 // Ends the process if a pass hangs, so that its requests go elsewhere and it is restarted.
@@ -108,11 +63,14 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
   wire::DescribeResponse description;
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
                            ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
-  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, Load(settings, files, description));
+  // First, since on a GPU the served model's cache takes what memory is left.
+  const absl::StatusOr<LoadedModel> draft = LoadDraftModel(settings, files);
+  CANVASS_RETURN_IF_ERROR(Within("--draft-model", draft.status()));
+  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadServedModel(settings, files, description));
   SplittingModel model(*loaded.model);
   const Profile key{
       .model = description.name(),
-      .revision = description.revision(),
+      .revision = description.revision().substr(0, description.revision().find('+')),
       .dtype = loaded.dtype,
       .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ", settings.pass_tokens,
                              NameDiffusion(loaded.model->limits().diffusion))};
@@ -121,6 +79,10 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
                                                     return ObtainProfile(key, model, settings);
                                                   }).get());
 
+  Speculator speculator;
+  if (draft->model != nullptr) speculator.draft_model.emplace(*draft->model);
+  Vocabulary vocabulary(description.tokenizer_json(), model.limits().vocab_size,
+                        ReadEndTokens(files));
   Engine engine(model, settings.pass_tokens);
   description.set_fingerprint(Sha256(description.SerializeAsString()));
   description.set_max_tokens(engine.max_tokens());
@@ -143,7 +105,8 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
                                                                : 60 + 10 * slowest_pass_seconds);
 
   CallGate gate;
-  WorkerService service(std::move(description), ReadEndTokens(files), batcher, metrics, keys, gate);
+  WorkerService service(std::move(description), vocabulary, speculator, batcher, metrics, keys,
+                        gate);
   CANVASS_ASSIGN_OR_RETURN(RpcServer server, RpcServer::Start(server_settings, service,
                                                               wire::Worker::service_full_name(),
                                                               kMaxWorkerMessageBytes));

@@ -1,5 +1,7 @@
 #include "worker/service/service.h"
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "canvass/v1/canvass.pb.h"
 #include "common/log.h"
 #include "common/net/rpc.h"
@@ -8,6 +10,18 @@
 namespace canvass {
 
 namespace {
+
+v1::Speculation WriteSpeculation(const JobOutput& output) {
+  const auto& [accepted, by_model, by_grammar] = output.drafts;
+  v1::Speculation message;
+  message.set_drafter(output.drafter);
+  message.set_proposed(accepted + by_model + by_grammar);
+  message.set_accepted(accepted);
+  message.set_refused_by_model(by_model);
+  message.set_refused_by_grammar(by_grammar);
+  message.set_forced(output.forced_tokens);
+  return message;
+}
 
 Generation::Blocks ReadBlocks(const v1::BlockDiffusion& message) {
   Generation::Blocks blocks{.random_remasking = message.remasking() == v1::REMASKING_RANDOM,
@@ -25,6 +39,8 @@ Generation::Blocks ReadBlocks(const v1::BlockDiffusion& message) {
 
 void WriteOutput(const JobOutput& output, wire::RunResponse& response) {
   response.mutable_logits()->Add(output.logits.begin(), output.logits.end());
+  for (const std::vector<float>& extra : output.extras)
+    response.add_extras()->mutable_values()->Add(extra.begin(), extra.end());
   response.set_draws(output.draws);
   response.mutable_tokens()->Add(output.tokens.begin(), output.tokens.end());
   response.set_text(output.text);
@@ -32,12 +48,13 @@ void WriteOutput(const JobOutput& output, wire::RunResponse& response) {
   response.set_stopped(output.stopped);
 }
 
-WorkerService::WorkerService(wire::DescribeResponse description, std::vector<Token> end_tokens,
-                             Batcher& batcher, WorkerMetrics& metrics, const ApiKeys& keys,
-                             CallGate& gate)
+WorkerService::WorkerService(wire::DescribeResponse description, Vocabulary& vocabulary,
+                             Speculator& speculator, Batcher& batcher, WorkerMetrics& metrics,
+                             const ApiKeys& keys, CallGate& gate)
     : full_(std::move(description)),
       brief_(full_),
-      end_tokens_(std::move(end_tokens)),
+      vocabulary_(vocabulary),
+      speculator_(speculator),
       batcher_(batcher),
       metrics_(metrics),
       keys_(keys),
@@ -90,17 +107,30 @@ absl::Status WorkerService::CheckKey(const grpc::ServerContext& context) const {
   return keys_.Check(Authorization(context)).status();
 }
 
-absl::StatusOr<Generation> WorkerService::ReadGeneration(const std::string& serialised) {
+absl::StatusOr<Generation> WorkerService::ReadGeneration(const wire::RunRequest& run) {
   v1::GenerateRequest request;
-  if (!request.ParseFromString(serialised)) return Invalid("the generation's options are corrupt");
+  if (!request.ParseFromString(run.generation()))
+    return Invalid("the generation's options are corrupt");
   Generation generation{.temperature = request.temperature(),
                         .seed = request.seed(),
                         .stop_tokens = {request.stop_tokens().begin(), request.stop_tokens().end()},
-                        .stop_texts = {request.stop().begin(), request.stop().end()}};
+                        .stop_texts = {request.stop().begin(), request.stop().end()},
+                        .forced_text = !request.has_forced_text() || request.forced_text(),
+                        .draft_tokens = request.draft_tokens(),
+                        .unmasked_drafts = request.unmasked_drafts(),
+                        .speculator = &speculator_,
+                        .scope = run.scope()};
+  if (request.drafter() != v1::DRAFTER_UNSPECIFIED)
+    generation.drafter =
+        absl::AsciiStrToLower(absl::StripPrefix(v1::Drafter_Name(request.drafter()), "DRAFTER_"));
   if (request.has_max_new_tokens()) generation.max_new_tokens = request.max_new_tokens();
-  if (!request.ignore_eos()) generation.end_tokens = end_tokens_;
+  if (!request.ignore_eos()) generation.end_tokens = vocabulary_.end_tokens();
   if (request.has_block_diffusion()) generation.blocks = ReadBlocks(request.block_diffusion());
-  CANVASS_ASSIGN_OR_RETURN(generation.spellings, spellings_.Get());
+  CANVASS_ASSIGN_OR_RETURN(generation.spellings, vocabulary_.Spellings());
+  if (request.has_json_schema()) {
+    CANVASS_ASSIGN_OR_RETURN(generation.grammar,
+                             vocabulary_.StartGrammar(run.scope(), request.json_schema()));
+  }
   return generation;
 }
 
@@ -118,14 +148,18 @@ absl::Status WorkerService::Compute(const wire::RunRequest& request,
   for (const wire::Node& node : request.nodes()) {
     job.tree.nodes.push_back({.parent = node.parent(),
                               .tokens = {node.tokens().begin(), node.tokens().end()},
-                              .labels = {node.labels().begin(), node.labels().end()}});
+                              .labels = {node.labels().begin(), node.labels().end()},
+                              .lasting = node.lasting()});
+    for (const int percent : node.extras()) job.tree.nodes.back().extras.push_back({percent});
   }
   if (request.has_generation()) {
-    CANVASS_ASSIGN_OR_RETURN(job.generation, ReadGeneration(request.generation()));
+    CANVASS_ASSIGN_OR_RETURN(job.generation, ReadGeneration(request));
   }
   return gate_.Pass([&] {
     CANVASS_ASSIGN_OR_RETURN(const JobResult result, RunJob(std::move(job), request, progress));
     WriteOutput(result, response);
+    if (!result.drafter.empty())
+      response.set_speculation(WriteSpeculation(result).SerializeAsString());
     response.set_cached_tokens(result.cached_tokens);
     response.set_queue_ms(result.queue_ms);
     response.set_compute_ms(result.compute_ms);

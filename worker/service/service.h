@@ -22,8 +22,8 @@ class WorkerService final : public wire::Worker::Service {
  public:
   // `description` is all of a reply to Describe that never changes. The references must outlive
   // this.
-  WorkerService(wire::DescribeResponse description, std::vector<Token> end_tokens, Batcher& batcher,
-                WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate);
+  WorkerService(wire::DescribeResponse description, Vocabulary& vocabulary, Speculator& speculator,
+                Batcher& batcher, WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate);
 
   grpc::Status Describe(grpc::ServerContext* context, const wire::DescribeRequest* request,
                         wire::DescribeResponse* response) override;
@@ -38,15 +38,15 @@ class WorkerService final : public wire::Worker::Service {
 
  private:
   absl::Status CheckKey(const grpc::ServerContext& context) const;
-  absl::StatusOr<Generation> ReadGeneration(const std::string& serialised);
+  absl::StatusOr<Generation> ReadGeneration(const wire::RunRequest& run);
   absl::StatusOr<JobResult> RunJob(Job job, const wire::RunRequest& request,
                                    const Batcher::Progress& progress);
   void Book(const std::string& scheduler, int tokens);
 
   const wire::DescribeResponse full_;
   wire::DescribeResponse brief_;
-  const std::vector<Token> end_tokens_;
-  Spellings spellings_{full_.tokenizer_json()};
+  Vocabulary& vocabulary_;
+  Speculator& speculator_;
   Batcher& batcher_;
   WorkerMetrics& metrics_;
   const ApiKeys& keys_;

@@ -26,7 +26,7 @@ absl::StatusOr<Token> FindMaskToken(const ModelFiles& files) {
   CANVASS_ASSIGN_OR_RETURN(const std::string text, files.TokenizerJson());
   const absl::StatusOr<Json> file = ParseJson(text);
   CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", file.status()));
-  for (const char* name : {"<|mask|>", "<|MASK|>", "<MASK>"}) {
+  for (const std::string_view name : Diffusion::kMaskNames) {
     for (const Json& token : Member(*file, "added_tokens")) {
       if (Member(token, "content") == name && Member(token, "id").is_number_integer())
         return Member(token, "id").get<Token>();
@@ -35,10 +35,23 @@ absl::StatusOr<Token> FindMaskToken(const ModelFiles& files) {
   return Diffusion::kNoMask;
 }
 
-absl::StatusOr<std::span<const std::string>> Spellings::Get() {
-  std::call_once(once_, [&] { spellings_ = Tokenizer::ParseSpellings(tokenizer_json_); });
+absl::StatusOr<std::span<const std::string>> Vocabulary::Spellings() {
+  std::call_once(spellings_once_, [&] { spellings_ = Tokenizer::ParseSpellings(tokenizer_json_); });
   CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", spellings_.status()));
   return std::span<const std::string>(*spellings_);
+}
+
+absl::StatusOr<std::unique_ptr<SchemaGrammars>> Vocabulary::MakeGrammars() {
+  CANVASS_ASSIGN_OR_RETURN(const std::span<const std::string> spellings, Spellings());
+  CANVASS_ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Parse(tokenizer_json_));
+  return SchemaGrammars::Create(std::move(tokenizer), spellings, size_, end_tokens_);
+}
+
+absl::StatusOr<std::unique_ptr<Grammar>> Vocabulary::StartGrammar(const std::string& scope,
+                                                                  const std::string& schema) {
+  std::call_once(grammars_once_, [&] { grammars_ = MakeGrammars(); });
+  CANVASS_RETURN_IF_ERROR(grammars_.status());
+  return (*grammars_)->Start(scope, schema);
 }
 
 }  // namespace canvass

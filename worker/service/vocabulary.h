@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/hub/model_files.h"
 #include "common/token_tree.h"
+#include "worker/grammar/schema_grammars.h"
 
 namespace canvass {
 
@@ -18,18 +19,30 @@ std::vector<Token> ReadEndTokens(const ModelFiles& files);
 // The added token that has one of the usual names for a mask, or Diffusion::kNoMask.
 absl::StatusOr<Token> FindMaskToken(const ModelFiles& files);
 
-// Each token's bytes, read when a generation first needs them. Thread-safe.
-class Spellings {
+// Each part is made when a generation first needs it. Thread-safe.
+class Vocabulary {
  public:
-  // The text must outlive this.
-  explicit Spellings(const std::string& tokenizer_json) : tokenizer_json_(tokenizer_json) {}
+  Vocabulary(std::string tokenizer_json, int size, std::vector<Token> end_tokens)
+      : tokenizer_json_(std::move(tokenizer_json)),
+        size_(size),
+        end_tokens_(std::move(end_tokens)) {}
 
-  absl::StatusOr<std::span<const std::string>> Get();
+  std::span<const Token> end_tokens() const { return end_tokens_; }
+  // Each token's bytes.
+  absl::StatusOr<std::span<const std::string>> Spellings();
+  // As SchemaGrammars::Start().
+  absl::StatusOr<std::unique_ptr<Grammar>> StartGrammar(const std::string& scope,
+                                                        const std::string& schema);
 
  private:
-  const std::string& tokenizer_json_;
-  std::once_flag once_;
+  absl::StatusOr<std::unique_ptr<SchemaGrammars>> MakeGrammars();
+
+  const std::string tokenizer_json_;
+  const int size_;
+  const std::vector<Token> end_tokens_;
+  std::once_flag spellings_once_, grammars_once_;
   absl::StatusOr<std::vector<std::string>> spellings_;
+  absl::StatusOr<std::unique_ptr<SchemaGrammars>> grammars_;
 };
 
 }  // namespace canvass

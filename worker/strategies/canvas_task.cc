@@ -1,23 +1,15 @@
 #include "worker/strategies/canvas_task.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "common/status.h"
 #include "worker/strategies/noise.h"
+#include "worker/strategies/spread.h"
 
 namespace canvass {
 namespace {
 
 constexpr int kDefaultDraws = 4;
-
-// The probability of the likeliest label.
-double Confidence(std::span<const float> logits) {
-  const float top = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - top);
-  return 1 / total;
-}
 
 class CanvasTask final : public Task {
  public:
@@ -128,8 +120,10 @@ class CanvasTask final : public Task {
     draw.hint.clear();
     for (const auto& row : hints) draw.hint.insert(draw.hint.end(), row.begin(), row.end());
 
-    std::vector<std::pair<double, size_t>> ranked;
-    for (size_t i = 0; i < num_open; ++i) ranked.emplace_back(-Confidence(values[i]), i);
+    std::vector<std::pair<double, size_t>> ranked;  // By the surprise of the likeliest label.
+    ranked.reserve(num_open);
+    for (size_t i = 0; i < num_open; ++i)
+      ranked.emplace_back(Spread(values[i]).log_total - std::ranges::max(values[i]), i);
     std::ranges::sort(ranked);
     ranked.resize(SlotsToSettle(draw));
     for (const auto& [doubt, index] : ranked) {

@@ -132,8 +132,9 @@ absl::StatusOr<CanvasTree> JointCanvases(const TokenTree& tree, const Diffusion&
     draft.Append(line->tokens);
     writer.AddClean(draft, writer.CleanLength(draft.tokens.size(), diffusion.block - 1));
     draft.AppendSlot(line->labels);
-    while (++line != tree.nodes.end() &&
-           writer.Fits(draft.tokens.size() + line->tokens.size() + 1)) {
+    for (++line;
+         line != tree.nodes.end() && writer.Fits(draft.tokens.size() + line->tokens.size() + 1);
+         ++line) {
       draft.Append(line->tokens);
       draft.AppendSlot(line->labels);
     }

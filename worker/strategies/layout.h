@@ -18,9 +18,11 @@ struct Layout {
     // A canvas is read anywhere. A causal node is read at its last token, whatever the offsets say.
     std::vector<Readout> readouts;
     std::vector<float> hint;  // Of a canvas, as in Segment.
+    bool lasting = false;     // As in TokenTree.
   };
 
   std::vector<Node> nodes;  // In depth-first order. The first is the state.
+  int layers = 0;           // As in Pass. It must be the same in every round.
 };
 
 }  // namespace canvass

@@ -4,6 +4,7 @@
 
 #include "common/status.h"
 #include "worker/strategies/canvas_task.h"
+#include "worker/strategies/next_token_task.h"
 
 namespace canvass {
 namespace {
@@ -11,27 +12,12 @@ namespace {
 // A wave has enough rows for the matrix products to run near their best rate.
 constexpr int kWaveTokens = 256;
 
-class NextTokenTask final : public Task {
- public:
-  explicit NextTokenTask(const TokenTree& tree) : Task(tree.Depth()) {
-    for (const TokenTree::Node& node : tree.nodes) {
-      layout_.nodes.push_back({.parent = node.parent, .tokens = node.tokens});
-      if (!node.labels.empty()) layout_.nodes.back().readouts = {{.labels = node.labels}};
-    }
-  }
-
-  void Take(std::span<const std::vector<float>> values) override {
-    for (const std::vector<float>& logits : values)
-      output_.logits.insert(output_.logits.end(), logits.begin(), logits.end());
-  }
-};
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Task>> Planner::Start(const TokenTree& tree,
                                                      const Denoising& denoising,
                                                      const Model::Limits& limits) const {
-  if (!canvas) return std::make_unique<NextTokenTask>(tree);
+  if (!canvas) return std::make_unique<NextTokenTask>(tree, limits.num_layers);
   CANVASS_ASSIGN_OR_RETURN(CanvasTree canvases, consistency == Consistency::kJoint
                                                     ? JointCanvases(tree, limits.diffusion)
                                                     : IsolatedCanvases(tree, limits.diffusion));

@@ -43,8 +43,8 @@ int TreeWalk::AddTo(Pass& pass, int max_tokens, bool state_only) {
     const Layout::Node& node = tree_.nodes[node_];
     const int room = max_tokens - added;
     // If all that needs this node fits in this pass, the cache is left out of it.
-    const bool fleeting =
-        node.canvas || (past_state() && std::ssize(Rest()) + tokens_below_[node_] <= room);
+    const bool fleeting = node.canvas || (past_state() && !node.lasting &&
+                                          std::ssize(Rest()) + tokens_below_[node_] <= room);
     if (!fleeting) SkipCached();
     if (!Rest().empty()) {
       int count = NextPiece();
@@ -110,6 +110,11 @@ size_t TreeWalk::NextInterval(size_t length) const {
 // Whether a snapshot of this length of the path should outlast the walk.
 bool TreeWalk::WorthKeeping(size_t length) const {
   const size_t state = tree_.nodes[0].tokens.size();
+  size_t end = 0;
+  for (const Step& step : path_) {
+    end += tree_.nodes[step.node].tokens.size();
+    if (end == length && tree_.nodes[step.node].lasting) return true;
+  }
   return length == state || (length < state && length % snapshot_interval_ == 0);
 }
 

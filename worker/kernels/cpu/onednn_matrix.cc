@@ -6,35 +6,10 @@
 #include <tuple>
 
 #include "worker/kernels/cpu/matrix.h"
+#include "worker/kernels/cpu/onednn.h"
 
 namespace canvass::cpu {
 namespace {
-
-using dnnl::memory;
-using Type = memory::data_type;
-using Format = memory::format_tag;
-
-// The packed layout is the one oneDNN prefers for this many rows, and then serves any number.
-constexpr int64_t kTypicalRows = 256;
-
-const dnnl::engine& Engine() {
-  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
-  return kEngine;
-}
-
-dnnl::stream& Stream() {
-  thread_local dnnl::stream stream(Engine());
-  return stream;
-}
-
-// Each number of rows adds products of 300 KiB to oneDNN's cache. At its default of 1,024 a
-// worker's memory creeps up for a long time, though a dense model's pass needs only a few. A
-// mixture of experts has thousands of matrices, and needs many in each layer.
-void SizeProductCacheForOneMoreMatrix() {
-  static std::atomic<int> matrices = 0;
-  if (std::getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY") != nullptr) return;
-  dnnl::set_primitive_cache_capacity(std::clamp(++matrices / 8, 32, 1024));
-}
 
 class OneDnnMatrix final : public PackedMatrix {
  public:
@@ -84,10 +59,7 @@ class OneDnnMatrix final : public PackedMatrix {
 
 }  // namespace
 
-bool HasBf16Products() {
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-}
+bool HasBf16Products() { return HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
 std::unique_ptr<PackedMatrix> PackForOneDnn(Numbers weights, int64_t outputs, int64_t inputs) {
   SizeProductCacheForOneMoreMatrix();

@@ -2,10 +2,13 @@
 
 #include <cmath>
 
+#include <array>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "worker/kernels/cpu/rows.cc"
 #include "hwy/foreach_target.h"
 
+#include "hwy/aligned_allocator.h"
 #include "hwy/contrib/math/math-inl.h"
 #include "worker/kernels/cpu/vectors-inl.h"
 
@@ -73,6 +76,75 @@ void Gate(Activation activation, const float* gate, const float* up, int64_t wid
   });
 }
 
+void Scale(float* x, int64_t width, float factor) {
+  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
+    hn::StoreU(hn::Mul(hn::LoadU(tag, x + i), hn::Set(tag, factor)), tag, x + i);
+  });
+}
+
+// Without these, the mean of a block would land on one number.
+constexpr auto kSigns = [] {
+  std::array<float, 1024> signs{};
+  uint32_t state = 1;
+  for (float& sign : signs) sign = (state = state * 1664525 + 1013904223) >> 31 == 0 ? 1 : -1;
+  return signs;
+}();
+
+void Rotate(float* x, int64_t block) {
+  const Floats tag;
+  const hn::RebindToSigned<Floats> integers;
+  const auto lane = hn::Iota(integers, 0);
+  for (int64_t i = 0; i < block; i += kLanes) {
+    Vector values = hn::Mul(hn::LoadU(tag, x + i), hn::LoadU(tag, kSigns.data() + i));
+    HWY_UNROLL(4)
+    for (int step = 1; step < kLanes; step *= 2) {
+      const auto bit = hn::Set(integers, step);
+      const Vector sign = hn::IfThenElse(hn::RebindMask(tag, hn::TestBit(lane, bit)),
+                                         hn::Set(tag, -1.0F), hn::Set(tag, 1.0F));
+      values = hn::MulAdd(
+          values, sign, hn::TableLookupLanes(values, hn::IndicesFromVec(tag, hn::Xor(lane, bit))));
+    }
+    hn::StoreU(values, tag, x + i);
+  }
+  for (int64_t step = kLanes; step < block; step *= 2) {
+    for (float* pair = x; pair != x + block; pair += 2 * step) {
+      for (int64_t i = 0; i < step; i += kLanes) {
+        const Vector first = hn::LoadU(tag, pair + i);
+        const Vector second = hn::LoadU(tag, pair + step + i);
+        hn::StoreU(hn::Add(first, second), tag, pair + i);
+        hn::StoreU(hn::Sub(first, second), tag, pair + step + i);
+      }
+    }
+  }
+}
+
+float Quantize(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
+  thread_local hwy::AlignedVector<float> buffer;
+  buffer.resize(std::max<size_t>(buffer.size(), width + kLanes));
+  float* row = buffer.data();
+  CopyNumbers(x, width, {row});
+  std::fill_n(row + width, kLanes, 0);
+  const int64_t block = RotatedBlock(width);
+  for (int64_t i = 0; block > 1 && i < width; i += block) Rotate(row + i, block);
+
+  Vector top = hn::Zero(Floats());
+  for (int64_t i = 0; i < width; i += kLanes)
+    top = hn::Max(top, hn::Abs(hn::Load(Floats(), row + i)));
+  const float unit = std::max(hn::ReduceMax(Floats(), top), 1e-30F) / static_cast<float>(most);
+  const float inverse = 1 / unit;
+  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
+    const hn::RebindToSigned<decltype(tag)> integers;
+    const hn::RebindToUnsigned<decltype(tag)> words;
+    const hn::Rebind<uint8_t, decltype(tag)> bytes;
+    const auto rounded = hn::NearestInt(hn::Mul(hn::LoadU(tag, row + i), hn::Set(tag, inverse)));
+    hn::StoreU(
+        hn::TruncateTo(bytes, hn::BitCast(words, hn::Add(rounded, hn::Set(integers, offset)))),
+        bytes, out + i);
+  });
+  // A number that is not finite must not pass for an ordinary one.
+  return std::isfinite(SumOfSquares(row, width)) ? unit : NAN;
+}
+
 void Convolve(std::span<const float* const> taps, const float* weight, int64_t width, float* out) {
   ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
     auto sum = hn::Zero(tag);
@@ -95,6 +167,8 @@ HWY_EXPORT(AddNorm);
 HWY_EXPORT(NormRope);
 HWY_EXPORT(Gate);
 HWY_EXPORT(Convolve);
+HWY_EXPORT(Quantize);
+HWY_EXPORT(Scale);
 
 void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
                 int64_t width, Numbers out) {
@@ -109,6 +183,14 @@ void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos,
 void GateRow(Activation activation, const float* gate, const float* up, int64_t width,
              Numbers out) {
   HWY_DYNAMIC_DISPATCH(Gate)(activation, gate, up, width, out);
+}
+
+float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
+  return HWY_DYNAMIC_DISPATCH(Quantize)(x, width, most, offset, out);
+}
+
+void ScaleRow(float* x, int64_t width, float factor) {
+  HWY_DYNAMIC_DISPATCH(Scale)(x, width, factor);
 }
 
 void ConvolveRow(std::span<const float* const> taps, const float* weight, int64_t width,

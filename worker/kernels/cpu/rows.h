@@ -1,6 +1,7 @@
 // Matrices as the vector kernels see them, free of libtorch.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -33,6 +34,16 @@ void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos,
 // out = activation(gate) * up (if not null). `out` may be `gate`.
 void GateRow(Activation activation, const float* gate, const float* up, int64_t width, Numbers out);
 
+// The length of the blocks that QuantizeRow() rotates, which it makes this many times as long
+// squared.
+inline int64_t RotatedBlock(int64_t width) {
+  const int64_t block = std::min<int64_t>(width & -width, 1024);
+  return block >= 16 ? block : 1;
+}
+// Spreads outliers by a Hadamard transform, and rounds to integers from -most to most. Stores each
+// plus `offset`, modulo 256, and returns what one unit stands for.
+float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out);
+void ScaleRow(float* x, int64_t width, float factor);
 // out = silu(the sum of taps[t] * row t of `weight`).
 void ConvolveRow(std::span<const float* const> taps, const float* weight, int64_t width,
                  float* out);

@@ -7,11 +7,19 @@
 #include "absl/container/inlined_vector.h"
 #include "worker/kernels/cpu/attention.h"
 #include "worker/kernels/cpu/delta_rule.h"
+#include "worker/kernels/cpu/int8_matrix.h"
 #include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/parallel.h"
 #include "worker/kernels/cpu/rows.h"
 
 namespace canvass::cpu {
+
+// The latest input of a product. Queries, keys and values share one, as do the halves of a gate.
+struct Int8Input {
+  at::Tensor source;
+  Int8Rows rows;
+};
+
 namespace {
 
 Numbers NumbersOf(const at::Tensor& tensor) {
@@ -65,6 +73,31 @@ class PackedLinear final : public Linear {
   std::unique_ptr<PackedMatrix> matrix_;
 };
 
+class Int8Linear final : public Linear {
+ public:
+  Int8Linear(const at::Tensor& weight, at::Tensor bias, std::shared_ptr<Int8Input> input)
+      : outputs_(weight.size(0)),
+        bias_(std::move(bias)),
+        input_(std::move(input)),
+        matrix_(NumbersOf(weight), outputs_, weight.size(1)) {}
+
+  at::Tensor Apply(const at::Tensor& x) override {
+    if (!x.is_same(input_->source)) {
+      input_->source = x;
+      input_->rows.Assign(NumbersOf(x), x.size(0), x.size(1));
+    }
+    const at::Tensor y = at::empty({x.size(0), outputs_}, at::kFloat);
+    matrix_.Multiply(input_->rows, FloatsOf(y));
+    return bias_.defined() ? y.add_(bias_) : y;
+  }
+
+ private:
+  int64_t outputs_;
+  at::Tensor bias_;
+  std::shared_ptr<Int8Input> input_;
+  Int8Matrix matrix_;
+};
+
 class TiledAttention final : public TreeAttention {
  public:
   explicit TiledAttention(std::vector<AttentionTile> tiles) : tiles_(std::move(tiles)) {}
@@ -100,6 +133,9 @@ class TiledAttention final : public TreeAttention {
 
 }  // namespace
 
+TunedKernels::TunedKernels(c10::ScalarType dtype, bool int8)
+    : Kernels(c10::kCPU, dtype), int8_input_(int8 ? std::make_shared<Int8Input>() : nullptr) {}
+
 std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const at::Tensor& bias) {
   at::Tensor ready = weight;
   std::unique_ptr<std::byte[]> converted;
@@ -110,8 +146,11 @@ std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const
         std::make_unique_for_overwrite<std::byte[]>(weight.numel() * c10::elementSize(dtype()));
     ready = at::from_blob(converted.get(), weight.sizes(), dtype()).copy_(weight);
   }
-  return std::make_unique<PackedLinear>(ready,
-                                        bias.defined() ? bias.to(device(), at::kFloat) : bias);
+  const at::Tensor offsets = bias.defined() ? bias.to(device(), at::kFloat) : bias;
+  // Routers and gates cost little, and an error in them counts for much.
+  const bool narrow = 16 * weight.size(0) <= weight.size(1);
+  if (int8_input_ == nullptr || narrow) return std::make_unique<PackedLinear>(ready, offsets);
+  return std::make_unique<Int8Linear>(ready, offsets, int8_input_);
 }
 
 at::Tensor TunedKernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,

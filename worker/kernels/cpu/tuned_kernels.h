@@ -5,10 +5,13 @@
 
 namespace canvass::cpu {
 
+struct Int8Input;
+
 // Prepacked products, and fused vector kernels chosen for the CPU at run time.
 class TunedKernels : public Kernels {
  public:
-  explicit TunedKernels(c10::ScalarType dtype) : Kernels(c10::kCPU, dtype) {}
+  // With `int8`, the large products round their weights and inputs further, to eight bits.
+  explicit TunedKernels(c10::ScalarType dtype, bool int8 = false);
 
   std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
   at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update, const at::Tensor& weight,
@@ -25,6 +28,9 @@ class TunedKernels : public Kernels {
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
                                                std::span<const int32_t> query_rows,
                                                int window) override;
+
+ private:
+  std::shared_ptr<Int8Input> int8_input_;  // Null without int8.
 };
 
 }  // namespace canvass::cpu

@@ -24,7 +24,7 @@ class Arguments {
   }
 
  private:
-  const at::Tensor& Checked(const at::Tensor& tensor) const {
+  at::Tensor Checked(const at::Tensor& tensor) const {
     TORCH_INTERNAL_ASSERT(tensor.device() == device_ && tensor.is_contiguous());
     return tensor;
   }

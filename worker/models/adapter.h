@@ -1,0 +1,40 @@
+// LoRA adapters, in PEFT's format.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "common/diffusion.h"
+#include "worker/layers/safetensors.h"
+
+namespace canvass {
+
+inline constexpr const char* kAdapterConfigFile = "/adapter_config.json";
+inline constexpr const char* kAdapterWeightsFile = "/adapter_model.safetensors";
+inline constexpr const char* kAdapterNotesFile = "/canvass.json";
+
+// What `canvass tune` knows of an adapter and PEFT's files have no place for.
+struct AdapterNotes {
+  static constexpr int kFormatVersion = 1;
+
+  std::string model;
+  std::string revision;  // Empty if it is not known.
+  int prompt_version = 0;
+  bool questions_first = false;
+  int diffusion_block = 0;  // Positive if it was trained to denoise.
+  Token mask = Diffusion::kNoMask;
+};
+
+std::string FormatAdapterNotes(const AdapterNotes& notes);
+// The defaults, for an adapter that has none.
+absl::StatusOr<AdapterNotes> ReadAdapterNotes(const std::string& folder);
+
+// The name of a factor, 'A' or 'B', of the update to a checkpoint's projection.
+std::string AdapterTensorName(std::string_view projection, char factor);
+
+// MapSafetensors(), with the updates of the adapter in a folder, unless that is empty.
+// INVALID_ARGUMENT names whatever in the adapter would be left out.
+absl::StatusOr<StoredTensors> MapWeights(std::span<const std::string> paths,
+                                         const std::string& adapter);
+
+}  // namespace canvass

@@ -1,0 +1,19 @@
+// Loads the models that a worker's flags name.
+#pragma once
+
+#include "canvass/worker/v1/worker.pb.h"
+#include "common/hub/model_files.h"
+#include "common/settings.h"
+#include "worker/models/load.h"
+
+namespace canvass {
+
+// With its adapter. Also fills in what its files say of it.
+absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
+                                            worker::v1::DescribeResponse& description);
+
+// Its `model` is null if there is none. INVALID_ARGUMENT unless it has the tokens of `target`.
+absl::StatusOr<LoadedModel> LoadDraftModel(const WorkerSettings& settings,
+                                           const ModelFiles& target);
+
+}  // namespace canvass
