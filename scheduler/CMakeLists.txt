@@ -6,6 +6,9 @@ add_library(canvass_api STATIC
   api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
+add_library(canvass_calibration STATIC calibration/calibration.cc calibration/format.cc)
+target_link_libraries(canvass_calibration PUBLIC canvass_digest)
+
 # Policy only: it sees a worker through dispatch/worker_link.h, and links no gRPC.
 add_library(canvass_dispatch STATIC
   dispatch/admission.cc dispatch/aliases.cc dispatch/discovery.cc dispatch/dispatcher.cc
@@ -13,9 +16,9 @@ add_library(canvass_dispatch STATIC
 target_link_libraries(canvass_dispatch PUBLIC canvass_profile)
 
 add_executable(canvass-scheduler
-  dispatch/remote_link.cc main.cc service/answerer.cc service/front_door.cc service/generate.cc
+  dispatch/remote_link.cc main.cc service/answerer.cc service/calibrator.cc
+  service/front_door.cc service/generate.cc
   service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(canvass-scheduler PRIVATE
-  canvass_api canvass_dispatch canvass_http canvass_worker_proto canvass_flags)
+target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http canvass_worker_proto canvass_flags)
 add_subdirectory(playground)

@@ -17,6 +17,8 @@ int main(int argc, char** argv) {
     app.add_option("--http-listen", settings.http_address, "HOST:PORT for the HTTP routes");
     app.add_flag("--relay-worker-metrics", settings.relay_worker_metrics,
                  "Include the workers' metrics in /metrics");
+    app.add_flag("--require-calibration", settings.require_calibration,
+                 "Refuse a calibration that fits none of the models, instead of leaving it out");
     AddServerFlags(app, server);
     AddSchedulerFlags(app, settings);
     AddLimitFlags(app, settings.limits);

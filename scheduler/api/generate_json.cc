@@ -32,6 +32,23 @@ absl::StatusOr<v1::Remasking> ParseRemasking(const Json& value) {
   return Invalid("remasking must be low_confidence or random, not ", Quoted(name));
 }
 
+absl::Status ParseSchemaField(const std::string& key, const Json& value,
+                              v1::GenerateRequest& request) {
+  using Request = v1::GenerateRequest;
+  if (key == "draft_tokens")
+    return Store(ParseInteger(value, key), request, &Request::set_draft_tokens);
+  if (key == "unmasked_drafts")
+    return Store(ParseFlag(value, key), request, &Request::set_unmasked_drafts);
+  if (key == "forced_text") return Store(ParseFlag(value, key), request, &Request::set_forced_text);
+  if (key == "drafter") {
+    CANVASS_ASSIGN_OR_RETURN(const std::string name, ParseText(value, key));
+    return Store(DrafterNamed(name), request, &Request::set_drafter);
+  }
+  if (!value.is_object() && !value.is_boolean()) return Mistyped(key, "an object", value);
+  request.set_json_schema(value.dump());
+  return absl::OkStatus();
+}
+
 absl::Status ParseBlockField(const std::string& key, const Json& value,
                              v1::BlockDiffusion& blocks) {
   using Blocks = v1::BlockDiffusion;
@@ -68,10 +85,21 @@ absl::Status ParseGenerateField(const std::string& key, const Json& value,
   if (key == "stop_tokens") return ParseTokens(value, key, *request.mutable_stop_tokens());
   if (key == "ignore_eos") return Store(ParseFlag(value, key), request, &Request::set_ignore_eos);
   if (key == "priority") return Store(ParsePriority(value, key), request, &Request::set_priority);
+  for (const char* own :
+       {"json_schema", "drafter", "draft_tokens", "unmasked_drafts", "forced_text"}) {
+    if (key == own) return ParseSchemaField(key, value, request);
+  }
   return ParseBlockField(key, value, *request.mutable_block_diffusion());
 }
 
 }  // namespace
+
+absl::StatusOr<v1::Drafter> DrafterNamed(std::string_view name) {
+  constexpr std::array kNames = {"auto", "none", "ngram", "model", "self"};
+  const auto* found = std::ranges::find(kNames, name);
+  if (found != kNames.end()) return static_cast<v1::Drafter>(found - kNames.begin());
+  return Invalid("drafter must be auto, none, ngram, model or self, not ", Quoted(name));
+}
 
 absl::StatusOr<v1::GenerateRequest> ParseGenerateRequest(std::string_view text) {
   CANVASS_ASSIGN_OR_RETURN(const Json body, ParseSystemOneJson(text));
@@ -87,7 +115,7 @@ absl::StatusOr<v1::GenerateRequest> ParseGenerateRequest(std::string_view text) 
 std::string FormatGenerateResponse(const v1::GenerateResponse& response) {
   Json trace = {{"mode", response.trace().reason()}};
   trace.update(FormatTimings(response.trace()));
-  return Json{
+  Json json = {
       {"text", response.text()},
       {"finish_reason", response.finish_reason() == v1::FINISH_REASON_STOP ? "stop" : "length"},
       {"nfe", response.nfe()},
@@ -96,8 +124,16 @@ std::string FormatGenerateResponse(const v1::GenerateResponse& response) {
       {"model", response.model()},
       {"revision", response.revision()},
       {"usage", FormatUsage(response.usage())},
-      {"trace", std::move(trace)}}
-      .dump();
+      {"trace", std::move(trace)}};
+  if (const v1::Speculation& counts = response.speculation(); response.has_speculation()) {
+    json["speculation"] = {{"drafter", counts.drafter()},
+                           {"proposed", counts.proposed()},
+                           {"accepted", counts.accepted()},
+                           {"refused_by_model", counts.refused_by_model()},
+                           {"refused_by_grammar", counts.refused_by_grammar()},
+                           {"forced", counts.forced()}};
+  }
+  return json.dump();
 }
 
 }  // namespace canvass

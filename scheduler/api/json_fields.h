@@ -33,8 +33,9 @@ absl::StatusOr<uint64_t> ParseSeed(const Json& value, std::string_view field);
 // Hands a parsed value to a message's setter.
 template <typename Value, typename Message, typename Setter>
 absl::Status Store(absl::StatusOr<Value> value, Message& message, Setter set) {
-  if (value.ok()) (message.*set)(*std::move(value));
-  return value.status();
+  if (!value.ok()) return value.status();
+  (message.*set)(*std::move(value));
+  return absl::OkStatus();
 }
 
 Json FormatUsage(const v1::Usage& usage);

@@ -117,12 +117,6 @@ absl::Status CheckRange(std::string_view field, int value, int most) {
   return Invalid(field, " must be from 1 to ", most, ", not ", value);
 }
 
-// The option that only a joint canvas honours, or null.
-const char* JointOnlyOption(const v1::Options& options) {
-  if (options.layout() == v1::LAYOUT_QUESTIONS_FIRST) return "the layout questions_first";
-  return options.steps() > 1 ? "more than one step" : nullptr;
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> ReadState(const v1::Content& state) {
@@ -166,26 +160,30 @@ absl::StatusOr<Wishes> ReadOptions(const v1::Options& options) {
   if (!v1::Layout_IsValid(options.layout()))
     return Invalid("unknown layout number ", options.layout());
   CANVASS_RETURN_IF_ERROR(CheckRange("steps", options.steps(), Denoising::kMaxSteps));
+  CANVASS_RETURN_IF_ERROR(CheckRange("rotations", options.rotations(), kMaxRotations));
   CANVASS_RETURN_IF_ERROR(CheckRange("draws", options.draws(), Denoising::kMaxDraws));
+  CANVASS_RETURN_IF_ERROR(CheckRange("hidden_depth_percent", options.hidden_depth_percent(), 100));
+  if (options.hidden_depth_percent() > 0 && !options.uncalibrated())
+    return Invalid("hidden_depth_percent needs uncalibrated");
   Wishes wishes{.strategy = StrategyName(options.strategy())};
   if (options.consistency() == v1::CONSISTENCY_EXACT) wishes.consistency = Consistency::kExact;
   if (options.consistency() == v1::CONSISTENCY_JOINT) wishes.consistency = Consistency::kJoint;
-  if (const char* option = JointOnlyOption(options)) {
-    const bool may_be_canvas = options.strategy() == v1::STRATEGY_UNSPECIFIED ||
-                               options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS;
-    if (wishes.consistency != Consistency::kJoint || !may_be_canvas) {
-      return Invalid(option,
-                     " needs a joint canvas: a diffusion model, consistency joint, and the "
-                     "strategy auto or diffusion_canvas");
-    }
-    wishes.only_joint = true;
+  const bool may_be_joint = wishes.consistency == Consistency::kJoint &&
+                            (options.strategy() == v1::STRATEGY_UNSPECIFIED ||
+                             options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS);
+  if (options.steps() > 1 && !may_be_joint) {
+    return Invalid(
+        "more than one step needs a joint canvas: a diffusion model, consistency joint, and the "
+        "strategy auto or diffusion_canvas");
   }
+  wishes.only_joint =
+      may_be_joint && (options.steps() > 1 || options.layout() == v1::LAYOUT_QUESTIONS_FIRST);
   return wishes;
 }
 
 absl::StatusOr<Denoising> ReadDenoising(const v1::Options& options, const Diffusion& model) {
-  if (const char* option = JointOnlyOption(options); option != nullptr && !model.denoises())
-    return Invalid(option, " needs a joint canvas, and this model has no diffusion mode");
+  if (options.steps() > 1 && !model.denoises())
+    return Invalid("more than one step needs a joint canvas, and this model has no diffusion mode");
   if (options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS && !model.denoises()) {
     return Invalid(
         "this model has no diffusion mode, so it cannot run the strategy diffusion_canvas; "
@@ -204,6 +202,10 @@ absl::Status CheckGenerateRequest(const v1::GenerateRequest& request) {
     return Invalid("prompt_tokens takes the place of prompt and state; give one or the other");
   if (!v1::Priority_IsValid(request.priority()))
     return Invalid("unknown priority number ", request.priority());
+  if (!v1::Drafter_IsValid(request.drafter()))
+    return Invalid("unknown drafter number ", request.drafter());
+  if (request.has_json_schema() && request.ignore_eos())
+    return Invalid("ignore_eos cannot go with json_schema");
   if (const auto remasking = request.block_diffusion().remasking();
       !v1::Remasking_IsValid(remasking))
     return Invalid("unknown remasking number ", remasking);

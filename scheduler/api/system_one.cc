@@ -81,7 +81,12 @@ absl::Status ParseOption(const std::string& key, const Json& value, v1::Options&
   const std::string field = "x_options." + key;
   if (key == "priority") return Store(ParsePriority(value, field), options, &Options::set_priority);
   if (key == "steps") return Store(ParseInteger(value, field), options, &Options::set_steps);
+  if (key == "rotations")
+    return Store(ParseInteger(value, field), options, &Options::set_rotations);
+  if (key == "label_mass") return Store(ParseFlag(value, field), options, &Options::set_label_mass);
   if (key == "draws") return Store(ParseInteger(value, field), options, &Options::set_draws);
+  if (key == "uncalibrated")
+    return Store(ParseFlag(value, field), options, &Options::set_uncalibrated);
   if (key == "seed") return Store(ParseSeed(value, field), options, &Options::set_seed);
   const auto set = key == "strategy"      ? SetStrategy
                    : key == "consistency" ? SetConsistency
@@ -137,6 +142,20 @@ Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
           {"probabilities", probabilities}};
 }
 
+Json FormatAnswerCalibration(const v1::AnswerCalibration& calibration) {
+  Json json = {{"method", calibration.method()}};
+  if (calibration.has_abstain()) {
+    const auto& set = calibration.prediction_set();
+    json["prediction_set"] = std::vector<std::string>(set.begin(), set.end());
+    json["abstain"] = calibration.abstain();
+  }
+  if (calibration.has_threshold()) {
+    json["threshold"] = calibration.threshold();
+    json["meets_threshold"] = calibration.meets_threshold();
+  }
+  return json;
+}
+
 Json FormatTrace(const v1::Trace& trace) {
   Json candidates = Json::array();
   for (const v1::Candidate& candidate : trace.candidates()) {
@@ -148,6 +167,7 @@ Json FormatTrace(const v1::Trace& trace) {
                {"consistency", ConsistencyName(trace.consistency())},
                {"reason", trace.reason()},
                {"candidates", std::move(candidates)}};
+  if (!trace.calibration().empty()) json["calibration"] = trace.calibration();
   json.update(FormatTimings(trace));
   return json;
 }
@@ -210,6 +230,10 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
     const v1::Answer& answer = response.answers(i);
     Json& json = AppendMember(answers, answer.id(), FormatAnswer(request.questions(i), answer));
     if (answer.has_standard_error()) json["x_standard_error"] = answer.standard_error();
+    if (answer.has_disagreement()) json["x_disagreement"] = answer.disagreement();
+    if (answer.has_label_mass()) json["x_label_mass"] = answer.label_mass();
+    if (answer.has_calibration())
+      json["x_calibration"] = FormatAnswerCalibration(answer.calibration());
   }
   return Json{{"model", response.model()},
               {"answers", std::move(answers)},

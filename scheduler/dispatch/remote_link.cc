@@ -1,5 +1,7 @@
 #include "scheduler/dispatch/remote_link.h"
 
+#include <grpcpp/channel.h>
+
 #include "canvass/worker/v1/worker.grpc.pb.h"
 #include "common/digest.h"
 #include "common/net/frame_socket.h"
@@ -66,8 +68,10 @@ wire::RunRequest WriteRunRequest(const Work& work, const Choice::Candidate& stra
   for (const TokenTree::Node& node : work.Tree(strategy.joint()).nodes) {
     wire::Node& message = *request.add_nodes();
     message.set_parent(node.parent);
+    message.set_lasting(node.lasting);
     message.mutable_tokens()->Add(node.tokens.begin(), node.tokens.end());
     message.mutable_labels()->Add(node.labels.begin(), node.labels.end());
+    for (const Extra extra : node.extras) message.add_extras(extra.depth_percent);
   }
   return request;
 }
@@ -81,11 +85,14 @@ Diffusion ReadDiffusion(const wire::DescribeResponse& description) {
 
 void AddToReply(const wire::RunResponse& response, WorkerReply& reply) {
   reply.logits.insert(reply.logits.end(), response.logits().begin(), response.logits().end());
+  for (const wire::ExtraValues& extra : response.extras())
+    reply.extras.emplace_back(extra.values().begin(), extra.values().end());
   reply.draws = std::max(1, response.draws());
   reply.tokens.insert(reply.tokens.end(), response.tokens().begin(), response.tokens().end());
   reply.text += response.text();
   reply.evaluations = response.evaluations();
   reply.stopped = response.stopped();
+  reply.speculation = response.speculation();
   reply.cached_tokens = response.cached_tokens();
   reply.queue_ms = response.queue_ms();
   reply.compute_ms = response.compute_ms();
@@ -117,7 +124,9 @@ class RemoteLink final : public WorkerLink {
                                  reply.dtype(),
                                  reply.max_tokens(),
                                  {reply.strategies().begin(), reply.strategies().end()},
-                                 ReadDiffusion(reply)},
+                                 ReadDiffusion(reply),
+                                 std::max(1, reply.rotations()),
+                                 reply.questions_first()},
                        .instance = reply.instance(),
                        .cache_tokens = reply.cache_tokens(),
                        .others_tokens = reply.others_tokens(),

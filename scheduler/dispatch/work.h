@@ -26,6 +26,9 @@ struct ServedModel {
   int max_tokens = 0;
   std::vector<std::string> strategies;
   Diffusion diffusion;
+  // Unless a request says otherwise:
+  int rotations = 1;
+  bool questions_first = false;
   std::shared_ptr<const Prompter> prompter;
 
   // Whether `wanted` is its name, with or without the revision.
@@ -52,11 +55,13 @@ struct WorkerReply {
   std::vector<float> logits;
   int draws = 1;       // Logits for each label.
   bool joint = false;  // Whether they are of the joint tree.
+  std::vector<std::vector<float>> extras;
   // Of a generation:
   std::vector<Token> tokens;
   std::string text;
   int evaluations = 0;
   bool stopped = false;
+  std::string speculation;  // As in worker.proto.
 
   int cached_tokens = 0;
   double queue_ms = 0;

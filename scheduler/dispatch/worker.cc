@@ -139,8 +139,10 @@ absl::StatusOr<WorkerReply> Worker::Run(const Work& work, const Offer& offer) {
     return absl::InternalError(absl::StrCat("worker ", address_, " sent ", reply->logits.size(),
                                             " logits for ", labels, " labels"));
   }
-  // The profile is of answers in one step, with the default draws.
-  if (work.generating || work.denoising.steps > 1 || work.denoising.draws > 0) return reply;
+  // The profile is of answers in one step, with the default draws and every layer.
+  if (work.generating || work.denoising.steps > 1 || work.denoising.draws > 0 ||
+      work.tree.LayersPercent() < 100)
+    return reply;
   const std::scoped_lock lock(mutex_);
   costs_->Observe(strategy.strategy, offer.shape.WithCached(reply->cached_tokens), reply->own_ms,
                   reply->own_ms / reply->compute_ms);

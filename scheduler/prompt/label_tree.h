@@ -26,8 +26,17 @@ class LabelTree {
   // `logits` are indexed by the builder's tickets. The result sums to 1.
   std::vector<double> Probabilities(std::span<const float> logits) const;
 
+  // Given the slope of a loss against each of those probabilities, adds its slope against each
+  // logit to `gradient`.
+  void AddGradient(std::span<const float> logits, std::span<const double> slopes,
+                   std::span<float> gradient) const;
   // How many of the tree's logits, from the first, Probabilities() depends on.
   int LogitsNeeded(std::span<const int> logit_of_ticket) const;
+
+  // Where labels first part. Meaningless unless depth() is positive.
+  TokenTreeBuilder::Cursor first_fork() const { return first_fork_; }
+  // The probability there of going on with any label, given the log of the softmax's denominator.
+  double Mass(std::span<const float> logits, double log_total) const;
 
   // The tokens in the longest prompt that is read, or 0 if there is nothing to read.
   int depth() const { return depth_; }
@@ -41,8 +50,12 @@ class LabelTree {
     std::vector<int> outcomes;  // Of a leaf. Several, if their labels cannot be told apart.
   };
 
+  // The probability of reaching each branch.
+  std::vector<double> Masses(std::span<const float> logits) const;
+
   int num_outcomes_;
   int depth_ = 0;
+  TokenTreeBuilder::Cursor first_fork_ = TokenTreeBuilder::kEndOfState;
   std::vector<Branch> branches_;
 };
 

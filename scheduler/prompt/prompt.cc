@@ -32,6 +32,38 @@ Estimate Average(const std::vector<std::vector<double>>& draws) {
   return estimate;
 }
 
+// `readings` has each outcome's probability under each rotation.
+Estimate AverageRotations(const std::vector<std::vector<double>>& readings) {
+  Estimate estimate{.probabilities = Average(readings).probabilities, .disagreement = 0};
+  for (const std::vector<double>& reading : readings) {
+    for (size_t i = 0; i < reading.size(); ++i)
+      *estimate.disagreement += std::abs(reading[i] - estimate.probabilities[i]) / 2 /
+                                static_cast<double>(readings.size());
+  }
+  return estimate;
+}
+
+// `logits` has those of each draw, by ticket.
+Estimate ReadLabels(std::span<const LabelTree> rotations,
+                    const std::vector<std::vector<float>>& logits) {
+  std::vector<std::vector<double>> readings;
+  for (const LabelTree& labels : rotations) {
+    std::vector<std::vector<double>> drawn;
+    drawn.reserve(logits.size());
+    for (const std::vector<float>& draw : logits) drawn.push_back(labels.Probabilities(draw));
+    if (rotations.size() == 1) return Average(drawn);
+    readings.push_back(Average(drawn).probabilities);
+  }
+  return AverageRotations(readings);
+}
+
+size_t RotationsOf(const Question& question) {
+  const bool rotates = question.kind == Question::Kind::kChoice && question.read_labels;
+  return rotates ? std::min<size_t>(question.rotations, question.outcomes.size()) : 1;
+}
+
+constexpr std::string_view kWithState = "together with the state it is";
+
 // Gives each label of `line` the one token that its slot is read for, and appends to `lead` what
 // comes before the slot. The space goes with the labels only if that makes each a single token.
 absl::StatusOr<std::vector<Label>> SlotLabels(const Tokenizer& tokenizer,
@@ -63,19 +95,31 @@ absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
                     kTooManyTokens, "yes");
 }
 
-std::vector<Estimate> Prompt::Estimates(std::span<const float> logits, int draws) const {
+std::vector<Estimate> Prompt::Estimates(std::span<const float> logits, int draws,
+                                        std::span<const std::vector<float>> extras) const {
   const int known = static_cast<int>(logits.size()) / draws;
   std::vector<std::vector<float>> by_ticket(draws);
   for (int draw = 0; draw < draws; ++draw) {
     for (const int index : tokens.logit_of_ticket)
       by_ticket[draw].push_back(index < known ? logits[index * draws + draw] : 0);
   }
-  std::vector<Estimate> estimates(labels.size());
-  std::vector<std::vector<double>> drawn(draws);
-  for (size_t i = 0; i < labels.size(); ++i) {
-    if (labels[i].LogitsNeeded(tokens.logit_of_ticket) > known) continue;
-    for (int draw = 0; draw < draws; ++draw) drawn[draw] = labels[i].Probabilities(by_ticket[draw]);
-    estimates[i] = Average(drawn);
+  const auto extra = [&](int ticket) -> std::span<const float> {
+    if (ticket < 0 || tokens.extra_of_ticket[ticket] >= std::ssize(extras)) return {};
+    return extras[tokens.extra_of_ticket[ticket]];
+  };
+  std::vector<Estimate> estimates;
+  const auto awaited = [&](const LabelTree& labels) {
+    return labels.LogitsNeeded(tokens.logit_of_ticket) > known;
+  };
+  for (const auto& [labels, outcomes, hidden_ticket, total_ticket] : readings) {
+    Estimate& estimate = estimates.emplace_back();
+    if (std::ranges::any_of(labels, awaited)) continue;
+    if (!labels.empty()) estimate = ReadLabels(labels, by_ticket);
+    estimate.hidden_state = extra(hidden_ticket);
+    if (labels.empty() && !estimate.hidden_state.empty())
+      estimate.probabilities.assign(outcomes, 1 / static_cast<double>(outcomes));
+    for (const float total : extra(total_ticket))
+      estimate.label_mass = labels[0].Mass(by_ticket[0], total);
   }
   return estimates;
 }
@@ -118,23 +162,59 @@ absl::StatusOr<std::vector<Token>> Prompter::Encode(std::string_view text, std::
   return tokenizer_.EncodeText(text);
 }
 
+// The root is what requests are routed by: the state, or else a lone question that comes first.
+absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text,
+                                                     std::span<const Question> questions,
+                                                     int max_tokens, StateTokens& state) const {
+  constexpr std::string_view kWhat = "the state is";
+  const size_t leading = std::ranges::count(questions, true, &Question::first);
+  std::vector<Token> root = opening_;
+  if (leading == 0 || leading < questions.size()) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text,
+                             Encode(WordState(state_text), kWhat, max_tokens));
+    Append(root, text);
+    CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, std::ssize(root), max_tokens));
+  }
+  if (leading == 0) return TokenTreeBuilder(std::move(root));
+
+  CANVASS_ASSIGN_OR_RETURN(state.last, Encode(WordStateLast(state_text), kWhat, max_tokens));
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWhat, std::ssize(opening_) + std::ssize(state.last), max_tokens));
+  if (questions.size() == 1 && RotationsOf(questions[0]) == 1) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text, Encode(WordQuestion(questions[0]).text,
+                                                                   "the question is", max_tokens));
+    Append(root, text);
+    state.root_has_question = true;
+    return TokenTreeBuilder(std::move(root));
+  }
+  if (opening_.empty())
+    return Invalid(
+        "with this model's tokenizer, questions_first takes one question in one rotation");
+  TokenTreeBuilder builder(opening_);
+  state.first =
+      builder.Extend(TokenTreeBuilder::kEndOfState, std::span(root).subspan(opening_.size()));
+  builder.Keep(state.first);
+  return builder;
+}
+
 absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text,
                                        std::span<const Question> questions,
                                        const Limits& limits) const {
-  std::vector<Token> state = opening_;
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> text,
-                           Encode(WordState(state_text), "the state is", limits.prompt_tokens));
-  Append(state, text);
-  CANVASS_RETURN_IF_ERROR(CheckLength("the state is", std::ssize(state), limits.prompt_tokens));
-
-  TokenTreeBuilder builder(std::move(state));
+  StateTokens state;
+  CANVASS_ASSIGN_OR_RETURN(TokenTreeBuilder builder,
+                           StartTree(state_text, questions, limits.prompt_tokens, state));
   Prompt prompt;
   for (const Question& question : questions) {
-    absl::StatusOr<LabelTree> labels = AddQuestion(question, limits, builder);
-    if (!labels.ok()) return Within("question " + Quoted(question.id), labels.status());
-    prompt.labels.push_back(*std::move(labels));
+    Prompt::Reading& reading =
+        prompt.readings.emplace_back(Prompt::Reading{.outcomes = question.outcomes.size()});
+    const size_t rotations = RotationsOf(question);
+    for (size_t i = 0; i < rotations; ++i) {
+      const absl::Status added = AddRotation(question, i * reading.outcomes / rotations, state,
+                                             limits.prompt_tokens, builder, reading);
+      if (!added.ok()) return Within("question " + Quoted(question.id), added);
+    }
     CANVASS_RETURN_IF_ERROR(CheckLength(
-        absl::StrCat("the state and the first ", prompt.labels.size(), " questions are"),
+        absl::StrCat("the state and the first ", prompt.readings.size(), " questions are"),
         builder.NumTokens(), limits.request_tokens));
   }
   prompt.tokens = builder.Build();
@@ -168,7 +248,8 @@ absl::StatusOr<Prompt> Prompter::WriteJoint(std::string_view state_text,
       CANVASS_ASSIGN_OR_RETURN(labels, SlotLabels(tokenizer_, *line++, lead));
       at = builder.Extend(at, lead);
     }
-    prompt.labels.emplace_back(std::move(labels), question.outcomes.size(), builder, at);
+    prompt.readings.push_back(
+        {{LabelTree(std::move(labels), static_cast<int>(question.outcomes.size()), builder, at)}});
   }
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWhat, builder.NumTokens() + std::ssize(wording.lines), max_tokens));
@@ -196,18 +277,46 @@ absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
   return tokens;
 }
 
-absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const Limits& limits,
-                                                TokenTreeBuilder& builder) const {
-  constexpr auto kState = TokenTreeBuilder::kEndOfState;
-  constexpr std::string_view kWhat = "together with the state it is";
-  if (question.outcomes.size() == 1) return LabelTree({Label{}}, 1, builder, kState);
-
+absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view state_text,
+                                                           const Question& question,
+                                                           int outcome) const {
   const WordedQuestion worded = WordQuestion(question);
-  CANVASS_ASSIGN_OR_RETURN(std::vector<Token> tokens,
-                           Encode(worded.text, kWhat, limits.prompt_tokens));
+  Exchange exchange{.prompt = opening_};
+  for (const std::string& part : {question.first ? worded.text : WordState(state_text),
+                                  question.first ? WordStateLast(state_text) : worded.text}) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> tokens, tokenizer_.EncodeText(part));
+    Append(exchange.prompt, tokens);
+  }
+  Append(exchange.prompt, closings_.at(question.kind));
+  CANVASS_ASSIGN_OR_RETURN(exchange.reply, tokenizer_.EncodeText(worded.labels[outcome][0]));
+  return exchange;
+}
+
+absl::Status Prompter::AddRotation(const Question& question, size_t first_option,
+                                   const StateTokens& state, int max_tokens,
+                                   TokenTreeBuilder& builder, Prompt::Reading& reading) const {
+  TokenTreeBuilder::Cursor end = question.first ? TokenTreeBuilder::kEndOfState : state.first;
+  if (question.outcomes.size() == 1) {
+    reading.labels.emplace_back(std::vector{Label{}}, 1, builder, end);
+    return absl::OkStatus();
+  }
+
+  const WordedQuestion worded = WordQuestion(question, first_option);
+  std::vector<Token> tokens;
+  if (!state.root_has_question) {
+    CANVASS_ASSIGN_OR_RETURN(tokens, Encode(worded.text, kWithState, max_tokens));
+  }
+  if (question.first) {
+    end = builder.Extend(end, std::exchange(tokens, state.last));
+    builder.Keep(end);
+  }
   Append(tokens, closings_.at(question.kind));
   CANVASS_RETURN_IF_ERROR(
-      CheckLength(kWhat, builder.Depth(kState) + std::ssize(tokens), limits.prompt_tokens));
+      CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
+  end = builder.Extend(end, tokens);
+  if (first_option == 0 && question.hidden_percent > 0)
+    reading.hidden_ticket = builder.ReadExtra(end, {question.hidden_percent});
+  if (!question.read_labels) return absl::OkStatus();
 
   const int num_outcomes = static_cast<int>(worded.labels.size());
   std::vector<Label> labels;
@@ -217,9 +326,11 @@ absl::StatusOr<LabelTree> Prompter::AddQuestion(const Question& question, const 
       labels.push_back({std::move(label), outcome});
     }
   }
-  LabelTree tree(std::move(labels), num_outcomes, builder, builder.Extend(kState, tokens));
-  CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, tree.depth(), limits.prompt_tokens));
-  return tree;
+  const LabelTree& tree =
+      reading.labels.emplace_back(std::move(labels), num_outcomes, builder, end);
+  if (first_option == 0 && question.label_mass && tree.depth() > 0)
+    reading.total_ticket = builder.ReadExtra(tree.first_fork(), {});
+  return CheckLength(kWithState, tree.depth(), max_tokens);
 }
 
 }  // namespace canvass

@@ -18,15 +18,28 @@ namespace canvass {
 struct Estimate {
   std::vector<double> probabilities;     // For each outcome. Empty if they are not known yet.
   std::optional<double> standard_error;  // The largest of theirs, if they are means of draws.
+  std::optional<double> disagreement;    // Of the rotations, if there are several.
+  // If the question asked for them, and the strategy gave them.
+  std::span<const float> hidden_state;
+  std::optional<double> label_mass;
 };
 
 struct Prompt {
-  TokenTreeBuilder::Built tokens;
-  std::vector<LabelTree> labels;  // One per question.
+  // How one question is read.
+  struct Reading {
+    std::vector<LabelTree> labels;  // One for each rotation. None if they are not read.
+    size_t outcomes = 0;
+    int hidden_ticket = -1;
+    int total_ticket = -1;
+  };
 
-  // One per question. `logits` are those of `tokens.tree`, `draws` for each label, or the first of
-  // them.
-  std::vector<Estimate> Estimates(std::span<const float> logits, int draws) const;
+  TokenTreeBuilder::Built tokens;
+  std::vector<Reading> readings;
+
+  // One per question. `logits` and `extras` are those of `tokens.tree`, with `draws` for each
+  // label, or the first of them. `extras` must outlive the result.
+  std::vector<Estimate> Estimates(std::span<const float> logits, int draws,
+                                  std::span<const std::vector<float>> extras) const;
 };
 
 // The detail, of any value, that marks an error as one of length.
@@ -55,6 +68,13 @@ class Prompter {
   absl::StatusOr<Prompt> WriteJoint(std::string_view state_text,
                                     std::span<const Question> questions, bool state_first,
                                     int max_tokens) const;
+  // One whole prompt, and the first way to spell an outcome after it.
+  struct Exchange {
+    std::vector<Token> prompt, reply;
+  };
+  absl::StatusOr<Exchange> WriteExchange(std::string_view state_text, const Question& question,
+                                         int outcome) const;
+
   // For a generation. With a state, it begins as the questions about that state do.
   absl::StatusOr<std::vector<Token>> WriteOpenEnded(const std::optional<std::string>& state_text,
                                                     std::string_view text, bool raw,
@@ -65,8 +85,19 @@ class Prompter {
 
   absl::StatusOr<std::vector<Token>> Encode(std::string_view text, std::string_view what,
                                             int limit) const;
-  absl::StatusOr<LabelTree> AddQuestion(const Question& question, const Limits& limits,
-                                        TokenTreeBuilder& builder) const;
+  // The state's tokens, as far as the questions need them.
+  struct StateTokens {
+    TokenTreeBuilder::Cursor first = TokenTreeBuilder::kEndOfState;  // Where it ends, if it leads.
+    std::vector<Token> last;                                         // For after a question.
+    bool root_has_question = false;
+  };
+
+  absl::StatusOr<TokenTreeBuilder> StartTree(std::string_view state_text,
+                                             std::span<const Question> questions, int max_tokens,
+                                             StateTokens& state) const;
+  absl::Status AddRotation(const Question& question, size_t first_option, const StateTokens& state,
+                           int max_tokens, TokenTreeBuilder& builder,
+                           Prompt::Reading& reading) const;
 
   Tokenizer tokenizer_;
   bool has_template_ = false;

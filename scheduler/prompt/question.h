@@ -1,6 +1,8 @@
 // A question as plain text, once it has been checked.
 #pragma once
 
+#include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,8 @@ struct Question {
   struct Outcome {
     std::string name;  // Only a choice's outcomes have names.
     std::string description;
+
+    auto operator<=>(const Outcome&) const = default;
   };
 
   std::string id;
@@ -20,6 +24,27 @@ struct Question {
   std::string instructions;
   // Yes then no; or the options in the caller's order; or the levels, lowest first.
   std::vector<Outcome> outcomes;
+
+  // How to read it.
+  bool first = false;  // Whether it comes before the state.
+  int rotations = 1;   // The orders of a choice's options to average over.
+  bool read_labels = true;
+  int hidden_percent = 0;  // If positive, the hidden state at this depth where the reply starts.
+  bool label_mass = false;
+
+  // The outcomes' indices in an order that does not depend on the caller's.
+  std::vector<size_t> ByName() const {
+    std::vector<size_t> order(outcomes.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t i) -> const auto& { return outcomes[i].name; });
+    return order;
+  }
+
+  // What people call an outcome: "yes" or "no", an option's name, or a level's index.
+  std::string NameOf(size_t outcome) const {
+    if (kind == Kind::kYesNo) return outcome == 0 ? "yes" : "no";
+    return kind == Kind::kChoice ? outcomes[outcome].name : std::to_string(outcome);
+  }
 };
 
 }  // namespace canvass

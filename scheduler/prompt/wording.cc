@@ -1,7 +1,6 @@
 #include "scheduler/prompt/wording.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -19,14 +18,6 @@ std::string Part(std::string_view lead, std::string_view text) {
   return text.empty() ? "" : absl::StrCat(lead, text);
 }
 
-// The outcomes' indices in the order of their names.
-std::vector<size_t> ByName(const Question& question) {
-  std::vector<size_t> order(question.outcomes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t i) -> const auto& { return question.outcomes[i].name; });
-  return order;
-}
-
 // The fixed words come first, so that all yes/no questions share them in the tree.
 WordedQuestion WordYesNo(const Question& question) {
   return {.text = absl::StrCat("Answer yes or no.", Part(" ", question.instructions),
@@ -41,14 +32,16 @@ std::string Spelling(std::string_view name) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-WordedQuestion WordChoice(const Question& question) {
+WordedQuestion WordChoice(const Question& question, size_t first_option) {
   WordedQuestion worded{.text = "Options:\n"};
   for (const Question::Outcome& option : question.outcomes) {
     // Many tokenizers join the quote and a full stop, so the end of a name has two spellings.
     const std::string name = Spelling(option.name);
     worded.labels.push_back({name + "\"", name + "\"."});
   }
-  for (const size_t i : ByName(question)) {
+  std::vector<size_t> order = question.ByName();
+  std::ranges::rotate(order, order.begin() + static_cast<ptrdiff_t>(first_option));
+  for (const size_t i : order) {
     const Question::Outcome& option = question.outcomes[i];
     absl::StrAppend(&worded.text, "- ", Spelling(option.name), Part(": ", option.description),
                     "\n");
@@ -77,7 +70,7 @@ WordedQuestion WordLetteredChoice(const Question& question) {
   WordedQuestion worded{.text = "Options:\n"};
   worded.labels.resize(question.outcomes.size());
   std::string letter = "A";
-  for (const size_t i : ByName(question)) {
+  for (const size_t i : question.ByName()) {
     const Question::Outcome& option = question.outcomes[i];
     absl::StrAppend(&worded.text, letter, ") ", Spelling(option.name),
                     Part(": ", option.description), "\n");
@@ -89,10 +82,10 @@ WordedQuestion WordLetteredChoice(const Question& question) {
   return worded;
 }
 
-WordedQuestion WordByKind(const Question& question, bool lettered) {
+WordedQuestion WordByKind(const Question& question, bool lettered, size_t first_option = 0) {
   if (question.kind == Question::Kind::kYesNo) return WordYesNo(question);
   if (question.kind == Question::Kind::kScore) return WordScore(question);
-  return lettered ? WordLetteredChoice(question) : WordChoice(question);
+  return lettered ? WordLetteredChoice(question) : WordChoice(question, first_option);
 }
 
 }  // namespace
@@ -109,10 +102,15 @@ std::string WordPromptAfterState(std::string_view prompt) {
   return absl::StrCat(kFence, "\n\n", prompt);
 }
 
-WordedQuestion WordQuestion(const Question& question) {
-  WordedQuestion worded = WordByKind(question, /*lettered=*/false);
-  worded.text = WordPromptAfterState(worded.text);
+WordedQuestion WordQuestion(const Question& question, size_t first_option) {
+  WordedQuestion worded = WordByKind(question, /*lettered=*/false, first_option);
+  worded.text = question.first ? absl::StrCat(worded.text, "\n\n", WordState(""))
+                               : WordPromptAfterState(worded.text);
   return worded;
+}
+
+std::string WordStateLast(std::string_view state) {
+  return absl::StrCat(Line(absl::StripTrailingAsciiWhitespace(state)), kFence);
 }
 
 JointWording WordJointly(std::string_view state, std::span<const Question> questions,

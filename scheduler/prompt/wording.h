@@ -10,6 +10,9 @@
 
 namespace canvass {
 
+// Calibrations are bound to this. Raise it with any change to what the model reads for a question.
+inline constexpr int kPromptVersion = 1;
+
 // The user's message is WordState() followed by WordedQuestion::text. They meet after a line break
 // and before punctuation, where no tokenizer merges, so that each can be encoded alone.
 std::string WordState(std::string_view state);
@@ -22,8 +25,10 @@ struct WordedQuestion {
 // Our own beginning of the model's reply, which the labels follow.
 std::string_view ReplyStart(Question::Kind kind);
 
-// The order of a choice's options does not affect `text`.
-WordedQuestion WordQuestion(const Question& question);
+// The order of a choice's options does not affect `text`. They are listed by name, starting from
+// number `first_option`. For a question that comes first, WordStateLast() follows the text.
+WordedQuestion WordQuestion(const Question& question, size_t first_option = 0);
+std::string WordStateLast(std::string_view state);
 
 // The user's message for a generation about a state follows WordState() too.
 std::string WordPromptAfterState(std::string_view prompt);

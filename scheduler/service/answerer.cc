@@ -7,6 +7,7 @@
 #include "common/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/wording.h"
 #include "scheduler/service/trace.h"
 
 namespace canvass {
@@ -36,6 +37,18 @@ void WriteError(const absl::Status& status, v1::StateResult& result) {
   result.mutable_error()->set_message(status.message());
 }
 
+void SetReading(const v1::Options& options, const ServedModel& model,
+                std::vector<Question>& questions) {
+  for (Question& question : questions) {
+    question.first = options.layout() == v1::LAYOUT_UNSPECIFIED
+                         ? model.questions_first
+                         : options.layout() == v1::LAYOUT_QUESTIONS_FIRST;
+    question.rotations = options.rotations() > 0 ? options.rotations() : model.rotations;
+    question.hidden_percent = options.hidden_depth_percent();
+    question.label_mass = options.label_mass();
+  }
+}
+
 absl::Status CheckBatchSize(int states, const std::vector<Question>& questions) {
   if (states == 0) return Invalid("the request has no states");
   if (states > kMaxBatchStates)
@@ -58,6 +71,7 @@ struct Answerer::Inquiry {
   Wishes wishes;
   Denoising denoising;
   const v1::Options& options;
+  Calibrator calibrator;
 
   bool MayBeJoint() const {
     return wishes.consistency == Consistency::kJoint && model->diffusion.denoises();
@@ -84,8 +98,13 @@ class Answerer::Task {
     CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadState(state));
     const ServedModel& model = *inquiry_.model;
     const int most = answerer_.limits_.max_request_tokens;
+    // Ahead of a joint canvas, which reads the state once, a copy for each question is of no use.
+    std::vector<Question> after_state;
+    if (inquiry_.wishes.only_joint) after_state = inquiry_.questions;
+    for (Question& question : after_state) question.first = false;
     CANVASS_ASSIGN_OR_RETURN(
-        prompt_, model.prompter->Write(text, inquiry_.questions, {model.max_tokens, most}));
+        prompt_, model.prompter->Write(text, after_state.empty() ? inquiry_.questions : after_state,
+                                       {model.max_tokens, most}));
     if (!inquiry_.MayBeJoint()) return absl::OkStatus();
     const bool state_first = inquiry_.options.layout() == v1::LAYOUT_STATE_FIRST;
     joint_ = model.prompter->WriteJoint(text, inquiry_.questions, state_first,
@@ -113,34 +132,39 @@ class Answerer::Task {
     if (emit) {
       work_.progress = [&](const WorkerReply& reply) {
         v1::AnswerResponse part;
-        AddAnswers(reply, part);
+        // A fault comes up again with the whole reply.
+        AddAnswers(reply, part).IgnoreError();
         if (!part.answers().empty()) emit(part);
       };
     }
     CANVASS_ASSIGN_OR_RETURN(const Dispatcher::Outcome outcome,
                              answerer_.dispatcher_.Run(work_, *std::move(admitted_)));
-    AddAnswers(outcome.reply, response);
+    CANVASS_RETURN_IF_ERROR(AddAnswers(outcome.reply, response));
     response.mutable_usage()->set_input_tokens(work_.Tree(outcome.reply.joint).NumTokens());
     WriteTrace(outcome, inquiry_.caller, *response.mutable_trace());
+    response.mutable_trace()->set_calibration(inquiry_.calibrator.note());
     answerer_.metrics_.CountAnswer(work_, outcome, Milliseconds(Clock::now() - start_));
     return absl::OkStatus();
   }
 
  private:
   // Those that `reply` suffices for, and that have not been given yet.
-  void AddAnswers(const WorkerReply& reply, v1::AnswerResponse& response) {
+  absl::Status AddAnswers(const WorkerReply& reply, v1::AnswerResponse& response) {
     response.set_model(inquiry_.model->name);
     response.set_revision(inquiry_.model->revision);
     const std::vector<Estimate> estimates =
-        (reply.joint ? *joint_ : prompt_).Estimates(reply.logits, reply.draws);
+        (reply.joint ? *joint_ : prompt_).Estimates(reply.logits, reply.draws, reply.extras);
     for (size_t i = 0; i < estimates.size(); ++i) {
-      const auto& [probabilities, standard_error] = estimates[i];
-      if (answered_[i] || probabilities.empty()) continue;
+      const Estimate& estimate = estimates[i];
+      if (answered_[i] || estimate.probabilities.empty()) continue;
+      CANVASS_ASSIGN_OR_RETURN(v1::Answer answer,
+                               inquiry_.calibrator.Answer(i, inquiry_.questions[i], estimate));
+      if (estimate.disagreement) answer.set_disagreement(*estimate.disagreement);
+      if (estimate.label_mass) answer.set_label_mass(*estimate.label_mass);
+      *response.add_answers() = std::move(answer);
       answered_[i] = true;
-      v1::Answer& answer = *response.add_answers() =
-          WriteAnswer(inquiry_.questions[i], probabilities);
-      if (standard_error) answer.set_standard_error(*standard_error);
     }
+    return absl::OkStatus();
   }
 
   const Clock::time_point start_ = Clock::now();
@@ -163,11 +187,18 @@ absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& r
   const v1::Options& options = request.options();
   CANVASS_ASSIGN_OR_RETURN(std::vector<Question> questions,
                            ReadQuestions(request.questions(), limits_));
-  CANVASS_ASSIGN_OR_RETURN(const Wishes wishes, ReadOptions(options));
+  CANVASS_ASSIGN_OR_RETURN(Wishes wishes, ReadOptions(options));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
   call.notes = {{"model", model->name}, {"questions", static_cast<double>(questions.size())}};
   CANVASS_ASSIGN_OR_RETURN(const Denoising denoising, ReadDenoising(options, model->diffusion));
-  return Inquiry{call.caller, model, std::move(questions), wishes, denoising, options};
+  if (options.hidden_depth_percent() > 0 && questions.size() > kMaxHiddenStates)
+    return Invalid("hidden_depth_percent takes up to ", kMaxHiddenStates, " questions");
+  wishes.only_joint = wishes.only_joint && model->diffusion.denoises();
+  SetReading(options, *model, questions);
+  Calibrator calibrator(options.uncalibrated() ? nullptr : calibration_.Get(), *model, options,
+                        questions, wishes);
+  return Inquiry{call.caller, model,   std::move(questions), wishes,
+                 denoising,   options, std::move(calibrator)};
 }
 
 absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
@@ -186,6 +217,8 @@ absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& req
                                    v1::AnswerBatchResponse& response) {
   CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
   CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), inquiry.questions));
+  if (request.options().hidden_depth_percent() > 0)
+    return Invalid("hidden_depth_percent takes one state a call");
   call.notes.emplace_back("states", 1.0 * request.states_size());
 
   std::deque<std::future<void>> running;
@@ -222,6 +255,10 @@ absl::Status Answerer::CountTokens(const v1::AnswerRequest& request,
     CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
   }
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  CANVASS_ASSIGN_OR_RETURN(Wishes wishes, ReadOptions(request.options()));
+  SetReading(request.options(), *model, questions);
+  const Calibrator calibrator(request.options().uncalibrated() ? nullptr : calibration_.Get(),
+                              *model, request.options(), questions, wishes);
   const int most = std::max(1 << 20, limits_.max_request_tokens);
   CANVASS_ASSIGN_OR_RETURN(const Prompt prompt,
                            model->prompter->Write(state, questions, {most, most}));
@@ -260,6 +297,10 @@ void Answerer::ListModels(v1::ListModelsResponse& response) const {
     model.set_model_type(served->model_type);
     model.set_dtype(served->dtype);
     model.set_max_tokens(served->max_tokens);
+    model.set_prompt_version(kPromptVersion);
+    model.set_rotations(served->rotations);
+    model.set_layout(served->questions_first ? v1::LAYOUT_QUESTIONS_FIRST : v1::LAYOUT_STATE_FIRST);
+    model.set_calibration(calibration_.DigestFor(*served));
     for (const std::string& name : served->strategies) {
       if (const auto strategy = StrategyNamed(name)) model.add_strategies(*strategy);
     }

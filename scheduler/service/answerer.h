@@ -7,12 +7,14 @@
 #include "common/log.h"
 #include "scheduler/dispatch/aliases.h"
 #include "scheduler/dispatch/dispatcher.h"
+#include "scheduler/service/calibrator.h"
 #include "scheduler/service/metrics.h"
 
 namespace canvass {
 
 inline constexpr int kMaxBatchStates = 1024;
 inline constexpr int kMaxBatchProbabilities = 1 << 20;  // In one reply.
+inline constexpr int kMaxHiddenStates = 1024;
 
 // One call that has been let in.
 struct Call {
@@ -27,10 +29,12 @@ class Answerer {
 
   // All must outlive the answerer.
   Answerer(const WorkerPool& pool, Dispatcher& dispatcher, const Aliases& aliases,
-           SchedulerMetrics& metrics, const RequestLimits& limits)
+           const CalibrationFile& calibration, SchedulerMetrics& metrics,
+           const RequestLimits& limits)
       : pool_(pool),
         dispatcher_(dispatcher),
         aliases_(aliases),
+        calibration_(calibration),
         metrics_(metrics),
         limits_(limits) {}
 
@@ -60,6 +64,7 @@ class Answerer {
   const WorkerPool& pool_;
   Dispatcher& dispatcher_;
   const Aliases& aliases_;
+  const CalibrationFile& calibration_;
   SchedulerMetrics& metrics_;
   const RequestLimits& limits_;
 };

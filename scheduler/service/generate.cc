@@ -119,6 +119,9 @@ absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
   NoteTimings(response.usage(), response.trace(), call.notes);
   call.notes.emplace_back("output_tokens", 1.0 * response.usage().output_tokens());
   metrics_.CountGeneration(work, reply, Milliseconds(Clock::now() - start));
+  if (!reply.speculation.empty() &&
+      response.mutable_speculation()->ParseFromString(reply.speculation))
+    metrics_.CountSpeculation(work, response.speculation());
   return absl::OkStatus();
 }
 

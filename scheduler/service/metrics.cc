@@ -49,6 +49,10 @@ SchedulerMetrics::SchedulerMetrics()
                          "Relative error of the predicted time, for requests that ran alone.")),
       generated_tokens_(set_.Counter("generated_tokens_total", "Tokens of finished generations.")),
       evaluations_(set_.Counter("generation_evaluations_total", "Their forward evaluations.")),
+      proposed_drafts_(set_.Counter("draft_proposed_tokens_total", "Tokens drafted, by drafter.")),
+      drafts_(set_.Counter("draft_tokens_total", "Those tokens, by what became of them.")),
+      forced_tokens_(set_.Counter("forced_tokens_total",
+                                  "Tokens that a schema forced, and that took no pass.")),
       generation_seconds_(
           set_.Histogram("generation_duration_seconds", "Time of one generation.")) {
   for (const char* reason : {"tokens", "requests", "deadline"}) refusals_.Add({{"reason", reason}});
@@ -70,6 +74,19 @@ void SchedulerMetrics::CountGeneration(const Work& work, const WorkerReply& repl
   generated_tokens_.Add(labels).Increment(static_cast<double>(reply.tokens.size()));
   evaluations_.Add(labels).Increment(reply.evaluations);
   generation_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
+}
+
+void SchedulerMetrics::CountSpeculation(const Work& work, const v1::Speculation& counts) {
+  prometheus::Labels labels = {{"model", work.model.name}};
+  forced_tokens_.Add(labels).Increment(counts.forced());
+  labels["drafter"] = counts.drafter();
+  proposed_drafts_.Add(labels).Increment(counts.proposed());
+  for (const auto& [outcome, tokens] : {std::pair{"accepted", counts.accepted()},
+                                        {"refused_by_model", counts.refused_by_model()},
+                                        {"refused_by_grammar", counts.refused_by_grammar()}}) {
+    labels["outcome"] = outcome;
+    drafts_.Add(labels).Increment(tokens);
+  }
 }
 
 void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,

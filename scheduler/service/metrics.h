@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "canvass/v1/canvass.pb.h"
 #include "common/net/monitoring.h"
 #include "scheduler/dispatch/dispatcher.h"
 
@@ -14,6 +15,7 @@ class SchedulerMetrics {
   SchedulerMetrics();
 
   void CountCall(const char* method, const absl::Status& status);
+  void CountSpeculation(const Work& work, const v1::Speculation& counts);
   void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
   void CountGeneration(const Work& work, const WorkerReply& reply, double total_ms);
   void CountRetry(const Work& work);
@@ -38,6 +40,9 @@ class SchedulerMetrics {
   Histograms& prediction_error_;
   Counters& generated_tokens_;
   Counters& evaluations_;
+  Counters& proposed_drafts_;
+  Counters& drafts_;
+  Counters& forced_tokens_;
   Histograms& generation_seconds_;
 };
 

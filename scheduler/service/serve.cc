@@ -39,13 +39,15 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
 }
 
 // Keeps the health status true until a stop signal.
-absl::Status ReportHealth(const WorkerPool& pool, RpcServer& server) {
+absl::Status ReportHealth(const WorkerPool& pool, const CalibrationFile& calibration,
+                          RpcServer& server) {
   bool started = false;
   bool serving = false;
   while (!WaitForStop(20ms)) {
-    const absl::Status readiness = pool.Readiness();
+    absl::Status readiness = pool.Readiness();
     if (!started && absl::IsInvalidArgument(readiness)) return readiness;
     if (std::exchange(serving, readiness.ok()) == readiness.ok()) continue;
+    if (!started) CANVASS_RETURN_IF_ERROR(Within("--calibration", calibration.CheckRequired()));
     server.SetServing(serving);
     started = true;
     if (!serving) Log("not serving: ", readiness.message());
@@ -62,18 +64,22 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   ApiKeys keys;
   Aliases aliases;
+  CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
+  WorkerPool pool(std::move(pool_options));
+  CalibrationFile calibration(pool, settings.require_calibration);
   std::array files = {WatchedFile(server_settings.api_keys_file,
                                   [&](const std::string& text) { return keys.Replace(text); }),
                       WatchedFile(settings.aliases_file,
-                                  [&](const std::string& text) { return aliases.Replace(text); })};
+                                  [&](const std::string& text) { return aliases.Replace(text); }),
+                      WatchedFile(settings.calibration_file, [&](const std::string& text) {
+                        return calibration.Replace(text);
+                      })};
   for (WatchedFile& file : files) CANVASS_RETURN_IF_ERROR(file.Load());
 
-  CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
-  WorkerPool pool(std::move(pool_options));
   SchedulerMetrics metrics;
   Dispatcher dispatcher(pool, {.queue = settings.queue,
                                .on_retry = [&](const Work& work) { metrics.CountRetry(work); }});
-  Answerer answerer(pool, dispatcher, aliases, metrics, settings.limits);
+  Answerer answerer(pool, dispatcher, aliases, calibration, metrics, settings.limits);
   CallGate gate;
   FrontDoor door(gate, keys, metrics, settings.log_requests);
 
@@ -104,7 +110,7 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   const Periodic reloading(500ms, [&] {
     for (WatchedFile& file : files) file.Poll();
   });
-  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, server));
+  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, calibration, server));
 
   // Load balancers go on sending for a while after they are told not to.
   server.SetServing(false);

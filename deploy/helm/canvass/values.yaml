@@ -58,6 +58,11 @@ poolDefaults:
 # with several pools. Leave the revision out, so that the name holds while a pool rolls.
 aliases: {}
 
+# A ConfigMap that holds a file from `canvass calibrate`. A change to it needs no restart.
+calibration:
+  configMap: ""
+  key: calibration.json
+
 scheduler:
   replicas: 2
   resources:

@@ -54,6 +54,9 @@ spec:
             - --worker-dns={{ $name }}-worker-{{ $pool }}.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}.:50052
             {{- end }}
             - --aliases=/etc/canvass/aliases/aliases.json
+            {{- if .Values.calibration.configMap }}
+            - --calibration=/etc/canvass/calibration/{{ .Values.calibration.key }}
+            {{- end }}
             {{- if $security.apiKeysSecret }}
             - --api-keys=/etc/canvass/keys/keys
             {{- end }}
@@ -87,10 +90,17 @@ spec:
           {{- include "canvass.container" . | nindent 10 }}
           volumeMounts:
             - {name: aliases, mountPath: /etc/canvass/aliases, readOnly: true}
+            {{- if .Values.calibration.configMap }}
+            - {name: calibration, mountPath: /etc/canvass/calibration, readOnly: true}
+            {{- end }}
             {{- include "canvass.secretMounts" $secrets | indent 12 }}
       volumes:
         - name: aliases
           configMap: {name: {{ $name }}-aliases}
+        {{- with .Values.calibration.configMap }}
+        - name: calibration
+          configMap: {name: {{ quote . }}}
+        {{- end }}
         {{- include "canvass.secretVolumes" $secrets | indent 8 }}
 ---
 apiVersion: v1

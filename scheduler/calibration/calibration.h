@@ -1,0 +1,96 @@
+// What `canvass calibrate` has learnt about some questions on one model, and how it is applied.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "scheduler/prompt/question.h"
+
+namespace canvass {
+
+// Outcome i gets the logit scale * log(p[i]) + biases[i] + weights[i] . hidden.
+struct Correction {
+  double scale = 1;
+  std::vector<double> biases;  // Empty for none.
+  std::vector<float> weights;  // [outcomes, hidden size]; empty for none.
+
+  // "temperature", "bias" or "head".
+  const char* Method() const;
+  // `hidden` must be of the weights' width, if there are any.
+  std::vector<double> Apply(std::span<const double> probabilities,
+                            std::span<const float> hidden) const;
+};
+
+// Its outcomes are in the order of Question::ByName(), as are those of the correction.
+struct QuestionCalibration {
+  Question question;
+  // Whether it stands for every question of this id and these outcomes whose instructions begin so.
+  bool by_prefix = false;
+  int cases = 0;
+  Correction correction;
+  int hidden_percent = 0;           // Positive if the correction has weights.
+  std::optional<double> set_floor;  // The least probability of an outcome in the prediction set.
+  std::optional<double> threshold;
+
+  // For a question that it matches, in that question's order of outcomes. INTERNAL if the hidden
+  // state does not fit.
+  absl::StatusOr<std::vector<double>> Apply(const Question& asked,
+                                            std::span<const double> probabilities,
+                                            std::span<const float> hidden) const;
+};
+
+// What a calibration holds for.
+struct Binding {
+  static constexpr std::string_view kAnyDtype = "any";
+
+  // `revision` is as a worker gives it, with the adapter's digest after a "+".
+  static Binding Of(std::string_view name, std::string_view revision, std::string dtype,
+                    int prompt_version);
+
+  std::string model;  // Only for people: the revision identifies it.
+  std::string revision;
+  std::string adapter;  // Empty for none.
+  std::string dtype;
+  int prompt_version = 0;
+  // A question that matches is read so.
+  bool questions_first = false;
+  int rotations = 1;
+};
+
+class Calibration {
+ public:
+  Binding binding;
+  // What the floors and thresholds were chosen for.
+  std::optional<double> target_error, target_precision, target_recall;
+  // For the questions that match no entry. A model is not equally bold about all kinds.
+  std::map<Question::Kind, Correction> general;
+  std::string digest;  // Of the file that it was read from.
+
+  void Add(QuestionCalibration entry);
+  const std::vector<QuestionCalibration>& entries() const { return entries_; }
+
+  // By content: the order of options never counts, and the id only for an entry `by_prefix`. Null
+  // if none matches.
+  const QuestionCalibration* Find(const Question& question) const;
+  // INVALID_ARGUMENT says what differs in the model.
+  absl::Status CheckFits(const Binding& served) const;
+
+ private:
+  std::vector<QuestionCalibration> entries_;
+  std::multimap<std::string, size_t> by_outcomes_;
+};
+
+// Equal for questions of one kind with the same outcomes, in whatever order.
+std::string OutcomesKey(const Question& question);
+
+// The likeliest outcome, and any other that reaches `floor`, likeliest first.
+std::vector<size_t> PredictionSet(std::span<const double> probabilities, double floor);
+
+// What a threshold is compared with: the probability of yes, or else the highest.
+double ActingProbability(Question::Kind kind, std::span<const double> probabilities);
+
+}  // namespace canvass

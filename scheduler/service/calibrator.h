@@ -1,0 +1,62 @@
+// The scheduler's calibration file, and its use on one request.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "canvass/v1/canvass.pb.h"
+#include "scheduler/calibration/calibration.h"
+#include "scheduler/dispatch/worker_pool.h"
+#include "scheduler/prompt/prompt.h"
+
+namespace canvass {
+
+// Thread-safe.
+class CalibrationFile {
+ public:
+  // If `required`, it must fit one of the pool's models, once there is any. `pool` must outlive
+  // this.
+  CalibrationFile(const WorkerPool& pool, bool required) : pool_(pool), required_(required) {}
+
+  // Takes a file's contents into use, or fails and changes nothing.
+  absl::Status Replace(const std::string& text);
+  // For when the first worker is ready. If it is not required, a misfit is only logged.
+  absl::Status CheckRequired() const;
+
+  // Null for none.
+  std::shared_ptr<const Calibration> Get() const;
+  // Empty unless it fits that model.
+  std::string DigestFor(const ServedModel& model) const;
+
+ private:
+  absl::Status CheckRequired(const Calibration& calibration) const;
+
+  const WorkerPool& pool_;
+  const bool required_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Calibration> calibration_;
+};
+
+// Writes the answers to one request's questions, with what a calibration has for them.
+class Calibrator {
+ public:
+  // `calibration` may be null. The questions that it matches, and `wishes` if there are any, are
+  // set to the reading that it was fitted on.
+  Calibrator(std::shared_ptr<const Calibration> calibration, const ServedModel& model,
+             const v1::Options& options, std::vector<Question>& questions, Wishes& wishes);
+
+  absl::StatusOr<v1::Answer> Answer(size_t index, const Question& question,
+                                    const Estimate& estimate) const;
+  // For the trace.
+  const std::string& note() const { return note_; }
+
+ private:
+  std::shared_ptr<const Calibration> calibration_;
+  std::vector<const QuestionCalibration*> matches_;  // One for each question, or null.
+  std::string note_;
+  bool applied_ = false;
+};
+
+}  // namespace canvass
