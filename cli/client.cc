@@ -1,5 +1,7 @@
 #include "cli/client.h"
 
+#include <grpcpp/channel.h>
+
 #include "common/program.h"
 #include "scheduler/dispatch/aliases.h"
 

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "absl/strings/ascii.h"
 #include "common/file.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/unicode.h"
 #include "scheduler/api/generate_json.h"
@@ -17,6 +19,14 @@ absl::StatusOr<v1::GenerateRequest> MakeGenerateRequest(const GenerateOptions& o
                                                           ? ReadAll(STDIN_FILENO, "standard input")
                                                           : options.prompt);
   if (options.state) request.mutable_state()->set_text(*options.state);
+  if (options.schema) {
+    const bool inline_json = absl::StripLeadingAsciiWhitespace(*options.schema).starts_with('{');
+    CANVASS_ASSIGN_OR_RETURN(const std::string text,
+                             inline_json ? *options.schema : ReadFile(*options.schema));
+    if (!IsUtf8(text)) return Invalid("--json-schema is not valid UTF-8");
+    CANVASS_RETURN_IF_ERROR(Within("--json-schema", ParseJson(text).status()));
+    request.set_json_schema(text);
+  }
   if (!IsUtf8(request.prompt())) return Invalid("the prompt is not valid UTF-8");
   if (!IsUtf8(request.state().text())) return Invalid("--state is not valid UTF-8");
   for (const std::string& stop : request.stop()) {

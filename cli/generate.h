@@ -12,7 +12,8 @@ namespace canvass {
 struct GenerateOptions {
   std::string prompt;  // "-" for standard input.
   std::optional<std::string> state;
-  v1::GenerateRequest request;  // The other fields.
+  v1::GenerateRequest request;        // The other fields.
+  std::optional<std::string> schema;  // JSON, or a path.
   bool json = false;
   ClientOptions client;
 };

@@ -10,8 +10,9 @@ int main(int argc, char** argv) {
     CLI::App app("Answers typed questions about a text with probabilities from a language model.");
     app.require_subcommand(1);
     const std::vector<Command> commands = {
-        AddServeCommand(app),    AddAskCommand(app),     AddBatchCommand(app),
-        AddGenerateCommand(app), AddProfileCommand(app), AddCapacityCommand(app),
+        AddServeCommand(app),    AddAskCommand(app),       AddBatchCommand(app),
+        AddEvalCommand(app),     AddCalibrateCommand(app), AddTuneCommand(app),
+        AddGenerateCommand(app), AddProfileCommand(app),   AddCapacityCommand(app),
         AddFetchCommand(app),
     };
     AddExamples(app,

@@ -85,6 +85,8 @@ Block Describe(const v1::Question& question, const v1::Answer& answer) {
     verdict = absl::StrFormat("%.2f of %d (confidence %.2f)", score.score(),
                               score.probabilities_size() - 1, score.confidence());
   }
+  if (answer.calibration().abstain()) verdict += ", abstaining";
+  if (answer.calibration().method() == "uncalibrated") verdict += ", uncalibrated";
   const std::string& asked = Source(question.instructions());
   block.title = absl::StrCat(OneLine(question.id() + (asked.empty() ? "" : ": " + asked), 100),
                              " → ", verdict);

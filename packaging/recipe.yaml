@@ -23,6 +23,7 @@ outputs:
       host:
         - libtorch
         - mpich
+        - llguidance
         - if: device == "cuda"
           then: [cuda-version, cuda-cudart-dev, libcublas-dev, libcusolver-dev, libcusparse-dev, nccl]
           else: [onednn, libhwy]
@@ -66,7 +67,7 @@ outputs:
       string: ${{ device }}_0
       files:
         include: ["**"]
-        exclude: ["**/*canvass-worker*"]
+        exclude: ["**/*canvass-worker*", bin/canvass-tune, "lib/canvass/**"]
     requirements:
       build:
         - ${{ compiler("cxx") }}
@@ -84,7 +85,7 @@ outputs:
     inherit: programs
     build:
       string: ${{ device }}_0
-      files: ["**/*canvass-worker*"]
+      files: ["**/*canvass-worker*", bin/canvass-tune, "lib/canvass/**"]
     requirements:
       run:
         - ${{ pin_subpackage("canvass-scheduler", exact=True) }}

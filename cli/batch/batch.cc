@@ -7,7 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "cli/batch/asking.h"
 #include "cli/batch/output.h"
+#include "cli/batch/questions_file.h"
 #include "cli/batch/results.h"
 #include "common/digest.h"
 #include "common/log.h"
@@ -18,71 +20,6 @@
 
 namespace canvass {
 namespace {
-
-// How long a server may be away before the batch stops, to be resumed later.
-constexpr auto kOutagePatience = std::chrono::minutes(2);
-
-// The file is a request, whose state is ignored, or just the object of its questions.
-absl::StatusOr<v1::AnswerRequest> ParseQuestionsFile(TextFile& file, const BatchOptions& options) {
-  std::string text;
-  while (const std::optional<Line> line = file.Next()) text += line->text + "\n";
-  CANVASS_RETURN_IF_ERROR(file.status());
-  CANVASS_ASSIGN_OR_RETURN(const Json json, ParseSystemOneJson(text));
-  const Json& questions = Member(json, "questions");
-  const bool whole = !questions.is_null() && !Member(questions, "type").is_string();
-  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest asked,
-                           ReadSystemOneRequest(whole ? json : Json{{"questions", json}}));
-  asked.clear_state();
-  if (options.client.server.empty() || asked.questions().empty())
-    CANVASS_RETURN_IF_ERROR(ReadQuestions(asked.questions(), options.client.limits).status());
-  return asked;
-}
-
-absl::StatusOr<v1::AnswerRequest> ReadQuestionsFile(const BatchOptions& options) {
-  if (options.questions_path.empty()) return v1::AnswerRequest();
-  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<TextFile> file,
-                           TextFile::Open(options.questions_path, ""));
-  absl::StatusOr<v1::AnswerRequest> asked = ParseQuestionsFile(*file, options);
-  CANVASS_RETURN_IF_ERROR(Within(file->name(), asked.status()));
-  return asked;
-}
-
-// Has the server check the questions, and returns the model that will answer.
-absl::StatusOr<v1::Model> FindAnsweringModel(Client& client, v1::AnswerRequest asked) {
-  asked.set_model(client.model());
-  asked.mutable_state()->set_text("");
-  CANVASS_ASSIGN_OR_RETURN(const v1::CountTokensResponse count,
-                           client.CallAndWait(&v1::Canvass::Stub::CountTokens, asked));
-  if (count.longest_prompt_tokens() > count.max_tokens() ||
-      count.input_tokens() > count.max_request_tokens()) {
-    return Invalid("the questions are too long even with no state: ", count.input_tokens(),
-                   " tokens, ", count.longest_prompt_tokens(), " of them in one; the limits are ",
-                   count.max_request_tokens(), " and ", count.max_tokens());
-  }
-  CANVASS_ASSIGN_OR_RETURN(
-      const v1::ListModelsResponse listed,
-      client.CallAndWait(&v1::Canvass::Stub::ListModels, v1::ListModelsRequest()));
-  for (const v1::Model& model : listed.models()) {
-    if (model.name() == count.model() && model.revision() == count.revision()) return model;
-  }
-  return absl::UnavailableError(count.model() + " is no longer served");
-}
-
-// Waits out overload for ever, and an outage for a while.
-absl::StatusOr<v1::AnswerResponse> AskPatiently(Client& client, const v1::AnswerRequest& request) {
-  Clock::time_point last_heard = Clock::now();
-  while (true) {
-    absl::StatusOr<v1::AnswerResponse> response = client.Call(&v1::Canvass::Stub::Answer, request);
-    const int hint_ms = RetryAfterMs(response.status());
-    if (hint_ms > 0) last_heard = Clock::now();
-    if (hint_ms == 0 &&
-        (!absl::IsUnavailable(response.status()) || Clock::now() > last_heard + kOutagePatience))
-      return response;
-    const auto until = Clock::now() + std::chrono::milliseconds(hint_ms > 0 ? hint_ms : 500);
-    while (Clock::now() < until && !client.cancelled())
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-}
 
 class Batch {
  public:
@@ -136,11 +73,11 @@ class Batch {
   void Send(InputRow row) {
     if (row.request.ok()) {
       v1::AnswerRequest& request = *row.request;
-      if (!asked_.questions().empty()) *request.mutable_questions() = asked_.questions();
+      ShareQuestions(asked_, request);
       const bool own_choice = !options_.client.server.empty() && client_.model().empty() &&
                               !MeansDefaultModel(request.model());
       if (!own_choice) request.set_model(asked_.model());
-      request.mutable_options()->MergeFrom(asked_.options());
+
       request.mutable_options()->set_priority(v1::PRIORITY_BACKGROUND);
     }
     window_.push_back(std::async(std::launch::async, [this, row = std::move(row)]() mutable {
@@ -160,9 +97,10 @@ class Batch {
 // Nothing for JSON Lines.
 absl::StatusOr<std::optional<ResultTable>> TableFor(const BatchOptions& options,
                                                     const RowReader& rows,
-                                                    const v1::AnswerRequest& asked) {
+                                                    const v1::AnswerRequest& asked,
+                                                    bool calibrated) {
   const std::string& path = options.output_path;
-  for (const std::string& source : {options.input.path, options.questions_path}) {
+  for (const std::string& source : {options.input.path, options.input.questions_path}) {
     if (std::error_code error; std::filesystem::equivalent(source, path, error))
       return Invalid("the output would overwrite ", source);
   }
@@ -170,42 +108,44 @@ absl::StatusOr<std::optional<ResultTable>> TableFor(const BatchOptions& options,
     return Invalid("workbooks cannot be written; name a .csv file, which spreadsheets open");
   const bool tabs = absl::EndsWithIgnoreCase(path, ".tsv");
   const bool table = tabs || absl::EndsWithIgnoreCase(path, ".csv");
-  if (options.questions_path.empty() && (table || rows.is_csv()))
+  if (options.input.questions_path.empty() && (table || rows.is_csv()))
     return Invalid("CSV needs --questions");
   if (!table) return std::nullopt;
-  return ResultTable(asked, rows.id_name(), tabs ? '\t' : ',');
+  return ResultTable(asked, rows.id_name(), tabs ? '\t' : ',', calibrated);
 }
 
 }  // namespace
 
 absl::Status RunBatch(const BatchOptions& options) {
-  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest asked, ReadQuestionsFile(options));
+  CANVASS_ASSIGN_OR_RETURN(
+      v1::AnswerRequest asked,
+      ReadQuestionsFile(options.input,
+                        options.client.server.empty() ? &options.client.limits : nullptr));
   CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, RowReader::Open(options.input));
-  CANVASS_ASSIGN_OR_RETURN(const std::optional<ResultTable> table, TableFor(options, *rows, asked));
+  CANVASS_RETURN_IF_ERROR(TableFor(options, *rows, asked, false).status());  // Before a long start.
+
+  Client client;
+  CANVASS_RETURN_IF_ERROR(client.Open(options.client, asked.model()));
+  CANVASS_ASSIGN_OR_RETURN(const v1::Model model, FindAnsweringModel(client, asked));
+  CANVASS_ASSIGN_OR_RETURN(const std::optional<ResultTable> table,
+                           TableFor(options, *rows, asked, !model.calibration().empty()));
   std::string header = table ? table->header() : "";
   // Without a byte order mark, Excel would not read it as UTF-8.
   if (table && !(rows->file().ascii() && std::ranges::all_of(header, absl::ascii_isascii)))
     header.insert(0, "\xef\xbb\xbf");
 
-  Client client;
-  CANVASS_RETURN_IF_ERROR(client.Open(options.client, asked.model()));
-  CANVASS_ASSIGN_OR_RETURN(const v1::Model model, FindAnsweringModel(client, asked));
   asked.clear_model();
   const InputOptions& input = options.input;
   BatchOutput::Sources sources = {
       {"input", rows->file().digest()},
-      {"model", absl::StrCat(model.name(), " ", model.revision(), " ", model.dtype())},
+      {"model", Identity(model)},
       {"questions", Sha256(asked.SerializeAsString())},
       {"columns",
        absl::StrCat(absl::StrJoin(input.state_columns, ","), "|", input.id_column, "|",
                     input.encoding, "|", std::string(1, input.delimiter.value_or(' ')))}};
   CANVASS_ASSIGN_OR_RETURN(BatchOutput output,
                            BatchOutput::Open(options.output_path, std::move(sources), header));
-  // So that no roll-out or change of alias mixes two revisions in one file.
-  asked.set_model(model.name().ends_with("@" + model.revision())
-                      ? model.name()
-                      : model.name() + "@" + model.revision());
-
+  asked.set_model(PinnedName(model));
   std::signal(SIGPIPE,
               SIG_IGN);  // A closed pipe is then an error, and the processes are stopped in order.
   if (absl::Status status =

@@ -10,8 +10,7 @@ namespace canvass {
 
 struct BatchOptions {
   InputOptions input;
-  std::string questions_path;  // If empty, each line brings its own.
-  std::string output_path;     // Empty for standard output.
+  std::string output_path;  // Empty for standard output.
   int concurrency = 64;
   ClientOptions client;
 };

@@ -24,6 +24,17 @@ std::vector<std::string> ColumnSuffixes(const v1::Question& question) {
   return suffixes;
 }
 
+void AddCalibrationCells(const v1::AnswerCalibration& said, char delimiter,
+                         std::vector<std::string>& cells) {
+  const auto flag = [](bool present, bool value) {
+    return !present ? "" : value ? "true" : "false";
+  };
+  cells.insert(cells.end(),
+               {said.method(), CsvText(absl::StrJoin(said.prediction_set(), " | "), delimiter),
+                flag(said.has_abstain(), said.abstain()),
+                flag(said.has_threshold(), said.meets_threshold())});
+}
+
 void AddCells(const v1::Answer& answer, char delimiter, std::vector<std::string>& cells) {
   if (answer.has_yes_no()) {
     cells.push_back(Decimal(answer.yes_no().probability()));
@@ -51,11 +62,15 @@ std::string FormatJsonResult(const RowResult& result) {
                       R"("line":)", result.row.line, ",", rest, "\n");
 }
 
-ResultTable::ResultTable(const v1::AnswerRequest& asked, const std::string& id_name, char delimiter)
-    : by_line_(id_name.empty()), delimiter_(delimiter) {
+ResultTable::ResultTable(const v1::AnswerRequest& asked, const std::string& id_name, char delimiter,
+                         bool calibrated)
+    : by_line_(id_name.empty()), delimiter_(delimiter), calibrated_(calibrated) {
   std::vector<std::string> names = {by_line_ ? "line" : id_name};
   for (const v1::Question& question : asked.questions()) {
     for (const std::string& suffix : ColumnSuffixes(question))
+      names.push_back(question.id() + suffix);
+    if (!calibrated) continue;
+    for (const char* suffix : {".calibration", ".set", ".abstain", ".meets_threshold"})
       names.push_back(question.id() + suffix);
   }
   answer_columns_ = names.size() - 1;
@@ -74,7 +89,10 @@ std::string ResultTable::Format(const RowResult& result) const {
   if (row.id.is_null()) id = by_line_ ? absl::StrCat(row.line) : "";
   std::vector<std::string> cells = {CsvText(id, delimiter_)};
   if (result.response.ok()) {
-    for (const v1::Answer& answer : result.response->answers()) AddCells(answer, delimiter_, cells);
+    for (const v1::Answer& answer : result.response->answers()) {
+      AddCells(answer, delimiter_, cells);
+      if (calibrated_) AddCalibrationCells(answer.calibration(), delimiter_, cells);
+    }
   }
   cells.resize(answer_columns_ + 2);
   if (!result.response.ok())

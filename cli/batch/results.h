@@ -20,7 +20,8 @@ std::string FormatJsonResult(const RowResult& result);
 class ResultTable {
  public:
   // With no `id_name`, rows are known by their line.
-  ResultTable(const v1::AnswerRequest& asked, const std::string& id_name, char delimiter);
+  ResultTable(const v1::AnswerRequest& asked, const std::string& id_name, char delimiter,
+              bool calibrated = false);
 
   const std::string& header() const { return header_; }
   std::string Format(const RowResult& result) const;
@@ -28,6 +29,7 @@ class ResultTable {
  private:
   bool by_line_;
   char delimiter_;
+  bool calibrated_;
   size_t answer_columns_ = 0;
   std::string header_;
 };

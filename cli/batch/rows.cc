@@ -1,6 +1,7 @@
 #include "cli/batch/rows.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -41,9 +42,14 @@ class CsvRows final : public RowReader {
     if (!ids.empty()) id_column_ = ids[0];
     for (const std::string& name : options.state_columns)
       state_columns_.push_back(FindColumn(header_.names, name)[0]);
+    for (const std::string& name : options.label_columns) {
+      if (const std::vector<size_t> found = FindColumn(header_.names, name); !found.empty())
+        label_columns_[found[0]] = name;
+    }
     for (size_t i = 0; options.state_columns.empty() && i < header_.names.size(); ++i) {
       // A first column with no name holds row numbers.
-      if (i != id_column_ && (i > 0 || !header_.names[i].empty())) state_columns_.push_back(i);
+      if (i != id_column_ && !label_columns_.contains(i) && (i > 0 || !header_.names[i].empty()))
+        state_columns_.push_back(i);
     }
     if (!options.state_columns.empty() || state_columns_.empty()) return;
     // This also shows up a file that has no header.
@@ -67,6 +73,9 @@ class CsvRows final : public RowReader {
     InputRow row{.line = record->line, .request = Request(*record)};
     if (id_column_ && *id_column_ < record->cells.size() && IsUtf8(record->cells[*id_column_]))
       row.id = record->cells[*id_column_];
+    for (const auto& [column, name] : label_columns_) {
+      if (column < record->cells.size()) row.labels[name] = record->cells[column];
+    }
     return row;
   }
 
@@ -96,6 +105,7 @@ class CsvRows final : public RowReader {
   size_t named_;  // The columns up to the last that has a name.
   std::optional<size_t> id_column_;
   std::vector<size_t> state_columns_;
+  std::map<size_t, std::string> label_columns_;
 };
 
 class JsonRows final : public RowReader {
@@ -103,6 +113,7 @@ class JsonRows final : public RowReader {
   JsonRows(std::unique_ptr<TextFile> file, const InputOptions& options)
       : RowReader(std::move(file)),
         state_fields_(options.state_columns),
+        label_fields_(options.label_columns),
         id_field_(options.id_column) {}
 
   std::optional<InputRow> Next() override {
@@ -111,21 +122,22 @@ class JsonRows final : public RowReader {
       line = source().Next();
       if (!line) return std::nullopt;
     } while (absl::StripAsciiWhitespace(line->text).empty());
-    Json id;
-    absl::StatusOr<v1::AnswerRequest> request = Request(*line, id);
-    return InputRow{line->number, std::move(id), std::move(request)};
+    Json id, labels;
+    absl::StatusOr<v1::AnswerRequest> request = Request(*line, id, labels);
+    return InputRow{line->number, std::move(id), std::move(request), std::move(labels)};
   }
 
   bool is_csv() const override { return false; }
   std::string id_name() const override { return id_field_.empty() ? "id" : id_field_; }
 
  private:
-  absl::StatusOr<v1::AnswerRequest> Request(const Line& line, Json& id) const {
+  absl::StatusOr<v1::AnswerRequest> Request(const Line& line, Json& id, Json& labels) const {
     if (line.too_long) return Invalid("it is over 32 MiB long");
     if (!IsUtf8(line.text)) return Undecodable();
     CANVASS_ASSIGN_OR_RETURN(Json object, ParseSystemOneJson(line.text));
     if (!object.is_object()) return Invalid("it is a JSON ", object.type_name(), ", not an object");
     id = Member(object, id_name());
+    labels = TakeLabels(object);
     if (!id_field_.empty() && id.is_null()) return Invalid("it has no field ", Quoted(id_field_));
     if (state_fields_.empty()) {
       object.erase(id_name());
@@ -140,6 +152,21 @@ class JsonRows final : public RowReader {
     return RequestAbout(fields);
   }
 
+  Json TakeLabels(Json& object) const {
+    Json labels = Member(object, "labels");
+    if (labels.is_object()) {
+      if (!label_fields_.empty()) object.erase("labels");
+      return labels;
+    }
+    labels = Json::object();
+    for (const std::string& name : label_fields_) {
+      if (!object.contains(name)) continue;
+      labels[name] = Member(object, name);
+      object.erase(name);
+    }
+    return labels;
+  }
+
   // A record may well have a field such as "state": "Ohio" among others.
   static bool IsRequest(const Json& object) {
     const auto known = std::ranges::count_if(std::array{"state", "model", "x_options", "labels"},
@@ -149,6 +176,7 @@ class JsonRows final : public RowReader {
   }
 
   std::vector<std::string> state_fields_;
+  std::vector<std::string> label_fields_;
   std::string id_field_;
 };
 

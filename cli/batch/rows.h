@@ -14,10 +14,14 @@ namespace canvass {
 
 struct InputOptions {
   std::string path;
+  std::string questions_path;              // If empty, each line brings its own.
+  std::string layout;                      // Empty for the default.
   std::vector<std::string> state_columns;  // If empty, all but the id.
   std::string id_column;                   // If empty, "id" where there is one.
   std::string encoding;
   std::optional<char> delimiter;
+  // Question ids. The columns of these names hold labels, and are no part of the state.
+  std::vector<std::string> label_columns;
 };
 
 struct InputRow {
@@ -25,6 +29,7 @@ struct InputRow {
   Json id;  // Null if it has none.
   // The state. A line in the System One format may bring its own questions and options too.
   absl::StatusOr<v1::AnswerRequest> request;
+  Json labels;  // By question id, as they were written.
 };
 
 // Reads in constant memory.

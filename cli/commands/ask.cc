@@ -24,7 +24,7 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   add_question("--score", "QUESTION=LOW,...,HIGH", "A question and its levels");
   ask.add_option("--strategy", options.strategy, "auto, fork_kv, single_pass or diffusion_canvas");
   ask.add_option("--consistency", options.consistency, "exact, isolated or joint");
-  ask.add_option("--layout", options.layout, "state_first, or questions_first for a joint canvas");
+  ask.add_option("--layout", options.layout, "state_first or questions_first");
   ask.add_option("--steps", options.steps, "The steps in which a joint canvas settles its answers")
       ->check(Positive());
   ask.add_option("--draws", options.draws, "The draws of noise to average, on DiffusionGemma")
@@ -41,6 +41,7 @@ Command AddAskCommand(CLI::App& app) {
   AddAskFlags(ask, *options);
   const auto cluster = std::make_shared<ClusterFlags>(ask);
   cluster->AddServerFlag(ask, options->client);
+  cluster->AddCalibrationFlag(ask);
   AddExamples(ask,
               {"canvass ask --state 'My card was charged twice.' --yes-no 'Is this a complaint?' "
                "--choice 'Which team?=billing,shipping'",

@@ -18,7 +18,14 @@ void ClusterFlags::AddWorkersFlag(CLI::App& command) {
           ->check(CLI::Range(1, 256).description(""));
 }
 
-CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& options) {
+void ClusterFlags::AddCalibrationFlag(CLI::App& command) {
+  command.add_option("--calibration", calibration_, "A file from `canvass calibrate`")
+      ->check(CLI::Validator(CLI::ExistingFile).description(""))
+      ->excludes("--server");
+}
+
+CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& options,
+                                         CLI::Option* url) {
   CLI::Option* server = command.add_option(
       "--server", options.server, "Use the server at HOST:PORT instead of loading a model");
   if (workers_flag_ != nullptr) workers_flag_->excludes(server);
@@ -28,12 +35,14 @@ CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& optio
       const bool allowed = name == "--help" || name == "--model" || name == "--profile-dir" ||
                            name == "--short-profile-seconds";
       if (!allowed) option->excludes(server);
+      if (!allowed && url != nullptr) option->excludes(url);
     }
   }
   CLI::App* connection = AddConnectionFlags(command, options.connection);
   for (CLI::Option* option : connection->get_options()) {
-    if (option != connection->get_help_ptr()) option->needs(server);
+    if (option != connection->get_help_ptr() && url == nullptr) option->needs(server);
   }
+  if (url != nullptr) url->excludes(server);
   return server;
 }
 
@@ -45,6 +54,9 @@ ClusterOptions ClusterFlags::Cluster() const {
                          .scheduler_flags = {"--no-env"},
                          .worker_flags = {"--no-env"}};
   PassOn(*limit_group_, options.scheduler_flags);
+  if (!calibration_.empty())
+    options.scheduler_flags.insert(options.scheduler_flags.end(),
+                                   {"--calibration=" + calibration_, "--require-calibration"});
   PassOn(*worker_group_, options.worker_flags);
   std::erase_if(options.worker_flags,
                 [](const std::string& flag) { return flag.starts_with("--device="); });

@@ -20,9 +20,12 @@ class ClusterFlags {
         limit_group_(AddLimitFlags(command, limits_)) {}
 
   void AddWorkersFlag(CLI::App& command);
+  // Call it after AddServerFlag().
+  void AddCalibrationFlag(CLI::App& command);
 
   // With --server, --model picks one of its models and the other flags would do nothing.
-  CLI::Option* AddServerFlag(CLI::App& command, ClientOptions& options);
+  // The same goes for `url`, if the command has such a flag.
+  CLI::Option* AddServerFlag(CLI::App& command, ClientOptions& options, CLI::Option* url = nullptr);
 
   // These two are for after parsing.
   ClusterOptions Cluster() const;
@@ -32,6 +35,7 @@ class ClusterFlags {
   WorkerSettings worker_;
   RequestLimits limits_;
   int num_workers_ = 1;
+  std::string calibration_;
   CLI::App* worker_group_;
   CLI::App* limit_group_;
   CLI::Option* workers_flag_ = nullptr;

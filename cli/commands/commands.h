@@ -15,10 +15,13 @@ struct Command {
 
 Command AddAskCommand(CLI::App& app);
 Command AddBatchCommand(CLI::App& app);
+Command AddCalibrateCommand(CLI::App& app);
 Command AddCapacityCommand(CLI::App& app);
+Command AddEvalCommand(CLI::App& app);
 Command AddFetchCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
 Command AddProfileCommand(CLI::App& app);
 Command AddServeCommand(CLI::App& app);
+Command AddTuneCommand(CLI::App& app);
 
 }  // namespace canvass

@@ -2,6 +2,7 @@
 
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
+#include "scheduler/api/generate_json.h"
 
 namespace canvass {
 namespace {
@@ -36,6 +37,23 @@ void AddSamplingFlags(CLI::App& command, v1::GenerateRequest& request) {
   command.add_flag_callback(
       "--raw", [&request] { request.set_raw(true); },
       "Continue the prompt as it is, without the chat template");
+}
+
+void AddSchemaFlags(CLI::App& command, GenerateOptions& options) {
+  using Request = v1::GenerateRequest;
+  Request& request = options.request;
+  command.add_option("--json-schema", options.schema,
+                     "A schema that the reply must fit: a file, or the JSON itself");
+  command
+      .add_option_function<std::string>(
+          "--drafter",
+          [&request](const std::string& name) { request.set_drafter(*DrafterNamed(name)); },
+          "What guesses tokens for the model to check")
+      ->check(CLI::IsMember({"auto", "none", "ngram", "model", "self"}));
+  AddField(
+      command, "--draft-tokens", [&request] { return &request; }, &Request::set_draft_tokens,
+      "The drafts in a round; by default as many as pay")
+      ->check(Positive());
 }
 
 void AddBlockFlags(CLI::App& command, v1::GenerateRequest& request) {
@@ -80,6 +98,7 @@ Command AddGenerateCommand(CLI::App& app) {
   generate.add_flag("--json", options->json,
                     "Print the whole reply as JSON, not the text as it comes");
   AddSamplingFlags(generate, options->request);
+  AddSchemaFlags(generate, *options);
   AddBlockFlags(generate, options->request);
   const auto cluster = std::make_shared<ClusterFlags>(generate);
   cluster->AddServerFlag(generate, options->client);

@@ -32,6 +32,7 @@ class ServeFlags {
       if (log_format_->count() > 0)
         flags->push_back("--log-format=" + log_format_->as<std::string>());
     }
+    cluster.scheduler_flags.emplace_back("--require-calibration");
     cluster.drain_seconds = scheduler_.drain_delay_seconds + server_.drain_seconds;
     return options_;
   }

@@ -1,0 +1,17 @@
+// The questions and options that all the rows of a file share.
+#pragma once
+
+#include "cli/batch/rows.h"
+#include "common/settings.h"
+
+namespace canvass {
+
+// From --questions and --layout. The file is a request, whose state is ignored, or just the object
+// of its questions. They are checked against `limits`, unless a server will do that.
+absl::StatusOr<v1::AnswerRequest> ReadQuestionsFile(const InputOptions& options,
+                                                    const RequestLimits* limits);
+
+// Gives a row the shared questions, if there are any, and the shared options.
+void ShareQuestions(const v1::AnswerRequest& asked, v1::AnswerRequest& row);
+
+}  // namespace canvass

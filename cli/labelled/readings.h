@@ -1,0 +1,52 @@
+// Has a model answer labelled cases.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cli/client.h"
+#include "cli/labelled/cases.h"
+#include "scheduler/calibration/calibration.h"
+
+namespace canvass {
+
+struct ReadingOptions {
+  CaseOptions cases;
+  int concurrency = 16;
+  std::string replies_path;  // Empty for none.
+  std::string url;           // Of a System One server, to use instead of `client`.
+  ClientOptions client;
+
+  // A running server applies limits of its own.
+  RequestLimits Limits() const {
+    return client.server.empty() && url.empty() ? client.limits
+                                                : RequestLimits{.max_options = 1 << 30};
+  }
+};
+
+// The answer to one labelled question. It refers to its case.
+struct CaseReading {
+  const LabelledCase* labelled;
+  size_t index;                       // Of the question.
+  std::vector<double> probabilities;  // In that question's order of outcomes.
+  std::vector<float> hidden;
+  std::optional<double> label_mass, disagreement;
+  std::vector<size_t> prediction_set;  // Empty for none.
+
+  const Question& question() const { return labelled->questions[index]; }
+  size_t label() const { return labelled->labels[index]; }
+};
+
+struct Readings {
+  Binding binding;  // Over HTTP, only the model's name.
+  std::vector<CaseReading> answers;
+};
+
+// `extra` is merged into each request's options. A case that the server refuses is logged and left
+// out. If `calibration` is set, it must fit the model.
+absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
+                                     std::span<const LabelledCase> cases, const v1::Options& extra,
+                                     const Calibration* calibration = nullptr);
+
+}  // namespace canvass

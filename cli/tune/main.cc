@@ -1,0 +1,180 @@
+// The program behind `canvass tune`.
+#include <malloc.h>
+
+#include <deque>
+#include <filesystem>
+#include <set>
+
+#include "cli/tune/trainer.h"
+#include "common/digest.h"
+#include "common/file.h"
+#include "common/gpus.h"
+#include "common/hub/model_files.h"
+#include "common/program.h"
+#include "common/resources.h"
+#include "common/shuffle.h"
+#include "common/status.h"
+#include "scheduler/prompt/wording.h"
+#include "worker/models/diffusion.h"
+
+namespace canvass {
+namespace {
+
+constexpr size_t kMinTrainingCases = 2;
+
+// The tokenizer's mask, or else its last special token that no chat is written with.
+absl::StatusOr<Token> SpareToken(const std::string& tokenizer_json,
+                                 const std::string& chat_template) {
+  CANVASS_ASSIGN_OR_RETURN(const Json file, ParseJson(tokenizer_json));
+  Token spare = Diffusion::kNoMask;
+  for (const Json& token : Member(file, "added_tokens")) {
+    if (!Member(token, "content").is_string() || !Member(token, "id").is_number_integer()) continue;
+    const auto name = Member(token, "content").get<std::string>();
+    const auto id = Member(token, "id").get<Token>();
+    if (std::ranges::count(Diffusion::kMaskNames, name) > 0) return id;
+    if (Member(token, "special") == true && chat_template.find(name) == std::string::npos)
+      spare = id;
+  }
+  return spare;
+}
+
+absl::StatusOr<TuneExample> WriteExample(const Prompter& prompter, const LabelledCase& labelled,
+                                         const TuneJob& job, int max_tokens) {
+  std::vector<Question> questions = labelled.questions;
+  for (Question& question : questions) question.first = job.notes.questions_first;
+  TuneExample example{.labels = labelled.labels};
+  CANVASS_ASSIGN_OR_RETURN(
+      example.prompt,
+      prompter.Write(labelled.state, questions, {max_tokens, RequestLimits().max_request_tokens}));
+  for (size_t i = 0; job.options.denoising() && i < questions.size(); ++i) {
+    CANVASS_ASSIGN_OR_RETURN(
+        example.exchanges.emplace_back(),
+        prompter.WriteExchange(labelled.state, questions[i], static_cast<int>(labelled.labels[i])));
+  }
+  return example;
+}
+
+std::string DigestOf(const TuneOptions& o, const AdapterNotes& notes,
+                     std::span<const LabelledCase> cases) {
+  Digest digest(Digest::Kind::kSha256);
+  digest.Add(Json{notes.revision, notes.prompt_version, notes.diffusion_block, notes.mask,
+                  o.adapter, o.dtype, o.loss, o.rank, o.alpha, o.learning_rate, o.epochs,
+                  o.batch_cases, o.validation_share, o.cases.seed}
+                 .dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
+  for (const LabelledCase& labelled : cases)
+    digest.Add(labelled.request.SerializeAsString() + Json(labelled.labels).dump());
+  return digest.Finish();
+}
+
+absl::StatusOr<std::vector<LabelledCase>> ReadTrainingCases(const TuneOptions& options) {
+  CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases,
+                           ReadCases(options.cases.input, {.max_options = 1 << 30}));
+  cases = SampleCases(std::move(cases), options.cases);
+  if (cases.size() < kMinTrainingCases)
+    return Invalid("there are too few cases to tune on: ", cases.size());
+  std::map<std::string, std::set<std::string>> labels;
+  for (const LabelledCase& labelled : cases) {
+    for (size_t i = 0; i < labelled.labels.size(); ++i)
+      labels[labelled.questions[i].id].insert(labelled.questions[i].NameOf(labelled.labels[i]));
+  }
+  if (std::ranges::all_of(labels, [](const auto& question) { return question.second.size() == 1; }))
+    return Invalid("each question's labels are of a single class, so there is nothing to learn");
+  Shuffle(cases, options.cases.seed + 1);
+  return cases;
+}
+
+absl::StatusOr<std::unique_ptr<LoraModel>> LoadForTuning(const TuneOptions& options,
+                                                         const ModelFiles& files,
+                                                         const DecoderSpec& spec) {
+  CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(options.device, 1));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, files.WeightPaths());
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(paths));
+  CANVASS_ASSIGN_OR_RETURN(
+      std::unique_ptr<LoraModel> model,
+      LoraModel::Load(
+          spec, tensors,
+          {gpu, options.dtype == "bf16", options.threads > 0 ? options.threads : DefaultThreads(1),
+           options.rank, options.alpha, static_cast<uint64_t>(options.cases.seed)}));
+  if (options.adapter.empty()) return model;
+  CANVASS_ASSIGN_OR_RETURN(const Json config, ReadJsonObject(options.adapter + kAdapterConfigFile));
+  if (Member(config, "r") != options.rank || Member(config, "lora_alpha") != options.alpha ||
+      Member(config, "use_rslora") == true)
+    return Invalid("--adapter: its rank and alpha must be those of --rank and --alpha");
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors start,
+                           MapSafetensors({{options.adapter + kAdapterWeightsFile}}));
+  CANVASS_RETURN_IF_ERROR(Within("--adapter", model->Restore(start)));
+  return model;
+}
+
+absl::Status Tune(const TuneOptions& options) {
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<LabelledCase> cases, ReadTrainingCases(options));
+  if (std::filesystem::exists(options.output + kAdapterWeightsFile) &&
+      !std::filesystem::exists(options.output + kCheckpointFile))
+    return Invalid(options.output, " already holds an adapter; name another folder");
+  CANVASS_RETURN_IF_ERROR(CheckOutput(options.output + kCheckpointFile, options.cases.input));
+
+  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
+                           ModelFiles::Open(options.model, HubOptions::FromEnvironment()));
+  CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
+  CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
+  const DecoderSpec& spec = architecture.spec;
+  if (!spec.diffusion.autoregressive) return Invalid("tuning needs a model that has a causal mode");
+  CANVASS_ASSIGN_OR_RETURN(const std::string tokenizer, files.TokenizerJson());
+  CANVASS_ASSIGN_OR_RETURN(const std::string chat_template, files.ChatTemplate());
+  CANVASS_ASSIGN_OR_RETURN(const Prompter prompter,
+                           Prompter::Create(tokenizer, chat_template, architecture.model_type));
+  AdapterNotes notes{
+      .model = files.name().substr(0, files.name().find('@')),
+      .prompt_version = kPromptVersion,
+      .questions_first = cases[0].request.options().layout() == v1::LAYOUT_QUESTIONS_FIRST};
+  if (options.denoising()) {
+    CANVASS_RETURN_IF_ERROR(
+        SettleDiffusion({.attention = "causal_prefix",
+                         .block = options.diffusion_block,
+                         .mask = options.mask_id,
+                         .find_mask = [&] { return SpareToken(tokenizer, chat_template); }},
+                        architecture));
+    notes.diffusion_block = spec.diffusion.block;
+    notes.mask = spec.diffusion.mask;
+  }
+  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<LoraModel> model,
+                           LoadForTuning(options, files, spec));
+  CANVASS_ASSIGN_OR_RETURN(notes.revision, files.Revision());
+
+  TuneJob job{.options = options,
+              .model = *model,
+              .objective = {options.loss == "brier", spec.diffusion, options.pass_tokens},
+              .notes = notes,
+              .digest = DigestOf(options, notes, cases)};
+  const auto held_out =
+      static_cast<size_t>(options.validation_share * static_cast<double>(cases.size()));
+  std::deque<TuneExample> examples;
+  for (const LabelledCase& labelled : cases) {
+    absl::StatusOr<TuneExample> example =
+        WriteExample(prompter, labelled, job, spec.max_positions - notes.diffusion_block);
+    CANVASS_RETURN_IF_ERROR(
+        Within(absl::StrCat(options.cases.input.path, ", line ", labelled.line), example.status()));
+    examples.push_back(*std::move(example));
+    (examples.size() <= held_out ? job.validation : job.training).push_back(&examples.back());
+  }
+  Log("tuning on ", job.training.size(), " cases, with ", job.validation.size(), " held out");
+  StopDescriptor();
+  return Train(job);
+}
+
+}  // namespace
+}  // namespace canvass
+
+int main(int argc, char** argv) {
+  using namespace canvass;
+  return RunProgram("canvass", [&] {
+    // Keep freed activations in the heap: mapping them anew in each step costs a fault per page.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+    CLI::App app("Trains a LoRA adapter on labelled cases. `canvass tune` runs this.");
+    TuneOptions options;
+    AddTuneFlags(app, options);
+    ParseFlags(app, argc, argv);
+    return Tune(options);
+  });
+}

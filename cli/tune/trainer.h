@@ -1,0 +1,27 @@
+// Runs the epochs, keeps the best adapter, and can pause and resume.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/tune/objective.h"
+#include "cli/tune/options.h"
+#include "worker/models/adapter.h"
+
+namespace canvass {
+
+inline constexpr const char* kCheckpointFile = "/checkpoint.safetensors";
+
+struct TuneJob {
+  const TuneOptions& options;
+  LoraModel& model;
+  TuneObjective objective;
+  std::vector<const TuneExample*> training, validation;
+  AdapterNotes notes;
+  std::string digest;  // Of all that the result depends on.
+};
+
+// CANCELLED on a stop signal, once the checkpoint is saved.
+absl::Status Train(const TuneJob& job);
+
+}  // namespace canvass
