@@ -24,6 +24,8 @@ from loadtest.shapes import SHAPES
 MAX_DISAGREEMENT = 0.02
 # On a random hybrid, bf16 alone moves a probability by nearly 0.02.
 MAX_HYBRID_DISAGREEMENT = 0.05
+INT8_LEEWAY = 3  # Both contestants round to eight bits, each in its own way.
+WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 GIB = 1 << 30
 
 Logits = list[list[float]]
@@ -119,8 +121,7 @@ class Benchmark:
     def limit_seconds(self, cell: Cell) -> float:
         length = self.options.question_tokens
         operations = self.shape.operations(cell.state, cell.questions, length, cell.cached)
-        item_bytes = 2 if self.options.dtype == "bf16" else 4
-        weight_bytes = self.shape.layer_weights() * item_bytes
+        weight_bytes = self.shape.layer_weights() * WEIGHT_BYTES[self.options.dtype]
         return max(
             operations / self.best("operations_per_second"),
             weight_bytes / self.best("bytes_per_second"),
@@ -137,7 +138,9 @@ class Benchmark:
                 self.worst_disagreement, disagreement(logits, peer_logits)
             )
             bound = MAX_HYBRID_DISAGREEMENT if self.shape.hybrid else MAX_DISAGREEMENT
-            if self.worst_disagreement > bound:
+            if self.worst_disagreement > bound * (
+                INT8_LEEWAY if self.options.dtype == "int8" else 1
+            ):
                 sys.exit(f"{cell}: the probabilities differ by {self.worst_disagreement:.3f}")
         print(self.row(cell), file=sys.stderr)
 
@@ -197,7 +200,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("--shape", choices=SHAPES, default="qwen3-0.6b")
-    add("--dtype", choices=["bf16", "f32"], default="bf16")
+    add("--dtype", choices=WEIGHT_BYTES, default="bf16", help="int8 meets the peer's Q8_0")
     add("--threads", type=int, default=os.process_cpu_count())
     add("--states", type=int, nargs="+", default=[64, 512, 4096], help="state lengths in tokens")
     add("--questions", type=int, nargs="+", default=[1, 4, 16, 64], help="question counts")
@@ -234,7 +237,7 @@ def main() -> None:
         checkpoints.write_safetensors(shape, weights, folder)
         peer = None
         if not options.no_peer and not options.memory:
-            checkpoints.write_gguf(shape, weights, folder / "model.gguf")
+            checkpoints.write_gguf(shape, weights, folder / "model.gguf", options.dtype == "int8")
             peer = LlamaCpp(folder / "model.gguf", options.threads)
         del weights
 

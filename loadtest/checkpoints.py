@@ -17,7 +17,7 @@ HYBRID_ROPE_SHARE = 0.25
 
 def random_weights(shape: Shape, dtype: str) -> dict[str, Any]:
     torch.manual_seed(0)
-    kind = {"bf16": torch.bfloat16, "f32": torch.float32}[dtype]
+    kind = torch.float32 if dtype == "f32" else torch.bfloat16
 
     def matrix(*size: int) -> Any:
         return (torch.randn(size) * 0.02).to(kind)
@@ -88,7 +88,7 @@ def as_gguf_hybrid(name: str, tensor: Any) -> tuple[str, Any]:
     return name.replace("dt_bias", "dt_proj.bias"), tensor
 
 
-def write_gguf(shape: Shape, weights: dict[str, Any], path: Path) -> None:
+def write_gguf(shape: Shape, weights: dict[str, Any], path: Path, q8: bool) -> None:
     import gguf
 
     architecture = gguf.MODEL_ARCH.QWEN35 if shape.hybrid else gguf.MODEL_ARCH.QWEN3
@@ -118,7 +118,10 @@ def write_gguf(shape: Shape, weights: dict[str, Any], path: Path) -> None:
     names = gguf.get_tensor_name_map(architecture, shape.layers)
     for name, tensor in weights.items():
         renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))
-        if tensor.dtype == torch.bfloat16:
+        if q8 and tensor.dtype == torch.bfloat16:
+            kind = gguf.GGMLQuantizationType.Q8_0
+            writer.add_tensor(renamed, gguf.quantize(tensor.float().numpy(), kind), raw_dtype=kind)
+        elif tensor.dtype == torch.bfloat16:
             bits = tensor.view(torch.int16).numpy()
             writer.add_tensor(renamed, bits, raw_dtype=gguf.GGMLQuantizationType.BF16)
         else:

@@ -27,7 +27,7 @@ def plotted(report: str, heading: str, questions: int) -> str:
 
 def name_of(asker: Asker, trace: Any) -> str:
     name: str = asker.messages.Strategy.Name(trace.strategy).lower().removeprefix("strategy_")
-    return name + "/joint" * (trace.consistency == asker.messages.CONSISTENCY_JOINT)
+    return f"{name}/joint" if trace.consistency == asker.messages.CONSISTENCY_JOINT else name
 
 
 def measure(

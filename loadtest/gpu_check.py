@@ -1,4 +1,4 @@
-"""Builds the engine against the PyTorch at hand, runs its GPU tests, and times it on random weights.
+"""Builds the engine against the PyTorch at hand, runs its GPU tests, and times it.
 
 It needs PyTorch, nvcc and CMake; the benchmark also needs `transformers`.
 """
@@ -95,7 +95,7 @@ def operations_per_ms(device: str) -> float:
     return 2 * size**3 / median_ms(lambda: matrix @ matrix.T, device, 10)
 
 
-@torch.no_grad()
+@torch.no_grad()  # type: ignore[untyped-decorator]
 def run_transformers(model: Any, request: Request, device: str) -> tuple[Any, float]:
     """The logits and the time of one batch with a whole prompt for each question."""
     prompts = torch.tensor([request.state + question for question in request.questions])
@@ -157,7 +157,7 @@ def main() -> int:
     parser.add_argument(
         "--sources",
         type=Path,
-        help=f"a folder with checkouts of {', '.join(SOURCES.values())}; by default they are fetched",
+        help=f"a folder with checkouts of {', '.join(SOURCES.values())}; else they are fetched",
     )
     parser.add_argument(
         "--without-gpu", action="store_true", help="emulate the GPU in the tests, and time the CPU"

@@ -1,6 +1,6 @@
 // Measures the best that prepacked oneDNN products reach on this machine, and prints it as JSON.
 //
-//   matmul-limit f32|bf16
+//   matmul-limit f32|bf16|int8
 //
 // It calls oneDNN itself, so that the limit does not depend on the code that it is a limit for.
 #include <algorithm>
@@ -20,7 +20,8 @@ double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream(engine);
   const dnnl::matmul::primitive_desc description(
-      engine, memory::desc({rows, inputs}, type, memory::format_tag::ab),
+      engine,
+      memory::desc({rows, inputs}, type == Type::s8 ? Type::u8 : type, memory::format_tag::ab),
       memory::desc({inputs, outputs}, type, memory::format_tag::any),
       memory::desc({rows, outputs}, Type::f32, memory::format_tag::ab));
   const auto filled = [&](const memory::desc& shape) {
@@ -55,7 +56,10 @@ void Report(Type type) {
   const auto bytes = static_cast<double>(kSide * kSide * memory::data_type_size(type));
   const double bandwidth = bytes / Time(type, 1, kSide, kSide);
   const dnnl::version_t& version = *dnnl::version();
-  std::cout << R"({"dtype": ")" << (type == Type::f32 ? "f32" : "bf16")
+  std::cout << R"({"dtype": ")"
+            << (type == Type::f32  ? "f32"
+                : type == Type::s8 ? "int8"
+                                   : "bf16")
             << R"(", "operations_per_second": )" << rate << R"(, "bytes_per_second": )" << bandwidth
             << R"(, "onednn": ")" << version.major << '.' << version.minor << '.' << version.patch
             << "\"}\n";
@@ -67,7 +71,8 @@ int main(int argc, char** argv) try {
   // Without bf16 instructions a CPU computes bf16 products in f32, so that rate is the limit.
   const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
   const bool native = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-  Report(argc > 1 && std::string(argv[1]) == "bf16" && native ? Type::bf16 : Type::f32);
+  const std::string name = argc > 1 ? argv[1] : "f32";
+  Report(name == "int8" ? Type::s8 : name == "bf16" && native ? Type::bf16 : Type::f32);
 } catch (const std::exception& error) {
   std::cerr << "matmul-limit: " << error.what() << '\n';
   return 1;

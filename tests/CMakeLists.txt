@@ -18,14 +18,15 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(engine_tests
-  SOURCES common/resources_test.cc common/token_tree_test.cc worker/engine_test.cc
+  SOURCES common/resources_test.cc common/token_tree_test.cc worker/draft_policy_test.cc
+          worker/engine_test.cc
           worker/prefix_cache_test.cc worker/reply_test.cc worker/rounds_test.cc
   LIBRARIES canvass_engine)
 
 add_test_program(model_tests
   SOURCES worker/cache_pools_test.cc worker/canvas_test.cc worker/independence_test.cc
-          worker/skipped_work_test.cc
-  LIBRARIES canvass_engine canvass_models)
+          worker/skipped_work_test.cc worker/training_pass_test.cc worker/weights_test.cc
+  LIBRARIES canvass_engine canvass_tuning)
 if(CANVASS_TUNED_CPU)
   target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)
 endif()

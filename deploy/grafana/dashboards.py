@@ -169,7 +169,10 @@ def strategies() -> Rows:
 
     def crossover(state: str, title: str) -> Panel:
         points = series("crossover_questions", f'state="{state}"')
-        description = "The fewest 24-token questions at which a strategy is chosen. One that is never chosen has no line."
+        description = (
+            "The fewest 24-token questions at which a strategy is chosen. "
+            "One that is never chosen has no line."
+        )
         return graph(
             title, "none", {strategy: f"avg by (strategy) ({points} < +Inf)"}, description
         ).span(6)

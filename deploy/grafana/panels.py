@@ -103,5 +103,6 @@ def board(name: str, rows: Mapping[str, Sequence[Panel]]) -> models.Dashboard:
     for number, placed in enumerate(result.panels or [], 1):
         placed.id_val = number
     for link in result.links or []:
-        link.placement = None  # The SDK would hide it in a menu.
+        # The SDK would hide it in a menu.
+        link.placement = None  # type: ignore[assignment]
     return result

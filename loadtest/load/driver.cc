@@ -1,5 +1,7 @@
 #include "loadtest/load/driver.h"
 
+#include <grpcpp/channel.h>
+
 #include <atomic>
 #include <mutex>
 #include <random>

@@ -1,2 +1,3 @@
-add_test_program(batch_tests SOURCES placement_test.cc rows_test.cc
+add_test_program(batch_tests SOURCES placement_test.cc reply_store_test.cc rows_test.cc
   LIBRARIES canvass_batch_files canvass_placement)
+target_compile_definitions(batch_tests PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

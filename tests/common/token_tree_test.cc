@@ -14,7 +14,7 @@ TEST(TokenTreeBuilderTest, SharedTokensAndLabelsAppearOnce) {
   const int second = builder.Read(builder.Extend(kState, Tokens{3, 4, 6, 7}), 8);
   EXPECT_EQ(builder.Read(builder.Extend(kState, Tokens{3, 4, 5}), 9), first);
 
-  const auto [tree, logit_of_ticket] = builder.Build();
+  const auto [tree, logit_of_ticket, extra_of_ticket] = builder.Build();
 
   ASSERT_EQ(tree.nodes.size(), 4);
   EXPECT_TRUE(tree.Validate(10).ok());

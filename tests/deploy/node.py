@@ -139,6 +139,8 @@ class Pod:
         for path in ("/usr", "/bin", "/lib", "/lib64", "/proc", "/sys", environments):
             words += ["--ro-bind-try", path, path]
         words += ["--ro-bind", BIN, "/opt/canvass/bin", "--setenv", "PATH", "/opt/canvass/bin"]
+        words += ["--ro-bind", BIN.parent / "lib", "/opt/canvass/lib"]
+        words += ["--setenv", "LD_LIBRARY_PATH", "/opt/canvass/lib/canvass"]
         words += ["--ro-bind", self.node.dns, "/dns"]
         for file in ("hosts", "host.conf", "nsswitch.conf"):
             words += ["--symlink", f"/dns/{file}", f"/etc/{file}"]

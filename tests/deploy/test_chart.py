@@ -93,6 +93,15 @@ def test_an_autoscaled_pool_leaves_its_size_to_the_queue():
     assert metric["pods"]["target"]["averageValue"] == "16384"
 
 
+def test_a_calibration_reaches_the_scheduler():
+    found = objects("cpu", "--set=calibration.configMap=fitted")
+    pod = found["Deployment", "canvass-scheduler"]["spec"]["template"]["spec"]
+    [volume] = [v["name"] for v in pod["volumes"] if v.get("configMap") == {"name": "fitted"}]
+    [container] = pod["containers"]
+    [folder] = [m["mountPath"] for m in container["volumeMounts"] if m["name"] == volume]
+    assert f"--calibration={folder}/calibration.json" in container["args"]
+
+
 def test_only_schedulers_may_call_workers():
     found = objects("cpu")
     calls, scrapes = found["NetworkPolicy", "canvass-worker"]["spec"]["ingress"]

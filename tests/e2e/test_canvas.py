@@ -108,7 +108,6 @@ def test_a_question_with_one_outcome_takes_no_slot(diffusion_server, name):
     ("options", "message"),
     [
         ({"strategy": "diffusion_canvas", "consistency": "exact"}, "(with consistency isolated)"),
-        ({"layout": "questions_first"}, "questions_first needs a joint canvas"),
         ({"steps": 2, "consistency": "joint", "strategy": "fork_kv"}, "needs a joint canvas"),
         (JOINT | {"steps": 257}, "steps must be from 1 to 256, not 257"),
         (JOINT | {"steps": -1}, "steps must be from 1 to 256, not -1"),
@@ -123,7 +122,7 @@ def test_impossible_options(nemotron, options, message):
 
 
 def test_a_mode_that_the_model_lacks(server, diffusion_server):
-    for options in (JOINT, {"consistency": "joint", "layout": "questions_first"}):
+    for options in (JOINT, {"consistency": "joint", "steps": 2}):
         assert "has no diffusion mode" in refusal(server, request(**options))
     assert ask(server, request(consistency="joint"))["x_trace"]["consistency"] == "exact"
     message = refusal(diffusion_server("sdar"), request(strategy="fork_kv"))

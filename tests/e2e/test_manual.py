@@ -14,8 +14,8 @@ from tests.deploy.programs import need_namespaces, run
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 # Other tests run these two.
 RUN_ELSEWHERE = {"docs/clients.md", "docs/operations.md"}
-NEED_A_SERVER = {"docs/api.md", "docs/capacity.md", "docs/commands.md"}
-TAKES_MINUTES = re.compile(r"\./dev (bench|accuracy|test)|--cuda|--device cuda")
+NEED_A_SERVER = {"docs/api.md", "docs/capacity.md", "docs/commands.md", "docs/generation.md"}
+TAKES_MINUTES = re.compile(r"\./dev (bench|gpu-check|test)|--cuda|--device cuda")
 
 
 def script(page):
@@ -39,7 +39,7 @@ def hub_cache(tiny_model, tmp_path_factory):
 @pytest.mark.parametrize("page", [p for p in PAGES if script(p) and p not in RUN_ELSEWHERE])
 def test_the_commands_run(page, hub_cache, tmp_path):
     need_namespaces()
-    for name in ("build", "examples", "loadtest", "proto"):
+    for name in ("build", "calibrations", "examples", "loadtest", "proto"):
         (tmp_path / name).symlink_to(ROOT / name)
     env = {
         "ROOT": str(ROOT),

@@ -1,16 +1,13 @@
 """The measuring tools: their arithmetic, and that they run. No time is asserted."""
 
-import json
-import math
 import subprocess
 import sys
 
 import pytest
 
-from loadtest import scores
+from loadtest import pairs
 from loadtest.processes import ROOT
 from loadtest.shapes import SHAPES, Shape
-from tests.support.client import ask
 
 
 def run(module, *arguments):
@@ -36,27 +33,6 @@ def test_the_limit_of_a_hybrid():
     assert shape.operations(2, 1, 2, cached=False) == 3 * 2 * 10 * 4 + (2 * 14 + 4 * 4)
 
 
-def test_scores():
-    rated = [(0.9, "true"), (0.6, "false"), (0.6, "true"), (0.2, "false")]
-    answers = [scores.Judged("q", {"true": p, "false": 1 - p}, label) for p, label in rated]
-    assert scores.accuracy(answers) == 0.75
-    assert scores.log_loss(answers) == pytest.approx(-math.log(0.9 * 0.4 * 0.6 * 0.8) / 4)
-    assert scores.auroc(answers) == 0.875
-    assert (
-        scores.accuracy(scores.base_rates([("a", "x"), ("a", "x"), ("a", "y"), ("b", "y")])) == 0.75
-    )
-
-
-def test_accuracy_table(server, tiny_model, tmp_path):
-    request = {"state": "s", "questions": {"q": {"type": "noul", "instructions": "So?"}}}
-    p = ask(server, request)["answers"]["q"]["noul"]
-    cases = [request | {"labels": {"q": label}} for label in (p > 0.5, p > 0.5, p > 0.5, p < 0.5)]
-    path = tmp_path / "toy.test.jsonl"
-    path.write_text("".join(json.dumps(case) + "\n" for case in cases))
-    [row] = run("accuracy", path, f"--model={tiny_model}", "--dtype=f32")
-    assert [row[0], row[1], row[3][:4], row[4]] == ["toy", "4 of 4", "0.75", "0.75"]
-
-
 @pytest.mark.parametrize("shape", ["tiny", "tiny-hybrid"])
 def test_benchmark_smoke(shape):
     if not (ROOT / "build" / "loadtest" / "matmul-limit").exists():
@@ -65,3 +41,23 @@ def test_benchmark_smoke(shape):
         "bench", f"--shape={shape}", "--no-peer", "--states=64", "--questions=4", "--repeats=1"
     )
     assert [row[:3] for row in rows] == [["64", "new", "4"], ["64", "cached", "4"]]
+
+
+def test_extraction_smoke(tiny_model):
+    flags = [f"--model={tiny_model}", f"--draft-model={tiny_model}", "--dtype=f32", "--threads=1"]
+    rows = run("extraction", "--texts=1", "--repeats=1", "--max-new-tokens=30", *flags)
+    refused = {row[0]: row[-1] for row in rows if row[0].startswith("Draft model")}
+    assert (
+        refused["Draft model, masked, 4 a round"] == "0" != refused["Draft model, blind, 4 a round"]
+    )
+
+
+def test_pairs_smoke(tiny_model):
+    only = ["--only", "prefix cache", "forced text", "speculation"]
+    rows = run("pairs", f"--model={tiny_model}", "--repeats=1", *only)
+    assert [sum(bool(cell) for cell in row[1:]) for row in rows] == [1, 2, 3]
+
+
+def test_a_pair_is_flagged_only_if_it_is_slower_than_its_better_part():
+    seconds = {("a",): 2.0, ("b",): 1.0, ("c",): 4.0, ("a", "b"): 1.5, ("a", "c"): 2.1}
+    assert pairs.flagged(seconds) == [("a", "b")]

@@ -12,7 +12,7 @@ def text(content):
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-def wording(question):
+def wording(question, rotation=0):
     """The question's text, the start of the reply, and each outcome's spellings."""
     asked, criteria = question.get("instructions"), question.get("criteria") or {}
     if question["type"] == "noul":
@@ -22,7 +22,8 @@ def wording(question):
         return lines, "", {"yes": ["Yes", "yes"], "no": ["No", "no"]}
     tail = ["", text(asked)] if asked else [""]
     if question["type"] == "choice":
-        spelt = {name: json.dumps(name, ensure_ascii=False)[1:-1] for name in sorted(criteria)}
+        names = sorted(criteria)[rotation:] + sorted(criteria)[:rotation]
+        spelt = {name: json.dumps(name, ensure_ascii=False)[1:-1] for name in names}
         lines = [
             f"- {s}: {text(criteria[n])}" if criteria[n] else f"- {s}" for n, s in spelt.items()
         ]
@@ -72,15 +73,14 @@ class Reference:
             turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
 
-    @torch.no_grad()
     def distribution(self, prompt, labels):
         """Follows every (outcome, tokens) label, one token and one run at a time."""
         if len({outcome for outcome, _ in labels}) == 1:
-            return {labels[0][0]: 1.0}
+            return {labels[0][0]: torch.tensor(1.0)}
         allowed = sorted({tokens[0] for _, tokens in labels})
         shares = [1.0]
         if len(allowed) > 1:
-            shares = self.label_logits(prompt, allowed).double().softmax(0).tolist()
+            shares = self.label_logits(prompt, allowed).double().softmax(0)
         result = {}
         for token, share in zip(allowed, shares, strict=True):
             rest = [(outcome, tokens[1:]) for outcome, tokens in labels if tokens[0] == token]
@@ -88,14 +88,20 @@ class Reference:
                 result[outcome] = result.get(outcome, 0) + share * p
         return result
 
-    def probabilities(self, request):
+    def exchange(self, state, question, questions_first=False, rotation=0):
+        """The prompt's tokens, and each (outcome, tokens) label."""
+        lines, reply, spellings = wording(question, rotation)
+        fenced = ["Text:", '"""', text(state), '"""']
+        parts = [*lines, "", *fenced] if questions_first else [*fenced, "", *lines]
+        labels = [(o, self.encode(s)) for o, each in spellings.items() for s in each]
+        return self.encode(self.prompt("\n".join(parts)) + reply), labels
+
+    @torch.no_grad()
+    def probabilities(self, request, **reading):
         result = {}
         for name, question in request["questions"].items():
-            lines, reply, spellings = wording(question)
-            message = "\n".join(["Text:", '"""', text(request["state"]), '"""', "", *lines])
-            labels = [(o, self.encode(s)) for o, each in spellings.items() for s in each]
-            found = self.distribution(self.encode(self.prompt(message) + reply), labels)
+            found = self.distribution(*self.exchange(request["state"], question, **reading))
             if question["type"] == "noul":
                 del found["no"]
-            result |= {(name, outcome): p for outcome, p in found.items()}
+            result |= {(name, outcome): float(p) for outcome, p in found.items()}
         return result

@@ -20,7 +20,7 @@ each_family = pytest.mark.parametrize("name", diffusion.NAMES)
 
 
 def engine_error(denoiser, trees, expected, **settings):
-    """The largest, over both sets of kernels and two sizes of pass. `expected` is [labels, draws]."""
+    """The largest, over both sets of kernels and two pass sizes. `expected` is [labels, draws]."""
     runs = [
         {"dtype": "f32", "plain": plain, "pass_tokens": size, "trees": trees} | settings
         for plain in (False, True)

@@ -81,7 +81,7 @@ def real_model_answers():
     return Reference(models.download(models.SMALLEST_REAL_MODEL, *files)).probabilities(REQUEST)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 1e-4), ("bf16", 5e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 1e-4), ("bf16", 5e-2), ("int8", 0.1)])
 def test_real_model(real_model_answers, dtype, tolerance):
     flags = [f"--model={models.SMALLEST_REAL_MODEL}", f"--dtype={dtype}"]
     with run_server(*flags) as server:

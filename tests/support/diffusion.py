@@ -64,7 +64,7 @@ def save(config, auto_class, folder, style="qwen", template=chat.THINKING, mask=
     model = auto_class(config).eval()
     models.randomise(model)
     for name, tensor in model.state_dict().items():
-        # At full strength each step multiplies rounding errors, also those of `transformers` itself.
+        # At full strength each step multiplies rounding errors, even those of `transformers`.
         if "self_conditioning.down_proj" in name:
             tensor.mul_(0.05)
     model.save_pretrained(folder)

@@ -61,6 +61,18 @@ class FakeModel final : public Model {
     return logits;
   }
 
+  // Returns the context after the segment.
+  uint32_t Store(const Segment& segment, uint32_t context) {
+    uint32_t whole = 0;
+    for (const Token token : segment.tokens) whole = segment.bidirectional ? Mix(whole, token) : 0;
+    for (size_t i = 0; i < segment.tokens.size(); ++i) {
+      const uint32_t key = Mix(context, segment.tokens[i]) + whole;
+      if (!segment.keep.empty()) pool_.at(segment.keep.at(i)) = key;
+      context = Mix(context, key);
+    }
+    return context;
+  }
+
   PassOutput Sweep(const Pass& pass, bool recurrent) {
     PassOutput output;
     std::set<Slot> used;
@@ -75,14 +87,7 @@ class FakeModel final : public Model {
         EXPECT_EQ(snapshots_.at(segment.resume), context);
         used.insert(segment.resume);
       }
-      uint32_t whole = 0;
-      for (const Token token : segment.tokens)
-        whole = segment.bidirectional ? Mix(whole, token) : 0;
-      for (size_t i = 0; i < segment.tokens.size(); ++i) {
-        const uint32_t key = Mix(context, segment.tokens[i]) + whole;
-        if (!segment.keep.empty()) pool_.at(segment.keep.at(i)) = key;
-        context = Mix(context, key);
-      }
+      context = Store(segment, context);
       ends.push_back(context);
       if (recurrent && segment.save != Segment::kNone) {
         EXPECT_TRUE(used.insert(segment.save).second);

@@ -93,6 +93,12 @@ TEST_P(IndependenceTest, NearlyHoldsInBf16) {
   EXPECT_LT(Drift(GetParam(), {.dtype = "bf16", .threads = 2}), 2e-2);
 }
 
+#ifdef CANVASS_TUNED_CPU
+TEST_P(IndependenceTest, NearlyHoldsInInt8) {
+  EXPECT_LT(Drift(GetParam(), {.dtype = "int8", .threads = 2}), 2e-2);
+}
+#endif
+
 INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::ValuesIn(CausalFamilies()),
                          [](const auto& test) { return test.param; });
 

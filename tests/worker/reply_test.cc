@@ -46,7 +46,8 @@ TEST(SamplingTest, DrawsFromTheSoftmaxAtTheTemperature) {
   constexpr double kTemperature = 0.7;
   const std::vector<float> logits = {1, 0, -1, 0.5};
   std::vector<int> counts(logits.size());
-  for (int i = 0; i < kDraws; ++i) ++counts[Sample(logits, kTemperature, Noise(3).Of(i))];
+  for (int i = 0; i < kDraws; ++i)
+    ++counts[TokenDraw{{}, kTemperature, Noise(3).Of(i)}.From(logits)];
   double total = 0;
   for (const float logit : logits) total += std::exp(logit / kTemperature);
   double chi_square = 0;

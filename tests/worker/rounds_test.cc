@@ -103,6 +103,53 @@ TEST(RoundsTest, NeighboursEvictionsAndPassSizesChangeNoOutput) {
   }
 }
 
+TEST(RoundsTest, DraftsChangeNoTokenHoweverTightTheCache) {
+  int accepted = 0;
+  for (unsigned seed = 0; seed < 90; ++seed) {
+    RandomTrees random(seed, kVocabSize - 1);
+    const std::string drafter = std::array{"ngram", "model", "self"}[seed % 3];
+    const int snapshots = drafter == "self" ? 0 : std::array{0, 2, 5}[seed / 3 % 3];
+    FakeModel model(random.Between(60, 150), snapshots, snapshots > 0 ? 16 : 0);
+    if (drafter == "self") model.diffusion = Denoiser(Reading::kCausalPrefix);
+    FakeModel small(random.Between(20, 100), snapshots, snapshots > 0 ? 16 : 0);
+    Speculator speculator;
+    speculator.draft_model.emplace(small);
+    Results results;
+    Engine engine(model, random.Between(1, 40));
+    std::vector<std::pair<JobResult, const absl::StatusOr<JobResult>*>> pairs;
+    for (uint64_t i = 0; i < 4; ++i) {
+      Job job = Generating(random.Tokens(25), {.max_new_tokens = random.Between(1, 30),
+                                               .temperature = i % 2 == 0 ? 0 : 3e5,
+                                               .seed = i});
+      const JobResult alone = Alone(model.diffusion, job);
+      job.generation->drafter = drafter;
+      job.generation->draft_tokens = random.Between(0, 6);
+      job.generation->speculator = &speculator;
+      pairs.emplace_back(alone, &results.Submit(engine, job));
+    }
+    Drain(engine);
+    for (const auto& [alone, drafted] : pairs) {
+      ASSERT_EQ(drafted->value().tokens, alone.tokens) << "seed " << seed;
+      accepted += (*drafted)->drafts.accepted;
+    }
+  }
+  EXPECT_GT(accepted, 500);
+}
+
+TEST(RoundsTest, AnAcceptedDraftIsNotComputedAgain) {
+  FakeModel model(1000);
+  FakeModel twin(1000);
+  Speculator speculator;
+  speculator.draft_model.emplace(twin);
+  Results results;
+  Engine engine(model, 1024);
+  results.Submit(engine,
+                 Generating(std::vector<Token>(20, 5),
+                            {.max_new_tokens = 9, .draft_tokens = 3, .speculator = &speculator}));
+  Drain(engine);
+  EXPECT_EQ(model.pass_sizes, (std::vector{20, 4, 4}));
+}
+
 TEST(RoundsTest, ATokenCostsOneRowAndNoSnapshotOfAnotherState) {
   FakeModel model(1000, 4, 256);
   Results results;
