@@ -43,5 +43,13 @@ TEST(DraftPolicyTest, EvenGoodDraftsStopWhereARowCostsAsMuchAsAPass) {
   EXPECT_GT(SpeedUp(policy, {.row_ms = 100, .proposal_ms = 20, .chance = 0.8}), 0.95);
 }
 
+TEST(DraftPolicyTest, ATextThatKeepsRefusingGetsNoDraftsWhileOthersStillDo) {
+  DraftPolicy policy;
+  SpeedUp(policy, {.row_ms = 10, .proposal_ms = 0, .chance = 0.6});
+  EXPECT_EQ(policy.Chance(3, /*refusals=*/1), policy.Chance(3, /*refusals=*/0));
+  EXPECT_TRUE(policy.WorthChecking(policy.Chance(3, /*refusals=*/2)));
+  EXPECT_FALSE(policy.WorthChecking(policy.Chance(3, /*refusals=*/10)));
+}
+
 }  // namespace
 }  // namespace canvass

@@ -1,5 +1,6 @@
 #include "worker/generate/autoregressive.h"
 
+#include <array>
 #include <deque>
 
 #include "common/time.h"
@@ -103,11 +104,14 @@ class Autoregressive final : public Task {
       const Token token = step.read ? DrawUnder(step.mask).From(*value++) : step.mask.listed[0];
       Commit(token);
       output_.forced_tokens += step.read ? 0 : 1;
-      if (step.grade >= 0) speculation_.policy->SeeVerdict(step.grade, token == step.token);
-      if (step.grade >= 0 && token == step.token) {
-        ++output_.drafts.accepted;
-        --drafts;
+            if (step.grade >= 0) {
+        const bool accepted = token == step.token;
+        speculation_.policy->SeeVerdict(step.grade, accepted);
+        refusals_[step.grade] = accepted ? 0 : refusals_[step.grade] + 1;
+        output_.drafts.accepted += accepted ? 1 : 0;
+        drafts -= accepted ? 1 : 0;
       }
+
       if (ended() || token != step.token) break;
       cached_tokens_ += keep_drafts_ ? 1 : 0;
     }
@@ -137,7 +141,7 @@ class Autoregressive final : public Task {
     proposals_ms_ += Milliseconds(Clock::now() - start);
     ++proposals_;
     if (!proposal) return std::nullopt;
-    chance_ *= speculation_.policy->Chance(proposal->grade);
+    chance_ *= speculation_.policy->Chance(proposal->grade, refusals_[proposal->grade]);
     if (plan_.probe || speculation_.policy->WorthChecking(chance_)) return proposal;
     if (proposals_ == 1) speculation_.policy->SeeWaste();
     return std::nullopt;
@@ -211,6 +215,9 @@ class Autoregressive final : public Task {
   TokenMask mask_;  // For the token after `text_`.
   absl::Status status_;
   size_t cached_tokens_ = 0;  // Of `text_`, unless the cache has lost some.
+  // For each grade, the drafts refused since one was last accepted.
+  std::array<int, Drafter::kGrades> refusals_ = {};
+
 
   // Of the present round:
   bool drafters_round_ = false;

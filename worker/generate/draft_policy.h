@@ -1,6 +1,7 @@
 // Decides how much to draft, from what drafts have cost and gained.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "worker/generate/drafter.h"
@@ -17,8 +18,10 @@ class DraftPolicy {
     bool probe = false;  // Whether to draft even so, to see if it still is.
   };
   Plan Next();
-  // Of the model's agreeing with a draft of this grade.
-  double Chance(int grade) const { return chances_[grade]; }
+    // Of the model's agreeing with a draft of this grade, in a text where it has refused the last
+  // `refusals` of them. Texts differ, so their own record soon outweighs that of the others.
+  double Chance(int grade, int refusals) const { return chances_[grade] / std::max(1, refusals); }
+
   // Whether a draft that has this chance of being used is worth its row in the pass.
   bool WorthChecking(double chance) const { return chance * PassMs(1) > RowMs(); }
 
