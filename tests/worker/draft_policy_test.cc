@@ -48,7 +48,7 @@ TEST(DraftPolicyTest, ATextThatKeepsRefusingGetsNoDraftsWhileOthersStillDo) {
   SpeedUp(policy, {.row_ms = 10, .proposal_ms = 0, .chance = 0.6});
   EXPECT_EQ(policy.Chance(3, /*refusals=*/1), policy.Chance(3, /*refusals=*/0));
   EXPECT_TRUE(policy.WorthChecking(policy.Chance(3, /*refusals=*/2)));
-  EXPECT_FALSE(policy.WorthChecking(policy.Chance(3, /*refusals=*/10)));
+  EXPECT_FALSE(policy.WorthChecking(policy.Chance(3, /*refusals=*/4)));
 }
 
 }  // namespace

@@ -20,7 +20,9 @@ class DraftPolicy {
   Plan Next();
     // Of the model's agreeing with a draft of this grade, in a text where it has refused the last
   // `refusals` of them. Texts differ, so their own record soon outweighs that of the others.
-  double Chance(int grade, int refusals) const { return chances_[grade] / std::max(1, refusals); }
+  double Chance(int grade, int refusals) const {
+    return chances_[grade] / std::max(1.0, 0.5 * refusals * refusals);
+  }
 
   // Whether a draft that has this chance of being used is worth its row in the pass.
   bool WorthChecking(double chance) const { return chance * PassMs(1) > RowMs(); }
