@@ -104,7 +104,7 @@ class Autoregressive final : public Task {
       const Token token = step.read ? DrawUnder(step.mask).From(*value++) : step.mask.listed[0];
       Commit(token);
       output_.forced_tokens += step.read ? 0 : 1;
-            if (step.grade >= 0) {
+      if (step.grade >= 0) {
         const bool accepted = token == step.token;
         speculation_.policy->SeeVerdict(step.grade, accepted);
         refusals_[step.grade] = accepted ? 0 : refusals_[step.grade] + 1;
@@ -217,7 +217,6 @@ class Autoregressive final : public Task {
   size_t cached_tokens_ = 0;  // Of `text_`, unless the cache has lost some.
   // For each grade, the drafts refused since one was last accepted.
   std::array<int, Drafter::kGrades> refusals_ = {};
-
 
   // Of the present round:
   bool drafters_round_ = false;

@@ -18,7 +18,7 @@ class DraftPolicy {
     bool probe = false;  // Whether to draft even so, to see if it still is.
   };
   Plan Next();
-    // Of the model's agreeing with a draft of this grade, in a text where it has refused the last
+  // Of the model's agreeing with a draft of this grade, in a text where it has refused the last
   // `refusals` of them. Texts differ, so their own record soon outweighs that of the others.
   double Chance(int grade, int refusals) const {
     return chances_[grade] / std::max(1.0, 0.5 * refusals * refusals);
