@@ -3,14 +3,33 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
+#include <random>
 
+#include "absl/functional/function_ref.h"
 #include "common/status.h"
 
 namespace canvass {
+namespace {
+
+// `write` returns false with errno set if it fails.
+absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<bool(int)> write) {
+  CANVASS_RETURN_IF_ERROR(MakeParents(path));
+  // Containers that share a folder may have the same thread ids.
+  const std::string draft = absl::StrCat(path, ".", std::random_device()(), ".tmp");
+  CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL));
+  if (write(file.get()) && std::rename(draft.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  absl::Status error = absl::ErrnoToStatus(errno, "cannot write " + path);
+  unlink(draft.c_str());
+  return error;
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
@@ -57,16 +76,24 @@ absl::Status Print(std::string_view text) {
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view contents) {
-  CANVASS_RETURN_IF_ERROR(MakeParents(path));
-  const std::string draft = absl::StrCat(path, ".", gettid(), ".tmp");
-  CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(draft, O_WRONLY | O_CREAT | O_TRUNC));
-  if (WriteAll(file.get(), contents) && fdatasync(file.get()) == 0 &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return absl::OkStatus();
+  return ReplaceFile(path, [&](int fd) { return WriteAll(fd, contents) && fdatasync(fd) == 0; });
+}
+
+absl::Status WriteDisposableFile(const std::string& path,
+                                 std::span<const std::string_view> pieces) {
+  return ReplaceFile(path, [&](int fd) {
+    return std::ranges::all_of(pieces, [&](std::string_view piece) { return WriteAll(fd, piece); });
+  });
+}
+
+std::string CacheFolder(std::string_view name) {
+  for (const auto& [variable, rest] :
+       {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", "/.cache"}}) {
+    if (const char* base = std::getenv(variable); base != nullptr && *base != '\0') {
+      return absl::StrCat(base, rest, "/canvass/", name);
+    }
   }
-  absl::Status error = absl::ErrnoToStatus(errno, "cannot write " + path);
-  unlink(draft.c_str());
-  return error;
+  return "";
 }
 
 absl::Status MakeParents(const std::string& path) {

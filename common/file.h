@@ -1,6 +1,7 @@
 // Small files, and file descriptors that close themselves.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -42,6 +43,12 @@ absl::Status Print(std::string_view text);
 
 // Replaces the file in one step, creating its folders if need be.
 absl::Status WriteFile(const std::string& path, std::string_view contents);
+
+// The same, from pieces, for a file that a crash may damage: it does not wait for the disk.
+absl::Status WriteDisposableFile(const std::string& path, std::span<const std::string_view> pieces);
+
+// `name` under the user's cache folder for Canvass. Empty if there is no home folder.
+std::string CacheFolder(std::string_view name);
 
 // Creates the folders that `path` lies in.
 absl::Status MakeParents(const std::string& path);

@@ -47,6 +47,7 @@ struct WorkerSettings {
   int64_t cache_bytes = 0;         // 0 means DefaultCacheBytes().
   int pass_tokens = 1024;
   bool plain_kernels = false;
+  std::string weights_dir;  // For converted weights. Empty for the default, or "none".
   std::string profile_dir;  // Empty for the default.
   double short_profile_seconds = 10;
   double profile_seconds = 0;       // If not 0, a full profile is taken in this time.

@@ -3,30 +3,26 @@
 import argparse
 import itertools
 import json
-import math
 import os
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from loadtest import checkpoints
-from loadtest.contestants import Canvass, LlamaCpp, Request
+from loadtest.contestants import Canvass, LlamaCpp, Request, Settings, check_agreement
+from loadtest.figures import cpu_name, softmax, summary, table_row, timed
 from loadtest.processes import ROOT, run_worker
 from loadtest.shapes import SHAPES
 
-MAX_DISAGREEMENT = 0.02
-# On a random hybrid, bf16 alone moves a probability by nearly 0.02.
-MAX_HYBRID_DISAGREEMENT = 0.05
-INT8_LEEWAY = 3  # Both contestants round to eight bits, each in its own way.
 WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 GIB = 1 << 30
+# Enough 512-token states to touch all of a 1 GiB cache, as a server soon has.
+WARM_UP_STATES = 20
 
 Logits = list[list[float]]
 
@@ -40,28 +36,6 @@ class Cell(NamedTuple):
 HEADLINE = Cell(512, 16)
 
 
-def timed(run: Callable[[], Logits]) -> tuple[float, Logits]:
-    start = time.perf_counter()
-    logits = run()
-    return time.perf_counter() - start, logits
-
-
-def disagreement(first: Logits, second: Logits) -> float:
-    def softmax(logits: list[float]) -> list[float]:
-        return [math.exp(x) / sum(map(math.exp, logits)) for x in logits]
-
-    pairs = zip(map(softmax, first), map(softmax, second), strict=True)
-    return max(abs(a - b) for p, q in pairs for a, b in zip(p, q, strict=True))
-
-
-def summary(values: list[float], style: str) -> str:
-    """The median, with the range if there are several."""
-    if not values:
-        return ""
-    text = format(statistics.median(values), style)
-    return text if len(values) == 1 else f"{text} ({min(values):{style}}–{max(values):{style}})"
-
-
 class Benchmark:
     def __init__(
         self, options: argparse.Namespace, canvass: Canvass, peer: LlamaCpp | None
@@ -72,11 +46,12 @@ class Benchmark:
         # No two states or questions start alike, so only a repeated state can hit the cache.
         self.first_tokens = itertools.count(1)
         self.state: list[int] = []
-        self.peer_settings = (512, True)  # Micro-batch and flash attention.
+        self.peer_settings: list[Settings] = []  # The best with flash attention, and without.
         self.limits: list[dict[str, Any]] = []
         self.worst_disagreement = 0.0
         self.own_seconds: dict[Cell, list[float]] = defaultdict(list)
         self.peer_seconds: dict[Cell, list[float]] = defaultdict(list)
+        self.sustained: list[float] = []  # oneDNN's rate just before each run of the headline.
 
     def request(self, cell: Cell) -> Request:
         def tokens(count: int) -> list[int]:
@@ -88,27 +63,26 @@ class Benchmark:
         questions = [tokens(self.options.question_tokens) for _ in range(cell.questions)]
         return Request(self.state, questions, cell.cached)
 
-    def time_peer(self, peer: LlamaCpp, request: Request) -> tuple[float, Logits]:
-        if not request.cached:
-            count = len(request.questions)
-            tokens = len(request.state) + count * self.options.question_tokens
-            peer.configure(tokens, count + 1, *self.peer_settings)
-        peer.prepare(request)
+    def time_peer(
+        self, peer: LlamaCpp, settings: Settings, request: Request
+    ) -> tuple[float, Logits]:
+        peer.prepare(settings, request)
         return timed(peer.run)
 
     def warm_up(self) -> None:
-        """Runs both once, and finds the peer's fastest settings for the headline cell."""
-        self.canvass.run(self.request(Cell(64, 1)))
+        """Runs both, and finds the peer's fastest micro-batches for the headline cell."""
+        for _ in range(WARM_UP_STATES):
+            self.canvass.run(self.request(Cell(512, 1)))
         if self.peer is None:
             return
-        self.time_peer(self.peer, self.request(Cell(64, 1)))
-        seconds = {}
-        flashes = [setting == "on" for setting in self.options.flash]
-        for settings in itertools.product(self.options.micro_batches, flashes):
-            self.peer_settings = settings
-            seconds[settings], _ = self.time_peer(self.peer, self.request(HEADLINE))
-            print(f"llama.cpp with {settings}: {seconds[settings]:.2f} s", file=sys.stderr)
-        self.peer_settings = min(seconds, key=seconds.__getitem__)
+        for flash in self.options.flash:
+            seconds = {}
+            for settings in (Settings(size, flash == "on") for size in self.options.micro_batches):
+                runs = [self.time_peer(self.peer, settings, self.request(HEADLINE)) for _ in "ab"]
+                seconds[settings] = min(taken for taken, _ in runs)
+                print(f"llama.cpp with {settings}: {seconds[settings]:.2f} s", file=sys.stderr)
+            self.peer_settings.append(min(seconds, key=seconds.__getitem__))
+            self.peer.keep_only(self.peer_settings)
 
     def measure_limit(self) -> None:
         command = [ROOT / "build" / "loadtest" / "matmul-limit", self.options.dtype]
@@ -132,28 +106,23 @@ class Benchmark:
         seconds, logits = timed(lambda: self.canvass.run(request))
         self.own_seconds[cell].append(seconds)
         if self.peer:
-            seconds, peer_logits = self.time_peer(self.peer, request)
+            runs = [self.time_peer(self.peer, each, request) for each in self.peer_settings]
+            seconds, peer_logits = min(runs)
             self.peer_seconds[cell].append(seconds)
-            self.worst_disagreement = max(
-                self.worst_disagreement, disagreement(logits, peer_logits)
-            )
-            bound = MAX_HYBRID_DISAGREEMENT if self.shape.hybrid else MAX_DISAGREEMENT
-            if self.worst_disagreement > bound * (
-                INT8_LEEWAY if self.options.dtype == "int8" else 1
-            ):
-                sys.exit(f"{cell}: the probabilities differ by {self.worst_disagreement:.3f}")
+            ours, theirs = ([p for x in each for p in softmax(x)] for each in (logits, peer_logits))
+            difference = check_agreement(ours, theirs, self.shape, self.options.dtype)
+            self.worst_disagreement = max(self.worst_disagreement, difference)
         print(self.row(cell), file=sys.stderr)
 
     def cells(self, state: int) -> list[Cell]:
         """In the order to run them: a cached cell reuses the last new state."""
         options = self.options
-        if state in options.thin:
-            cached = [Cell(state, count, cached=True) for count in options.questions]
-            return [Cell(state, max(options.questions)), *cached]
         cells = []
         for new in (Cell(state, count) for count in options.questions):
-            repeats = options.headline_repeats if new == HEADLINE else options.repeats
-            cells += [new, new._replace(cached=True)] * repeats
+            repeats = 1 if state in options.once else options.repeats
+            cells += [new, new._replace(cached=True)] * (
+                options.headline_repeats if new == HEADLINE else repeats
+            )
         return cells
 
     def run(self) -> None:
@@ -163,32 +132,35 @@ class Benchmark:
             for cell in self.cells(state):
                 if cell == HEADLINE:
                     self.measure_limit()
+                    self.sustained.append(self.limits[-1]["sustained_per_second"])
                 self.measure(cell)
 
     def row(self, cell: Cell) -> str:
         own, peer, limit = self.own_seconds[cell], self.peer_seconds[cell], self.limit_seconds(cell)
-        columns = [
-            f"{cell.state} | {'cached' if cell.cached else 'new'} | {cell.questions}",
-            f"{statistics.median(own):.2f}",
+        return table_row(
+            cell.state,
+            "cached" if cell.cached else "new",
+            cell.questions,
+            f"{statistics.median(own):.3f}",
             summary([limit / seconds for seconds in own], ".0%"),
             summary([theirs / ours for theirs, ours in zip(peer, own, strict=False)], ".2f"),
-        ]
-        return "| " + " | ".join(columns) + " |"
+        )
 
     def report(self) -> None:
         options, limit = self.options, self.limits[0]
-        cpu = Path("/proc/cpuinfo").read_text().split("model name")[1].split("\n")[0].strip("\t: ")
-        print(f"{options.shape} in {options.dtype}, {options.threads} threads of {cpu}")
+        print(f"{options.shape} in {options.dtype}, {options.threads} threads of {cpu_name()}")
         print(
             f"Limit: oneDNN {limit['onednn']} in {limit['dtype']}, "
             f"{self.best('operations_per_second') / 1e9:.1f} Gop/s, "
             f"{self.best('bytes_per_second') / 1e9:.1f} GB/s"
         )
+        if self.sustained:
+            operations = self.shape.operations(*HEADLINE[:2], options.question_tokens, False)
+            pairs = zip(self.own_seconds[HEADLINE], self.sustained, strict=True)
+            shares = [operations / seconds / rate for seconds, rate in pairs]
+            print(f"The headline against oneDNN over the second before: {summary(shares, '.0%')}")
         if self.peer:
-            micro_batch, flash = self.peer_settings
-            print(
-                f"Peer: {self.peer.describe()}, micro-batch {micro_batch}, flash attention {flash}"
-            )
+            print(f"Peer: {self.peer.describe()}, the quickest of {self.peer_settings}")
             print(f"Probabilities agree within {self.worst_disagreement:.4f}")
         print("\n| State tokens | State | Questions | Seconds | Of the limit | × llama.cpp |")
         print("|--:|---|--:|--:|--:|--:|")
@@ -207,7 +179,7 @@ def parse_options() -> argparse.Namespace:
     add("--question-tokens", type=int, default=24)
     add("--repeats", type=int, default=3)
     add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
-    add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
+    add("--once", type=int, nargs="+", default=[], help="state lengths whose cells run only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
     add("--flash", choices=["off", "on"], nargs="+", default=["off", "on"], help="for the peer")
     add("--strategy", choices=["single_pass", "fork_kv"], default="single_pass")
@@ -225,7 +197,7 @@ def report_memory(options: argparse.Namespace, flags: list[str]) -> None:
         with run_worker(*flags) as worker:
             benchmark = Benchmark(options, Canvass(worker.address, options.strategy), None)
             benchmark.canvass.run(benchmark.request(cell))
-            rows.append(f"| {cell.state} | {cell.questions} | {worker.peak_memory_bytes() >> 20} |")
+            rows.append(table_row(cell.state, cell.questions, worker.peak_memory_bytes() >> 20))
     print("\n".join(rows))
 
 
@@ -238,11 +210,14 @@ def main() -> None:
         peer = None
         if not options.no_peer and not options.memory:
             checkpoints.write_gguf(shape, weights, folder / "model.gguf", options.dtype == "int8")
-            peer = LlamaCpp(folder / "model.gguf", options.threads)
+            questions = max(*options.questions, HEADLINE.questions)
+            tokens = max(*options.states, HEADLINE.state) + questions * options.question_tokens
+            peer = LlamaCpp(folder / "model.gguf", options.threads, tokens, questions + 1)
         del weights
 
         flags = [f"--model={folder}", f"--dtype={options.dtype}", f"--threads={options.threads}"]
         flags += [f"--cache-size={options.cache_gib}GiB", f"--profile-dir={profiles}"]
+        flags += ["--weights-dir=none", "--short-profile-seconds=0.1"]
         if options.memory:
             report_memory(options, flags)
             return

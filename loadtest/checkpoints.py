@@ -89,6 +89,7 @@ def as_gguf_hybrid(name: str, tensor: Any) -> tuple[str, Any]:
 
 
 def write_gguf(shape: Shape, weights: dict[str, Any], path: Path, q8: bool) -> None:
+    """Its vocabulary is of placeholders, since prompts are sent as token ids."""
     import gguf
 
     architecture = gguf.MODEL_ARCH.QWEN35 if shape.hybrid else gguf.MODEL_ARCH.QWEN3
@@ -104,7 +105,10 @@ def write_gguf(shape: Shape, weights: dict[str, Any], path: Path, q8: bool) -> N
     writer.add_context_length(CONTEXT)
     writer.add_rope_freq_base(ROPE_THETA)
     writer.add_layer_norm_rms_eps(EPSILON)
-    writer.add_tokenizer_model("none")
+    writer.add_tokenizer_model("llama")
+    spellings = [f"<0x{i:02X}>" if i < 256 else f"t{i}" for i in range(shape.vocabulary)]
+    writer.add_token_list(spellings)
+    writer.add_add_bos_token(False)
     if shape.hybrid:
         writer.add_rope_dimension_count(int(shape.head_dim * HYBRID_ROPE_SHARE))
         writer.add_rope_dimension_sections([11, 11, 10, 0])

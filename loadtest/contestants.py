@@ -1,15 +1,31 @@
 """Canvass and llama.cpp behind one interface: token ids in, label logits out."""
 
 import ctypes
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
 from loadtest.processes import protocol
+from loadtest.shapes import Shape
 
 LABELS = [11, 12, 13, 14]
+MAX_DISAGREEMENT = 0.02
+# On a random hybrid, bf16 alone moves a probability by nearly 0.02.
+MAX_HYBRID_DISAGREEMENT = 0.05
+INT8_LEEWAY = 3  # Both contestants round to eight bits, each in its own way.
+
+
+def check_agreement(ours: list[float], theirs: list[float], shape: Shape, dtype: str) -> float:
+    """The largest difference between two lists of probabilities. Stops the run if it is too large."""
+    difference = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+    bound = MAX_HYBRID_DISAGREEMENT if shape.hybrid else MAX_DISAGREEMENT
+    if not difference <= bound * (INT8_LEEWAY if dtype == "int8" else 1):
+        sys.exit(f"the contestants' probabilities differ by {difference:.3f}")
+    return difference
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,11 @@ def fill(batch: Any, rows: list[tuple[int, int, list[int], bool]]) -> None:
             batch.seq_id[i][k] = sequence
 
 
+class Settings(NamedTuple):
+    micro_batch: int
+    flash: bool
+
+
 class LlamaCpp:
     """libllama with a unified cache and a sequence for each question.
 
@@ -58,7 +79,7 @@ class LlamaCpp:
     of its own, which is then copied.
     """
 
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, path: Path, threads: int, tokens: int, sequences: int) -> None:
         import llama_cpp
 
         self.lib = llama_cpp
@@ -70,38 +91,36 @@ class LlamaCpp:
         if not self.model:
             raise RuntimeError(f"llama.cpp cannot load {path}")
         self.hybrid = llama_cpp.llama_model_is_hybrid(self.model)
-        self.threads = threads
-        self.context: Any = None
-        self.settings: tuple[int, int, int, bool] | None = None
+        self.threads, self.tokens, self.sequences = threads, tokens, sequences
+        self.batches = [llama_cpp.llama_batch_init(tokens, 0, sequences) for _ in "ab"]
+        self.contexts: dict[Settings, Any] = {}  # They are kept, since their buffers are warm.
 
     def describe(self) -> str:
         info = self.lib.llama_print_system_info().decode()
         features = [part.split()[-3] for part in info.split("|") if part.strip().endswith("= 1")]
         return f"llama-cpp-python {self.lib.__version__} ({' '.join(features)})"
 
-    def configure(self, tokens: int, sequences: int, micro_batch: int, flash: bool) -> None:
-        """Keeps a context that already has these settings, since its buffers are warm."""
-        if self.settings == (tokens, sequences, micro_batch, flash):
-            return
-        self.settings = (tokens, sequences, micro_batch, flash)
-        if self.context:
-            self.lib.llama_free(self.context)
-            for batch in self.batches:
-                self.lib.llama_batch_free(batch)
+    def new_context(self, settings: Settings) -> Any:
         parameters = self.lib.llama_context_default_params()
-        parameters.n_ctx = parameters.n_batch = tokens
-        parameters.n_ubatch = micro_batch
-        parameters.n_seq_max = self.sequences = sequences
+        parameters.n_ctx = parameters.n_batch = self.tokens
+        parameters.n_ubatch = settings.micro_batch
+        parameters.n_seq_max = self.sequences
         parameters.n_threads = parameters.n_threads_batch = self.threads
         parameters.kv_unified = True
-        parameters.flash_attn_type = int(flash)
-        self.context = self.lib.llama_init_from_model(self.model, parameters)
-        self.batches: list[Any] = [self.lib.llama_batch_init(tokens, 0, sequences) for _ in "ab"]
-        if not self.context:
+        parameters.flash_attn_type = int(settings.flash)
+        if not (context := self.lib.llama_init_from_model(self.model, parameters)):
             raise RuntimeError("llama.cpp refused its settings")
+        return context
 
-    def prepare(self, request: Request) -> None:
+    def keep_only(self, wanted: Sequence[Settings]) -> None:
+        for settings in set(self.contexts) - set(wanted):
+            self.lib.llama_free(self.contexts.pop(settings))
+
+    def prepare(self, settings: Settings, request: Request) -> None:
         """Fills the batches. It is not timed, since Python would slow the peer down."""
+        if settings not in self.contexts:
+            self.contexts[settings] = self.new_context(settings)
+        self.context = self.contexts[settings]
         memory = self.lib.llama_get_memory(self.context)
         self.forks = range(1, len(request.questions) + 1)
         if not request.cached:
@@ -112,7 +131,7 @@ class LlamaCpp:
         else:
             self.lib.llama_memory_seq_rm(memory, -1, len(request.state), -1)
 
-        owners = [0] if self.hybrid else list(range(self.sequences))
+        owners = [0] if self.hybrid else [0, *self.forks]
         state = (
             [] if request.cached else [(t, i, owners, False) for i, t in enumerate(request.state)]
         )

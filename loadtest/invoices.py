@@ -1,8 +1,6 @@
 """An extraction task: made-up payment reminders, and the schema of what they say."""
 
 import json
-import urllib.request
-from typing import Any
 
 from loadtest.processes import ROOT
 
@@ -18,11 +16,3 @@ TEXTS = [
     "To Customer Delta from Green Valley Catering: thank you for ordering the lunch buffet for "
     "forty conference guests. Invoice GVC-9120 comes to 2310.75 EUR, payable by 2027-01-09.",
 ]
-
-
-def post(url: str, body: dict[str, Any], key: str = "") -> dict[str, Any]:
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-        parsed: dict[str, Any] = json.load(reply)
-    return parsed

@@ -1,9 +1,11 @@
-// Measures the best that prepacked oneDNN products reach on this machine, and prints it as JSON.
+// Measures the best that prepacked oneDNN products reach on this machine, for a moment and over a
+// second, and prints it as JSON.
 //
 //   matmul-limit f32|bf16|int8
 //
 // It calls oneDNN itself, so that the limit does not depend on the code that it is a limit for.
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <dnnl.hpp>
@@ -15,8 +17,13 @@ namespace {
 using dnnl::memory;
 using Type = memory::data_type;
 
-// The shortest of many runs, in seconds. A shared machine is at its best only now and then.
-double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
+struct Times {
+  double best;  // A shared machine is at its best only now and then.
+  double mean;
+};
+
+// The seconds that a product takes, over at least 20 runs and `seconds`.
+Times Time(Type type, int64_t rows, int64_t inputs, int64_t outputs, double seconds = 0) {
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::stream stream(engine);
   const dnnl::matmul::primitive_desc description(
@@ -35,32 +42,41 @@ double Time(Type type, int64_t rows, int64_t inputs, int64_t outputs) {
       {DNNL_ARG_DST, filled(description.dst_desc())}};
   const dnnl::matmul product(description);
   std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int run = 0; run < 20; ++run) {
+  std::chrono::duration<double> total{};
+  int runs = 0;
+  for (; runs < 20 || total.count() < seconds; ++runs) {
     const auto start = std::chrono::steady_clock::now();
     product.execute(stream, arguments);
     stream.wait();
-    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    best = std::min(best, taken);
+    total += taken;
   }
-  return best.count();
+  return {best.count(), total.count() / runs};
 }
 
 void Report(Type type) {
   double rate = 0;
+  std::array<int, 3> quickest{};
   for (const auto& [inputs, outputs] : {std::pair{1024, 2048}, {1024, 6144}, {3072, 1024}}) {
     for (const int rows : {128, 512}) {
-      rate = std::max(rate, 2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs));
+      const double own = 2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs).best;
+      if (own > rate) quickest = {rows, inputs, outputs};
+      rate = std::max(rate, own);
     }
   }
+  const auto [rows, inputs, outputs] = quickest;
+  const double sustained = 2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs, 1).mean;
   // One row against more weights than any cache holds takes as long as reading them.
   constexpr int64_t kSide = 12288;
   const auto bytes = static_cast<double>(kSide * kSide * memory::data_type_size(type));
-  const double bandwidth = bytes / Time(type, 1, kSide, kSide);
+  const double bandwidth = bytes / Time(type, 1, kSide, kSide).best;
   const dnnl::version_t& version = *dnnl::version();
   std::cout << R"({"dtype": ")"
             << (type == Type::f32  ? "f32"
                 : type == Type::s8 ? "int8"
                                    : "bf16")
-            << R"(", "operations_per_second": )" << rate << R"(, "bytes_per_second": )" << bandwidth
+            << R"(", "operations_per_second": )" << rate << R"(, "sustained_per_second": )" << sustained << R"(, "bytes_per_second": )" << bandwidth
             << R"(, "onednn": ")" << version.major << '.' << version.minor << '.' << version.patch
             << "\"}\n";
 }

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,6 +131,13 @@ def run_server(*flags: str) -> Iterator[Server]:
                 raise RuntimeError(server.log())
         server.address = server.announced("serving gRPC on ")
         yield server
+
+
+def post(url: str, body: dict[str, Any], key: str = "") -> Any:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+        return json.load(reply)
 
 
 def send_load(server: Server, *flags: str) -> dict[str, Any]:

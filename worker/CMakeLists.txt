@@ -11,12 +11,13 @@ if(CANVASS_TUNED_CPU)
   find_package(hwy CONFIG REQUIRED GLOBAL)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   # Highway compiles each of these several times over, by having it include itself.
-  set(vector_sources kernels/cpu/attention.cc kernels/cpu/delta_rule.cc kernels/cpu/rows.cc
-    kernels/cpu/widening_matrix.cc)
+  set(vector_sources kernels/cpu/attention.cc kernels/cpu/delta_rule.cc kernels/cpu/panel.cc
+    kernels/cpu/quantize.cc kernels/cpu/rows.cc)
   set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(canvass_kernels PRIVATE ${vector_sources}
-    kernels/cpu/attention_tiles.cc kernels/cpu/int8_matrix.cc
-    kernels/cpu/onednn_matrix.cc kernels/cpu/tuned_kernels.cc)
+    kernels/cpu/amx_panel.cc kernels/cpu/attention_tiles.cc kernels/cpu/instructions.cc
+    kernels/cpu/matrix.cc kernels/cpu/parallel.cc kernels/cpu/products.cc
+    kernels/cpu/projections.cc kernels/cpu/tuned_kernels.cc kernels/cpu/weight_store.cc)
   target_link_libraries(canvass_kernels PUBLIC DNNL::dnnl hwy::hwy PRIVATE OpenMP::OpenMP_CXX)
   # The kernels are built for AVX-512, AVX2 and the x86-64 baseline; other targets would add nothing.
   target_compile_definitions(canvass_kernels PUBLIC

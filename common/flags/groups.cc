@@ -152,6 +152,8 @@ CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
                    "The id of the mask token; by default, or with -1, the model's")
       ->check(CLI::Range(-1, 1 << 30).description(""));
   group->add_flag("--plain-kernels", settings.plain_kernels, "Use libtorch, not the tuned kernels");
+  group->add_option("--weights-dir", settings.weights_dir,
+                    "Where int8 weights are kept, or none; by default ~/.cache/canvass/weights");
   group->add_option("--profile-dir", settings.profile_dir,
                     "Where profiles are kept; by default ~/.cache/canvass/profiles");
   group

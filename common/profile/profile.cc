@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "common/digest.h"
+#include "common/file.h"
 #include "common/json_fields.h"
 #include "common/status.h"
 
@@ -22,16 +23,6 @@ StrategyCost ParseStrategyCost(const Json& json, JsonFields& fields) {
     cost.ms[i] = fields.Number(Member(json, "ms_per"), kTermNames[i]);
   fields.Check(cost.FullPassMs() > 0, "ms_per", "more than zero for a pass of state tokens");
   return cost;
-}
-
-std::string DefaultProfileFolder() {
-  for (const auto& [variable, rest] :
-       {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", "/.cache"}}) {
-    if (const char* base = std::getenv(variable); base != nullptr && *base != '\0') {
-      return absl::StrCat(base, rest, "/canvass/profiles");
-    }
-  }
-  return "";
 }
 
 }  // namespace
@@ -95,7 +86,7 @@ absl::StatusOr<Profile> ParseProfile(std::string_view json) {
 }
 
 std::string ProfilePath(const std::string& folder, const Profile& profile) {
-  const std::string base = folder.empty() ? DefaultProfileFolder() : folder;
+  const std::string base = folder.empty() ? CacheFolder("profiles") : folder;
   if (base.empty()) return "";
   const std::string name = profile.model.substr(0, std::min<size_t>(profile.model.find('@'), 150));
   return absl::StrCat(base, "/", absl::StrReplaceAll(name, {{"/", "--"}}), "-", profile.dtype, "-",

@@ -110,6 +110,11 @@ at::Tensor Kernels::Gate(Activation activation, const at::Tensor& gate, const at
   return Activated(activation, gate).mul_(up).to(dtype_);
 }
 
+at::Tensor Kernels::GatedProducts(Activation activation, Linear& gate, Linear& up,
+                                  const at::Tensor& x) {
+  return Gate(activation, gate.Apply(x), up.Apply(x));
+}
+
 at::Tensor Kernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
                              const at::Tensor& sources, const at::Tensor& weight) {
   const at::Tensor rows = at::cat({earlier, x});

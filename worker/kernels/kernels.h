@@ -97,6 +97,11 @@ class Kernels {
   c10::Device device() const { return device_; }
   c10::ScalarType dtype() const { return dtype_; }
 
+  // Between these two calls, weights that are slow to convert may be kept in `folder` for the next
+  // start, for as long as the files that they come from stay the same.
+  virtual void BeginLoading(const std::string& /*folder*/, std::span<const std::string> /*files*/) {}
+  virtual void FinishLoading() {}
+
   // weight: [out, in]. bias: [out], or undefined. Both may have any float type and device.
   virtual std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias);
   // For training: whether results have gradients, and a chance to wrap the projection of a name.
@@ -137,6 +142,10 @@ class Kernels {
 
   // activation(gate) * up, from f32 [rows, width] to dtype. May overwrite `gate`.
   virtual at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up);
+
+  // Gate() of the products of `x` with two projections of one shape.
+  virtual at::Tensor GatedProducts(Activation activation, Linear& gate, Linear& up,
+                                   const at::Tensor& x);
 
   // A depthwise convolution, then SiLU, in f32. Row r sums weight[t] * row sources[r * taps + t] of
   // `earlier` followed by `x`. weight: [taps, width]; x: [rows, width]; earlier: [any, width].

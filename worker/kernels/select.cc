@@ -8,8 +8,6 @@
 #include "worker/kernels/kernels.h"
 
 #ifdef CANVASS_TUNED_CPU
-#include "worker/kernels/cpu/int8_matrix.h"
-#include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/tuned_kernels.h"
 #endif
 #ifdef CANVASS_CUDA
@@ -32,12 +30,12 @@ SelectedKernels SelectForCpu(const KernelOptions& options) {
   std::string path = "plain kernels";
 #ifdef CANVASS_TUNED_CPU
   if (!options.plain) {
-    if (options.dtype == "auto" && cpu::HasBf16Products()) dtype = c10::kBFloat16;
-    selected.kernels = std::make_shared<cpu::TunedKernels>(dtype, int8);
+    const cpu::Instructions has = cpu::Instructions::Detect();
+    if (options.dtype == "auto" && has.bf16) dtype = c10::kBFloat16;
+    selected.kernels = std::make_shared<cpu::TunedKernels>(dtype, int8, has);
     path = "tuned kernels";
-    if (int8 && !cpu::HasInt8Products()) path += " with 7-bit weights, for want of VNNI";
-    if (!int8 && dtype == c10::kBFloat16 && !cpu::HasBf16Products())
-      path += " that widen bf16 to f32";
+    if (int8 && !has.vnni) path += " with 7-bit weights, for want of VNNI";
+    if (!int8 && dtype == c10::kBFloat16 && !has.bf16) path += " that widen bf16 to f32";
   }
 #endif
   if (selected.kernels == nullptr) selected.kernels = std::make_shared<Kernels>(c10::kCPU, dtype);

@@ -18,6 +18,7 @@ struct KernelOptions {
   int threads = 1;
   std::shared_ptr<Group> group;  // If this process is one rank of several.
   int pass_tokens = 1024;        // The size of pass to leave room for on a GPU.
+  std::string weights_dir;       // Where to keep converted weights. Empty for nowhere.
 };
 
 struct SelectedKernels {

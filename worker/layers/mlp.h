@@ -30,7 +30,7 @@ class Mlp {
 
   // x: [rows, hidden], normed. Returns this rank's part of the sum: [rows, hidden] in f32.
   at::Tensor Apply(const at::Tensor& x) {
-    return down_->Apply(kernels_.Gate(activation_, gate_->Apply(x), up_->Apply(x)));
+    return down_->Apply(kernels_.GatedProducts(activation_, *gate_, *up_, x));
   }
 
  private:

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "worker/kernels/select.h"
 #include "worker/kernels/status.h"
+#include "worker/layers/spec.h"
 #include "worker/models/diffusion.h"
 #include "worker/models/model.h"
 
@@ -23,6 +24,14 @@ struct LoadedModel {
   std::string summary;  // The device, precision and kernels, for the log.
   std::function<std::optional<GpuStatus>()> gpu_status;  // Thread-safe.
 };
+
+// The last step of LoadModel(), for a caller that has taken the others.
+absl::StatusOr<std::unique_ptr<Model>> LoadWeights(const DecoderSpec& spec,
+                                                   const std::vector<std::string>& paths,
+                                                   const std::string& adapter,
+                                                   const std::shared_ptr<Kernels>& kernels,
+                                                   const KernelOptions& options,
+                                                   int64_t cache_bytes);
 
 using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
 

@@ -5,8 +5,7 @@
 #include "common/log.h"
 #include "common/net/frame_socket.h"
 #include "common/status.h"
-#include "worker/models/adapter.h"
-#include "worker/models/decoder.h"
+#include "worker/models/load.h"
 #include "worker/parallel/join.h"
 #include "worker/parallel/ranks.h"
 
@@ -15,19 +14,18 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<Model>> LoadShare(const LoadCommand& load, int gpu,
                                                  std::shared_ptr<Group> group) {
-  CANVASS_ASSIGN_OR_RETURN(
-      const SelectedKernels selected,
-      SelectKernels({.device = gpu == kNoGpu ? "cpu" : absl::StrCat("cuda:", gpu),
-                     .dtype = load.dtype,
-                     .plain = load.plain,
-                     .threads = load.threads,
-                     .group = std::move(group)}));
+  const KernelOptions options{.device = gpu == kNoGpu ? "cpu" : absl::StrCat("cuda:", gpu),
+                              .dtype = load.dtype,
+                              .plain = load.plain,
+                              .threads = load.threads,
+                              .group = std::move(group),
+                              .pass_tokens = load.pass_tokens,
+                              .weights_dir = load.weights_dir};
+  CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected, SelectKernels(options));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(load.config_path));
   architecture.spec.diffusion = load.diffusion;
-  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors,
-                           MapWeights(load.weight_paths, load.adapter));
-  return LoadDecoder(architecture.spec, tensors, selected.kernels, load.cache_bytes,
-                     load.pass_tokens);
+  return LoadWeights(architecture.spec, load.weight_paths, load.adapter, selected.kernels, options,
+                     load.cache_bytes);
 }
 
 }  // namespace

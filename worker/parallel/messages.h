@@ -40,6 +40,7 @@ struct LoadCommand {
   int64_t cache_bytes = 0;
   Diffusion diffusion;
   std::string adapter;
+  std::string weights_dir;
 };
 
 struct Outcome {
@@ -63,8 +64,11 @@ auto FieldsOf(T& value) {
   } else if constexpr (std::is_same_v<Plain, JoinCommand>) {
     auto& [a, b, c, d, e] = value;
     return std::tie(a, b, c, d, e);
+  } else if constexpr (std::is_same_v<Plain, LoadCommand>) {
+    auto& [a, b, c, d, e, f, g, h, i, j] = value;
+    return std::tie(a, b, c, d, e, f, g, h, i, j);
   } else {
-    static_assert(std::is_same_v<Plain, Segment> || std::is_same_v<Plain, LoadCommand>);
+    static_assert(std::is_same_v<Plain, Segment>);
     auto& [a, b, c, d, e, f, g, h, i] = value;
     return std::tie(a, b, c, d, e, f, g, h, i);
   }

@@ -34,11 +34,13 @@ void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& descripti
 }
 
 KernelOptions KernelsFor(const WorkerSettings& settings) {
+  const std::string& folder = settings.weights_dir;
   return {.device = settings.device,
           .dtype = settings.dtype,
           .plain = settings.plain_kernels,
           .threads = settings.threads,
-          .pass_tokens = settings.pass_tokens};
+          .pass_tokens = settings.pass_tokens,
+          .weights_dir = folder.empty() ? CacheFolder("weights") : folder == "none" ? "" : folder};
 }
 
 // Takes on what the adapter was tuned for, and adds it to the revision.

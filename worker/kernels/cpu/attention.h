@@ -11,9 +11,12 @@ struct AttentionArrays {
   Numbers queries, keys, values, key_pool, value_pool, out;
   int64_t heads, kv_heads, dim;
   float scale;
+  bool bf16_products;  // Needs bf16 arrays and the instructions. Rounds the softmax to bf16.
 };
 
-// Computes the tile's queries in the heads that share `kv_head`.
-void AttendTile(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head);
+// Computes the tile's queries in the heads that share `kv_head`. Meanwhile it fetches what the
+// `next` tile will start on, unless that is null.
+void AttendTile(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
+ const AttentionTile* next);
 
 }  // namespace canvass::cpu

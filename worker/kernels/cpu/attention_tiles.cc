@@ -1,16 +1,43 @@
 #include "worker/kernels/cpu/attention_tiles.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 namespace canvass::cpu {
 namespace {
 
-// A bit for each query that starts to see keys only after `position`.
-uint32_t StartingAfter(std::span<const int> starts, int position) {
-  uint32_t queries = 0;
-  for (size_t i = 0; i < starts.size(); ++i) queries |= uint32_t{position < starts[i]} << i;
+using Key = AttentionTile::Key;
+using Queries = AttentionTile::Queries;
+
+// The queries that start to see keys only after `position`.
+Queries StartingAfter(std::span<const int> starts, int position) {
+  Queries queries = 0;
+  for (size_t i = 0; i < starts.size(); ++i) queries |= Queries{position < starts[i]} << i;
   return queries;
+}
+
+Key Unseen(Key key) { return {0, key.source, key.position}; }
+
+void AddToPair(std::vector<Key>& block, Key key) {
+  if (key.position % 2 == 0) {
+    block.insert(block.end(), {key, Unseen(key)});
+    return;
+  }
+  Key before = Unseen(key);
+  for (size_t end = block.size(); end > 0 && before.seen_by == 0; end -= 2) {
+    Key& even = block[end - 2];
+    Key& odd = block[end - 1];
+    if (even.position != key.position - 1 || (even.seen_by & key.seen_by) == 0) continue;
+    if (odd.seen_by == 0) {
+      odd = key;
+      return;
+    }
+    // The paths part here, and a sibling has the place. These queries get a pair of their own.
+    before = {even.seen_by & key.seen_by, even.source, even.position};
+    even.seen_by &= ~key.seen_by;
+  }
+  block.insert(block.end(), {before, key});
 }
 
 // `rows` are the tile's queries. They all have the same cached prefix.
@@ -20,23 +47,23 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
   std::vector<int> starts;
   for (const int32_t row : rows) starts.push_back(pass.FirstSeen(row, window));
   const auto [first_start, last_start] = std::ranges::minmax(starts);
-  const auto add = [&](AttentionTile::Key key) {
+  const auto add = [&](Key key) {
     if (key.position < last_start) key.seen_by &= ~StartingAfter(starts, key.position);
     if (key.seen_by == 0) return;
     const size_t block = key.position / AttentionTile::kBlockPositions -
                          first_start / AttentionTile::kBlockPositions;
     if (tile.blocks.size() <= block) tile.blocks.resize(block + 1);
-    tile.blocks[block].push_back(key);
+    AddToPair(tile.blocks[block], key);
   };
   const std::span<const Page> prefix = pass.runs[pass.run_of_row[rows[0]]].prefix;
-  const uint32_t everyone = ~uint32_t{0} >> (AttentionTile::kMaxQueries - rows.size());
-  for (int i = first_start; i < std::ssize(prefix); ++i) add({~prefix[i], everyone, i});
+  const Queries everyone = ~Queries{0} >> (AttentionTile::kMaxQueries - rows.size());
+  for (int i = first_start; i < std::ssize(prefix); ++i) add({everyone, ~prefix[i], i});
 
-  std::map<int, uint32_t> descendants;  // For each run, the queries in it or below it.
+  std::map<int, Queries> descendants;  // For each run, the queries in it or below it.
   for (int query = 0; query < std::ssize(rows); ++query) {
     for (int run = pass.run_of_row[rows[query]]; run != Segment::kNone;
          run = pass.runs[run].parent) {
-      descendants[run] |= uint32_t{1} << query;
+      descendants[run] |= Queries{1} << query;
     }
   }
   for (const auto& [index, queries] : descendants) {
@@ -44,8 +71,9 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
     for (int row = run.first_row; row < run.first_row + run.num_rows; ++row) {
       const auto earlier =
           run.bidirectional ? 0 : std::ranges::lower_bound(rows, row) - rows.begin();
-      const auto seen_by = static_cast<uint32_t>(queries & (~uint64_t{0} << earlier));
-      if (pass.positions[row] >= first_start) add({row, seen_by, pass.positions[row]});
+      if (earlier == std::ssize(rows)) break;
+      const Queries seen_by = queries & (~Queries{0} << earlier);
+      if (pass.positions[row] >= first_start) add({seen_by, row, pass.positions[row]});
     }
   }
 }
@@ -73,17 +101,18 @@ std::vector<AttentionTile> PlanTiles(const PackedPass& pass, std::span<const int
 
 AttentionTile SelectKeys(const AttentionTile& tile, const bool* selected, int64_t num_groups,
                          int group_size) {
-  std::vector<uint32_t> selectors(num_groups);
+  std::vector<Queries> selectors(num_groups);
   for (int query = 0; query < tile.num_queries; ++query) {
     const bool* groups = selected + (tile.first_query + query) * num_groups;
-    for (int64_t i = 0; i < num_groups; ++i) selectors[i] |= uint32_t{groups[i]} << query;
+    for (int64_t i = 0; i < num_groups; ++i) selectors[i] |= Queries{groups[i]} << query;
   }
   AttentionTile sparse{.first_query = tile.first_query, .num_queries = tile.num_queries};
   for (const auto& block : tile.blocks) {
     auto& kept = sparse.blocks.emplace_back();
-    for (AttentionTile::Key key : block) {
-      key.seen_by &= selectors[key.position / group_size];
-      if (key.seen_by != 0) kept.push_back(key);
+    for (size_t i = 0; i < block.size(); i += 2) {
+      std::array pair = {block[i], block[i + 1]};
+      for (Key& key : pair) key.seen_by &= selectors[key.position / group_size];
+      if ((pair[0].seen_by | pair[1].seen_by) != 0) kept.insert(kept.end(), pair.begin(), pair.end());
     }
   }
   return sparse;

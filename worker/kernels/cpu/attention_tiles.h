@@ -12,19 +12,23 @@ namespace canvass::cpu {
 // Up to kMaxQueries consecutive queries. They may lie in different branches, so that a state's keys
 // are read once for several questions.
 struct AttentionTile {
-  static constexpr int kMaxQueries = 32;
-  static constexpr int kBlockPositions = 64;
+  using Queries = uint64_t;  // Bit i stands for query first_query + i.
+
+  static constexpr int kMaxQueries = 64;
+  static constexpr int kBlockPositions = 128;
 
   struct Key {
-    int32_t source;    // A row of the pass, or ~page for a cached token.
-    uint32_t seen_by;  // Bit i stands for query first_query + i.
+    Queries seen_by;
+    int32_t source;  // A row of the pass, or ~page for a cached token.
     int32_t position;
   };
 
   int first_query = 0;
   int num_queries = 0;
   // Each block holds the keys at positions [n, n + 1) * kBlockPositions, each query's in order.
-  // Cutting by logical position makes a query's sums the same however the tree was laid out.
+  // They come in pairs, as bf16 products take them: a query finds its keys at 2 p and 2 p + 1 in
+  // one pair, and a place without a key is seen by none. Cutting and pairing by logical position
+  // makes a query's sums the same however the tree was laid out.
   std::vector<std::vector<Key>> blocks;
 };
 

@@ -10,7 +10,7 @@
 #include "hwy/foreach_target.h"
 
 #include "hwy/aligned_allocator.h"
-#include "worker/kernels/cpu/vectors-inl.h"
+#include "worker/kernels/cpu/product_block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
@@ -20,7 +20,7 @@ using Buffer = hwy::AlignedVector<float>;
 
 constexpr int64_t kChunk = DeltaLayout::kChunk;
 constexpr int64_t kColumns = 2 * kLanes;
-constexpr int kRows = 4;
+constexpr int kRows = kLanes == 16 ? 8 : 4;  // AVX-512 has twice the registers.
 // Smaller fades become zero, since denormal numbers would slow the products down.
 constexpr float kFaded = 1e-24F;
 
@@ -48,8 +48,7 @@ void Multiply(const float* left, int64_t rows, int64_t depth, const float* right
       block.Clear();
       const float* from = right + column;
       for (int64_t i = 0; i < depth; ++i, from += right_stride) {
-        block.AddOuter(left + row * depth + i, depth, hn::LoadU(Floats(), from),
-                       hn::LoadU(Floats(), from + kLanes));
+        block.AddOuter(left + row * depth + i, depth, from);
       }
       block.Store(out.data + row * out.stride + column, out.stride);
     }
@@ -142,19 +141,20 @@ class HeadScan {
     const float* keys = Frame(at.frame) + layout_.keys;
     const float* updates = Frame(at.frame) + layout_.updates;
     float* faded = s_.faded.data();
-    for (int64_t i = 0; i < kChunk * width; i += kLanes) {
-      hn::Store(hn::Mul(hn::Load(tag, updates + i), hn::Set(tag, at.fades[i / width])), tag,
-                faded + i);
+    for (int64_t j = 0; j < kChunk; ++j) {
+      const Vector fade = hn::Set(tag, at.fades[j]);
+      for (int64_t i = j * width; i < (j + 1) * width; i += kLanes)
+        hn::Store(hn::Mul(hn::Load(tag, updates + i), fade), tag, faded + i);
     }
     float* matrix = Frame(target);
     const Vector fade = hn::Set(tag, at.matrix_fade());
     for (int64_t row = 0; row < layout_.height; row += kRows) {
       for (int64_t column = 0; column < width; column += kColumns) {
         ProductBlock<kRows> block;
-        block.LoadScaled(at.matrix + row * width + column, width, fade, fade);
+        block.Load(at.matrix + row * width + column, width);
+        block.Scale({fade, fade});
         for (int64_t j = 0; j < kChunk; ++j) {
-          block.AddOuter(keys + row * kChunk + j, kChunk, hn::Load(tag, faded + j * width + column),
-                         hn::Load(tag, faded + j * width + column + kLanes));
+          block.AddOuter(keys + row * kChunk + j, kChunk, faded + j * width + column);
         }
         block.Store(matrix + row * width + column, width);
       }
@@ -168,8 +168,7 @@ class HeadScan {
     const DeltaShape& shape = a_.shape;
     const int64_t dim = shape.key_dim;
     float* keys = Frame(at.frame) + layout_.keys;
-    const float* query =
-        a_.qkv + row * shape.qkv_width() + head_ / (shape.value_heads / shape.key_heads) * dim;
+    const float* query = a_.qkv + row * shape.qkv_width() + query_offset_;
     for (int64_t t = 0; t < count; ++t, query += shape.qkv_width()) {
       float* key = &s_.probes[2 * t * dim];
       Rescale(query + shape.key_width(), dim, 1, key);
@@ -180,7 +179,20 @@ class HeadScan {
              {s_.recalled.data(), layout_.width});
     Multiply(s_.probes.data(), 2 * count, dim, keys, kChunk, first + count,
              {s_.overlaps.data(), kChunk});
-    for (int64_t t = 0; t < count; ++t) Substitute(at, row + t, first + t, t);
+    for (int64_t t = 0; t < count; ++t) {
+      FetchRow(row + count + t);
+      Substitute(at, row + t, first + t, t);
+    }
+  }
+
+  // A head's rows lie too far apart for the CPU to fetch them ahead by itself.
+  HWY_INLINE void FetchRow(int64_t row) const {
+    const DeltaShape& shape = a_.shape;
+    const float* qkv = a_.qkv + row * shape.qkv_width();
+    Fetch(qkv + query_offset_, shape.key_dim);
+    Fetch(qkv + shape.key_width() + query_offset_, shape.key_dim);
+    Fetch(qkv + 2 * shape.key_width() + head_ * shape.value_dim, shape.value_dim);
+    Fetch(a_.out + (row * shape.value_heads + head_) * shape.value_dim, shape.value_dim);
   }
 
   // One step of the triangular solve: the update and the output of the chunk's token `place`.
@@ -190,13 +202,17 @@ class HeadScan {
     const int64_t width = layout_.width;
     const int64_t gate = row * shape.value_heads + head_;
     const float decay = std::exp(a_.log_decay[gate]);
-    for (float& fade : at.fades) fade = fade * decay < kFaded ? 0 : fade * decay;
-    at.fades[place] = 1;
     float* overlaps = &s_.overlaps[2 * probe * kChunk];
-    for (int64_t j = 0; j < place; ++j) {
-      overlaps[j] *= at.fades[j];
-      overlaps[kChunk + j] *= at.fades[j];
+    const float own_overlap = overlaps[kChunk + place];
+    for (int64_t j = 0; j < kChunk; j += kLanes) {
+      const Vector faded = hn::Mul(hn::LoadU(tag, &at.fades[j]), hn::Set(tag, decay));
+      const Vector fades = hn::IfThenZeroElse(hn::Lt(faded, hn::Set(tag, kFaded)), faded);
+      const auto own = hn::Eq(hn::Iota(tag, j), hn::Set(tag, static_cast<float>(place)));
+      hn::StoreU(hn::IfThenElse(own, hn::Set(tag, 1.0F), fades), tag, &at.fades[j]);
+      for (float* both : {overlaps + j, overlaps + kChunk + j})
+        hn::Store(hn::Mul(hn::Load(tag, both), fades), tag, both);
     }
+    at.matrix_fade() = at.matrix_fade() * decay < kFaded ? 0 : at.matrix_fade() * decay;
 
     // What the state returns for this token's key and query, before its own update.
     float* updates = Frame(at.frame) + layout_.updates;
@@ -204,10 +220,10 @@ class HeadScan {
     const Vector fade = hn::Set(tag, at.matrix_fade());
     for (int64_t column = 0; column < shape.value_dim; column += kColumns) {
       ProductBlock<2> block;
-      block.LoadScaled(recalled + column, width, fade, fade);
+      block.Load(recalled + column, width);
+      block.Scale({fade, fade});
       for (int64_t j = 0; j < place; ++j) {
-        block.AddOuter(overlaps + j, kChunk, hn::Load(tag, updates + j * width + column),
-                       hn::Load(tag, updates + j * width + column + kLanes));
+        block.AddOuter(overlaps + j, kChunk, updates + j * width + column);
       }
       block.Store(recalled + column, width);
     }
@@ -215,7 +231,6 @@ class HeadScan {
     const float* value =
         a_.qkv + row * shape.qkv_width() + 2 * shape.key_width() + head_ * shape.value_dim;
     const float beta = a_.beta[gate];
-    const float own_overlap = overlaps[kChunk + place];
     float* out = a_.out + gate * shape.value_dim;
     ForEachVector(shape.value_dim, [&](auto lanes, int64_t i) HWY_ATTR {
       const auto error = hn::Sub(hn::LoadU(lanes, value + i), hn::LoadU(lanes, recalled + i));
@@ -230,6 +245,8 @@ class HeadScan {
   const DeltaArrays& a_;
   const DeltaLayout layout_;
   const int64_t head_;
+  const int64_t query_offset_ =
+ head_ / (a_.shape.value_heads / a_.shape.key_heads) * a_.shape.key_dim;
   Scratch& s_;
   Slot in_first_frame_ = Segment::kNone;  // The snapshot whose chunk frame 0 holds.
 };

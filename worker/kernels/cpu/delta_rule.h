@@ -20,7 +20,7 @@ struct DeltaLayout {
   static constexpr int64_t kChunk = 32;
 
   explicit DeltaLayout(const DeltaShape& shape)
-      : height((shape.key_dim + 3) / 4 * 4), width((shape.value_dim + 31) / 32 * 32) {}
+      : height((shape.key_dim + 7) / 8 * 8), width((shape.value_dim + 31) / 32 * 32) {}
 
   int64_t height, width;  // Of the matrix, padded to whole blocks of any instruction set.
   // Where the other parts start:

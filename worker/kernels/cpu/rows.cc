@@ -1,24 +1,27 @@
 #include "worker/kernels/cpu/rows.h"
 
 #include <cmath>
-
-#include <array>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "worker/kernels/cpu/rows.cc"
 #include "hwy/foreach_target.h"
 
-#include "hwy/aligned_allocator.h"
-#include "hwy/contrib/math/math-inl.h"
 #include "worker/kernels/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
 namespace {
 
-void Normalize(const float* x, const float* weight, float epsilon, int64_t width, Numbers out) {
-  const float mean = SumOfSquares(x, width) / static_cast<float>(width);
-  const float scale = 1 / std::sqrt(mean + epsilon);
+constexpr int64_t kFetchAhead = 1024;  // Floats. The CPU itself stops fetching at each page's end.
+
+HWY_INLINE float NormFactor(const float* x, int64_t width, float epsilon) {
+  return 1 / std::sqrt(SumOfSquares(x, width) / static_cast<float>(width) + epsilon);
+}
+
+HWY_INLINE void Normalize(const float* x, const float* weight, float epsilon, int64_t width,
+                          Numbers out) {
+  const float scale = NormFactor(x, width, epsilon);
   ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
     const auto scaled = hn::Mul(hn::LoadU(tag, x + i), hn::Set(tag, scale));
     StoreNumbers(hn::Mul(scaled, hn::LoadU(tag, weight + i)), tag, out, i);
@@ -29,6 +32,8 @@ void AddNorm(float* residual, const float* update, const float* weight, float ep
              int64_t width, Numbers out) {
   if (update != nullptr) {
     ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
+      Fetch(residual + i + kFetchAhead, 1);
+      Fetch(update + i + kFetchAhead, 1);
       hn::StoreU(hn::Add(hn::LoadU(tag, residual + i), hn::LoadU(tag, update + i)), tag,
                  residual + i);
     });
@@ -36,25 +41,35 @@ void AddNorm(float* residual, const float* update, const float* weight, float ep
   Normalize(residual, weight, epsilon, width, out);
 }
 
-void NormRope(float* x, const float* weight, float epsilon, const float* cos, const float* sin,
-              int64_t half, int64_t width, Numbers out) {
-  if (weight != nullptr) Normalize(x, weight, epsilon, width, {x});
-  CopyNumbers({x + 2 * half}, width - 2 * half, out + 2 * half);
-  ForEachVector(half, [&](auto tag, int64_t i) HWY_ATTR {
-    const auto first = hn::LoadU(tag, x + i);
-    const auto second = hn::LoadU(tag, x + half + i);
-    const auto c = hn::LoadU(tag, cos + i);
-    const auto s = hn::LoadU(tag, sin + i);
-    StoreNumbers(hn::NegMulAdd(second, s, hn::Mul(first, c)), tag, out, i);
-    StoreNumbers(hn::MulAdd(first, s, hn::Mul(second, c)), tag, out, half + i);
-  });
+void NormRope(const float* x, const float* weight, float epsilon, const float* cos,
+              const float* sin, int64_t half, int64_t heads, int64_t dim, Numbers out) {
+  for (const float* end = x + heads * dim; x != end; x += dim, out = out + dim) {
+    Fetch(x + kFetchAhead, dim);
+    const float scale = weight == nullptr ? 1 : NormFactor(x, dim, epsilon);
+    const auto normed = [&](auto tag, int64_t i) HWY_ATTR {
+      const auto scaled = hn::Mul(hn::LoadU(tag, x + i), hn::Set(tag, scale));
+      return weight == nullptr ? scaled : hn::Mul(scaled, hn::LoadU(tag, weight + i));
+    };
+    ForEachVector(half, [&](auto tag, int64_t i) HWY_ATTR {
+      const auto first = normed(tag, i);
+      const auto second = normed(tag, half + i);
+      const auto c = hn::LoadU(tag, cos + i);
+      const auto s = hn::LoadU(tag, sin + i);
+      StoreNumbers(hn::NegMulAdd(second, s, hn::Mul(first, c)), tag, out, i);
+      StoreNumbers(hn::MulAdd(first, s, hn::Mul(second, c)), tag, out, half + i);
+    });
+    ForEachVector(dim - 2 * half, [&](auto tag, int64_t i) HWY_ATTR {
+      StoreNumbers(normed(tag, 2 * half + i), tag, out, 2 * half + i);
+    });
+  }
 }
 
 // factor * sigmoid(x)
 template <typename Tag>
 HWY_INLINE hn::Vec<Tag> TimesSigmoid(Tag tag, hn::Vec<Tag> factor, hn::Vec<Tag> x) {
-  // The clamp keeps Exp inside its valid range.
-  const auto decay = hn::Exp(tag, hn::Min(hn::Neg(x), hn::Set(tag, 80.0F)));
+  const auto exponent = hn::Mul(x, hn::Set(tag, -std::numbers::log2e_v<float>));
+  const auto decay =
+      PowerOfTwo(tag, hn::Max(hn::Set(tag, -115.0F), hn::Min(hn::Set(tag, 115.0F), exponent)));
   return hn::Div(factor, hn::Add(hn::Set(tag, 1.0F), decay));
 }
 
@@ -69,90 +84,70 @@ HWY_INLINE hn::Vec<Tag> Activated(Activation activation, Tag tag, hn::Vec<Tag> x
   return TimesSigmoid(tag, x, hn::Mul(x, slope));
 }
 
-void Gate(Activation activation, const float* gate, const float* up, int64_t width, Numbers out) {
-  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-    const auto x = Activated(activation, tag, hn::LoadU(tag, gate + i));
-    StoreNumbers(up == nullptr ? x : hn::Mul(x, hn::LoadU(tag, up + i)), tag, out, i);
-  });
-}
-
-void Scale(float* x, int64_t width, float factor) {
-  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-    hn::StoreU(hn::Mul(hn::LoadU(tag, x + i), hn::Set(tag, factor)), tag, x + i);
-  });
-}
-
-// Without these, the mean of a block would land on one number.
-constexpr auto kSigns = [] {
-  std::array<float, 1024> signs{};
-  uint32_t state = 1;
-  for (float& sign : signs) sign = (state = state * 1664525 + 1013904223) >> 31 == 0 ? 1 : -1;
-  return signs;
-}();
-
-void Rotate(float* x, int64_t block) {
-  const Floats tag;
-  const hn::RebindToSigned<Floats> integers;
-  const auto lane = hn::Iota(integers, 0);
-  for (int64_t i = 0; i < block; i += kLanes) {
-    Vector values = hn::Mul(hn::LoadU(tag, x + i), hn::LoadU(tag, kSigns.data() + i));
-    HWY_UNROLL(4)
-    for (int step = 1; step < kLanes; step *= 2) {
-      const auto bit = hn::Set(integers, step);
-      const Vector sign = hn::IfThenElse(hn::RebindMask(tag, hn::TestBit(lane, bit)),
-                                         hn::Set(tag, -1.0F), hn::Set(tag, 1.0F));
-      values = hn::MulAdd(
-          values, sign, hn::TableLookupLanes(values, hn::IndicesFromVec(tag, hn::Xor(lane, bit))));
-    }
-    hn::StoreU(values, tag, x + i);
-  }
-  for (int64_t step = kLanes; step < block; step *= 2) {
-    for (float* pair = x; pair != x + block; pair += 2 * step) {
-      for (int64_t i = 0; i < step; i += kLanes) {
-        const Vector first = hn::LoadU(tag, pair + i);
-        const Vector second = hn::LoadU(tag, pair + step + i);
-        hn::StoreU(hn::Add(first, second), tag, pair + i);
-        hn::StoreU(hn::Sub(first, second), tag, pair + step + i);
-      }
-    }
+template <Activation kActivation>
+void GateWith(const float* gate, const float* up, int64_t rows, int64_t width, int64_t stride,
+              Numbers out, int64_t out_stride) {
+  for (int64_t row = 0; row < rows; ++row, out = out + out_stride) {
+    ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
+      const auto x = Activated(kActivation, tag, hn::LoadU(tag, gate + row * stride + i));
+      StoreNumbers(up == nullptr ? x : hn::Mul(x, hn::LoadU(tag, up + row * stride + i)), tag, out,
+                   i);
+    });
   }
 }
 
-float Quantize(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
-  thread_local hwy::AlignedVector<float> buffer;
-  buffer.resize(std::max<size_t>(buffer.size(), width + kLanes));
-  float* row = buffer.data();
-  CopyNumbers(x, width, {row});
-  std::fill_n(row + width, kLanes, 0);
-  const int64_t block = RotatedBlock(width);
-  for (int64_t i = 0; block > 1 && i < width; i += block) Rotate(row + i, block);
+void Gate(Activation activation, const float* gate, const float* up, int64_t rows, int64_t width,
+          int64_t stride, Numbers out, int64_t out_stride) {
+  const auto with = activation == Activation::kSilu      ? GateWith<Activation::kSilu>
+                    : activation == Activation::kSigmoid ? GateWith<Activation::kSigmoid>
+                                                         : GateWith<Activation::kGeluTanh>;
+  with(gate, up, rows, width, stride, out, out_stride);
+}
 
-  Vector top = hn::Zero(Floats());
-  for (int64_t i = 0; i < width; i += kLanes)
-    top = hn::Max(top, hn::Abs(hn::Load(Floats(), row + i)));
-  const float unit = std::max(hn::ReduceMax(Floats(), top), 1e-30F) / static_cast<float>(most);
-  const float inverse = 1 / unit;
-  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-    const hn::RebindToSigned<decltype(tag)> integers;
-    const hn::RebindToUnsigned<decltype(tag)> words;
-    const hn::Rebind<uint8_t, decltype(tag)> bytes;
-    const auto rounded = hn::NearestInt(hn::Mul(hn::LoadU(tag, row + i), hn::Set(tag, inverse)));
-    hn::StoreU(
-        hn::TruncateTo(bytes, hn::BitCast(words, hn::Add(rounded, hn::Set(integers, offset)))),
-        bytes, out + i);
-  });
-  // A number that is not finite must not pass for an ordinary one.
-  return std::isfinite(SumOfSquares(row, width)) ? unit : NAN;
+void Copy(Numbers from, int64_t width, Numbers to) { CopyNumbers(from, width, to); }
+
+float Dot(const float* x, Numbers y, int64_t width) {
+  float total = 0;
+  Vector sums = hn::Zero(Floats());
+  int64_t i = 0;
+  for (; i + kLanes <= width; i += kLanes)
+    sums = hn::MulAdd(hn::LoadU(Floats(), x + i), LoadNumbers(Floats(), y, i), sums);
+  for (; i < width; ++i) total += x[i] * hn::GetLane(LoadNumbers(hn::CappedTag<float, 1>(), y, i));
+  return total + hn::ReduceSum(Floats(), sums);
+}
+
+void TransposeAny(const uint32_t* from, int64_t rows, int64_t columns, uint32_t* to) {
+  Transpose(reinterpret_cast<const float*>(from), rows, columns, reinterpret_cast<float*>(to));
+}
+
+// kCount vectors of a row from `i` on.
+template <int kCount, typename Tag>
+HWY_INLINE void ConvolveVectors(Tag tag, std::span<const float* const> taps, const float* weight,
+                                int64_t width, int64_t i, float* out) {
+  std::array<hn::Vec<Tag>, kCount> sums;
+  HWY_UNROLL(8)
+  for (auto& sum : sums) sum = hn::Zero(tag);
+  Fetch(taps.back() + i + kFetchAhead, kCount * kLanes);
+  Fetch(out + i + kFetchAhead, kCount * kLanes);
+  for (const float* tap : taps) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kCount; ++v) {
+      const int64_t at = i + v * kLanes;
+      sums[v] = hn::MulAdd(hn::LoadU(tag, tap + at), hn::LoadU(tag, weight + at), sums[v]);
+    }
+    weight += width;
+  }
+  HWY_UNROLL(8)
+  for (int v = 0; v < kCount; ++v)
+    hn::StoreU(TimesSigmoid(tag, sums[v], sums[v]), tag, out + i + v * kLanes);
 }
 
 void Convolve(std::span<const float* const> taps, const float* weight, int64_t width, float* out) {
-  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-    auto sum = hn::Zero(tag);
-    for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
-      sum =
-          hn::MulAdd(hn::LoadU(tag, taps[tap] + i), hn::LoadU(tag, weight + tap * width + i), sum);
-    }
-    hn::StoreU(TimesSigmoid(tag, sum, sum), tag, out + i);
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= width; i += 4 * kLanes)
+    ConvolveVectors<4>(Floats(), taps, weight, width, i, out);
+  ForEachVector(width - i, [&](auto tag, int64_t rest) HWY_ATTR {
+    ConvolveVectors<1>(tag, taps, weight, width, i + rest, out);
   });
 }
 
@@ -167,30 +162,33 @@ HWY_EXPORT(AddNorm);
 HWY_EXPORT(NormRope);
 HWY_EXPORT(Gate);
 HWY_EXPORT(Convolve);
-HWY_EXPORT(Quantize);
-HWY_EXPORT(Scale);
+HWY_EXPORT(Copy);
+HWY_EXPORT(Dot);
+HWY_EXPORT(TransposeAny);
 
 void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
                 int64_t width, Numbers out) {
   HWY_DYNAMIC_DISPATCH(AddNorm)(residual, update, weight, epsilon, width, out);
 }
 
-void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos, const float* sin,
-                 int64_t pairs, int64_t width, Numbers out) {
-  HWY_DYNAMIC_DISPATCH(NormRope)(x, weight, epsilon, cos, sin, pairs, width, out);
+void NormRopeRow(const float* x, const float* weight, float epsilon, const float* cos,
+                 const float* sin, int64_t pairs, int64_t heads, int64_t dim, Numbers out) {
+  HWY_DYNAMIC_DISPATCH(NormRope)(x, weight, epsilon, cos, sin, pairs, heads, dim, out);
 }
 
-void GateRow(Activation activation, const float* gate, const float* up, int64_t width,
-             Numbers out) {
-  HWY_DYNAMIC_DISPATCH(Gate)(activation, gate, up, width, out);
+void GateRows(Activation activation, const float* gate, const float* up, int64_t rows,
+              int64_t width, int64_t stride, Numbers out, int64_t out_stride) {
+  HWY_DYNAMIC_DISPATCH(Gate)(activation, gate, up, rows, width, stride, out, out_stride);
 }
 
-float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
-  return HWY_DYNAMIC_DISPATCH(Quantize)(x, width, most, offset, out);
+void CopyRow(Numbers from, int64_t width, Numbers to) { HWY_DYNAMIC_DISPATCH(Copy)(from, width, to); }
+
+float DotRows(const float* x, Numbers y, int64_t width) {
+  return HWY_DYNAMIC_DISPATCH(Dot)(x, y, width);
 }
 
-void ScaleRow(float* x, int64_t width, float factor) {
-  HWY_DYNAMIC_DISPATCH(Scale)(x, width, factor);
+void TransposeWords(const uint32_t* from, int64_t rows, int64_t columns, uint32_t* to) {
+  HWY_DYNAMIC_DISPATCH(TransposeAny)(from, rows, columns, to);
 }
 
 void ConvolveRow(std::span<const float* const> taps, const float* weight, int64_t width,

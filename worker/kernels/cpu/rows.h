@@ -1,7 +1,6 @@
 // Matrices as the vector kernels see them, free of libtorch.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,32 +19,38 @@ struct Numbers {
   }
 };
 
-// Each of these works on one row of `width` numbers.
+// Asks for `count` numbers to be brought into the second-level cache. They need not exist.
+template <typename T>
+[[gnu::always_inline]] inline void Fetch(const T* first, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(first + i, 0, 2);
+}
+
+[[gnu::always_inline]] inline void Fetch(Numbers first, int64_t count) {
+  Fetch(static_cast<const std::byte*>(first.data), count * (first.bf16 ? 2 : 4));
+}
 
 // residual += update (if not null); out = RMSNorm(residual) * weight.
 void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
                 int64_t width, Numbers out);
 
-// x = RMSNorm(x) * weight (if not null); out = x, with its first 2 * pairs numbers rotated by cos
-// and sin. `out` may be `x`.
-void NormRopeRow(float* x, const float* weight, float epsilon, const float* cos, const float* sin,
-                 int64_t pairs, int64_t width, Numbers out);
+// For each head: out = RMSNorm(x) * weight (or x, if that is null), with its first 2 * pairs numbers
+// rotated by cos and sin. `out` may be `x`.
+void NormRopeRow(const float* x, const float* weight, float epsilon, const float* cos,
+                 const float* sin, int64_t pairs, int64_t heads, int64_t dim, Numbers out);
 
-// out = activation(gate) * up (if not null). `out` may be `gate`.
-void GateRow(Activation activation, const float* gate, const float* up, int64_t width, Numbers out);
+// out = activation(gate) * up (if not null), for rows that lie the strides apart. `out` may be `gate`.
+void GateRows(Activation activation, const float* gate, const float* up, int64_t rows,
+              int64_t width, int64_t stride, Numbers out, int64_t out_stride);
 
-// The length of the blocks that QuantizeRow() rotates, which it makes this many times as long
-// squared.
-inline int64_t RotatedBlock(int64_t width) {
-  const int64_t block = std::min<int64_t>(width & -width, 1024);
-  return block >= 16 ? block : 1;
-}
-// Spreads outliers by a Hadamard transform, and rounds to integers from -most to most. Stores each
-// plus `offset`, modulo 256, and returns what one unit stands for.
-float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out);
-void ScaleRow(float* x, int64_t width, float factor);
+void CopyRow(Numbers from, int64_t width, Numbers to);
+
+float DotRows(const float* x, Numbers y, int64_t width);
+
 // out = silu(the sum of taps[t] * row t of `weight`).
 void ConvolveRow(std::span<const float* const> taps, const float* weight, int64_t width,
                  float* out);
+
+// Transposes [rows, columns] words. `rows` is a multiple of PanelColumns(), and `columns` of 16.
+void TransposeWords(const uint32_t* from, int64_t rows, int64_t columns, uint32_t* to);
 
 }  // namespace canvass::cpu

@@ -2,44 +2,23 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
 
 #include "absl/container/inlined_vector.h"
 #include "worker/kernels/cpu/attention.h"
 #include "worker/kernels/cpu/delta_rule.h"
-#include "worker/kernels/cpu/int8_matrix.h"
-#include "worker/kernels/cpu/matrix.h"
 #include "worker/kernels/cpu/parallel.h"
-#include "worker/kernels/cpu/rows.h"
+#include "worker/kernels/cpu/projections.h"
+#include "worker/kernels/cpu/tensors.h"
 
 namespace canvass::cpu {
-
-// The latest input of a product. Queries, keys and values share one, as do the halves of a gate.
-struct Int8Input {
-  at::Tensor source;
-  Int8Rows rows;
-};
-
 namespace {
-
-Numbers NumbersOf(const at::Tensor& tensor) {
-  TORCH_INTERNAL_ASSERT(tensor.is_contiguous());
-  return {tensor.data_ptr(), tensor.scalar_type() == at::kBFloat16};
-}
-
-// Null for an undefined tensor.
-float* FloatsOf(const at::Tensor& tensor) {
-  if (!tensor.defined()) return nullptr;
-  TORCH_INTERNAL_ASSERT(tensor.is_contiguous());
-  return tensor.data_ptr<float>();
-}
 
 // Room for a result of the same shape as `input`, which is reused if it has the right type.
 at::Tensor Overwriting(const at::Tensor& input, c10::ScalarType dtype) {
   return input.scalar_type() == dtype ? input : at::empty(input.sizes(), dtype);
 }
 
-at::Tensor GateRows(Activation activation, const at::Tensor& gate, const float* up,
+at::Tensor Gated(Activation activation, const at::Tensor& gate, const float* up,
                     c10::ScalarType dtype) {
   at::Tensor result = Overwriting(gate, dtype);
   const int64_t width = gate.size(1);
@@ -47,60 +26,15 @@ at::Tensor GateRows(Activation activation, const at::Tensor& gate, const float* 
   const Numbers out = NumbersOf(result);
   ForEachRow(gate.size(0), width, [&](int64_t row) {
     const int64_t at = row * width;
-    GateRow(activation, gates + at, up == nullptr ? nullptr : up + at, width, out + at);
+    GateRows(activation, gates + at, up == nullptr ? nullptr : up + at, 1, width, 0, out + at, 0);
   });
   return result;
 }
 
-class PackedLinear final : public Linear {
- public:
-  PackedLinear(const at::Tensor& weight, at::Tensor bias)
-      : outputs_(weight.size(0)), bias_(std::move(bias)) {
-    const Numbers numbers = NumbersOf(weight);
-    const auto pack = numbers.bf16 && !HasBf16Products() ? PackForWidening : PackForOneDnn;
-    matrix_ = pack(numbers, outputs_, weight.size(1));
-  }
-
-  at::Tensor Apply(const at::Tensor& x) override {
-    const at::Tensor y = at::empty({x.size(0), outputs_}, at::kFloat);
-    matrix_->Multiply(NumbersOf(x), x.size(0), FloatsOf(y));
-    return bias_.defined() ? y.add_(bias_) : y;
-  }
-
- private:
-  int64_t outputs_;
-  at::Tensor bias_;
-  std::unique_ptr<PackedMatrix> matrix_;
-};
-
-class Int8Linear final : public Linear {
- public:
-  Int8Linear(const at::Tensor& weight, at::Tensor bias, std::shared_ptr<Int8Input> input)
-      : outputs_(weight.size(0)),
-        bias_(std::move(bias)),
-        input_(std::move(input)),
-        matrix_(NumbersOf(weight), outputs_, weight.size(1)) {}
-
-  at::Tensor Apply(const at::Tensor& x) override {
-    if (!x.is_same(input_->source)) {
-      input_->source = x;
-      input_->rows.Assign(NumbersOf(x), x.size(0), x.size(1));
-    }
-    const at::Tensor y = at::empty({x.size(0), outputs_}, at::kFloat);
-    matrix_.Multiply(input_->rows, FloatsOf(y));
-    return bias_.defined() ? y.add_(bias_) : y;
-  }
-
- private:
-  int64_t outputs_;
-  at::Tensor bias_;
-  std::shared_ptr<Int8Input> input_;
-  Int8Matrix matrix_;
-};
-
 class TiledAttention final : public TreeAttention {
  public:
-  explicit TiledAttention(std::vector<AttentionTile> tiles) : tiles_(std::move(tiles)) {}
+  TiledAttention(std::vector<AttentionTile> tiles, bool bf16_products)
+      : tiles_(std::move(tiles)), bf16_products_(bf16_products) {}
 
   at::Tensor Attend(const Inputs& in) const override {
     const at::Tensor out = at::empty(in.queries.sizes(), in.queries.options());
@@ -113,44 +47,50 @@ class TiledAttention final : public TreeAttention {
                                  .heads = in.queries.size(1),
                                  .kv_heads = in.keys.size(1),
                                  .dim = in.keys.size(2),
-                                 .scale = in.scale};
+                                 .scale = in.scale,
+                                 .bf16_products = bf16_products_};
     // One head after another, so that its keys stay in the CPU's cache. Late tiles see the most
     // keys, and go first so that the threads finish together.
     const int64_t count = std::ssize(tiles_);
     const bool* selected = in.selected == nullptr ? nullptr : in.selected->data_ptr<bool>();
     ParallelFor(count * arrays.kv_heads, 1, [&](int64_t task) {
-      const AttentionTile& tile = tiles_[count - 1 - task % count];
-      if (selected == nullptr) return AttendTile(arrays, tile, task / count);
+      const int64_t index = count - 1 - task % count;
+      const AttentionTile& tile = tiles_[index];
+      const AttentionTile* next = index > 0 ? &tiles_[index - 1] : nullptr;
+      if (selected == nullptr) return AttendTile(arrays, tile, task / count, next);
       AttendTile(arrays, SelectKeys(tile, selected, in.selected->size(1), in.group_size),
-                 task / count);
+                 task / count, next);
     });
     return out.flatten(1);
   }
 
  private:
   std::vector<AttentionTile> tiles_;
+  bool bf16_products_;
 };
 
 }  // namespace
 
-TunedKernels::TunedKernels(c10::ScalarType dtype, bool int8)
-    : Kernels(c10::kCPU, dtype), int8_input_(int8 ? std::make_shared<Int8Input>() : nullptr) {}
+TunedKernels::TunedKernels(c10::ScalarType dtype, bool int8, Instructions instructions)
+    : Kernels(c10::kCPU, dtype),
+      bf16_products_(dtype == at::kBFloat16 && instructions.bf16),
+      projections_(std::make_unique<Projections>(dtype, int8, instructions)) {}
+
+TunedKernels::~TunedKernels() = default;
+
+void TunedKernels::BeginLoading(const std::string& folder, std::span<const std::string> files) {
+  projections_->BeginLoading(folder, files, rank());
+}
+
+void TunedKernels::FinishLoading() { projections_->FinishLoading(); }
 
 std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const at::Tensor& bias) {
-  at::Tensor ready = weight;
-  std::unique_ptr<std::byte[]> converted;
-  if (!weight.is_cpu() || !weight.is_contiguous() || weight.scalar_type() != dtype()) {
-    // Not from libtorch: malloc cannot reuse an aligned block for another of the same size, so each
-    // matrix would leave behind a hole as large as itself.
-    converted =
-        std::make_unique_for_overwrite<std::byte[]>(weight.numel() * c10::elementSize(dtype()));
-    ready = at::from_blob(converted.get(), weight.sizes(), dtype()).copy_(weight);
-  }
-  const at::Tensor offsets = bias.defined() ? bias.to(device(), at::kFloat) : bias;
-  // Routers and gates cost little, and an error in them counts for much.
-  const bool narrow = 16 * weight.size(0) <= weight.size(1);
-  if (int8_input_ == nullptr || narrow) return std::make_unique<PackedLinear>(ready, offsets);
-  return std::make_unique<Int8Linear>(ready, offsets, int8_input_);
+  return projections_->MakeLinear(weight, bias);
+}
+
+at::Tensor TunedKernels::GatedProducts(Activation activation, Linear& gate, Linear& up,
+                                       const at::Tensor& x) {
+  return Projections::GatedProducts(activation, gate, up, x);
 }
 
 at::Tensor TunedKernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,
@@ -180,32 +120,56 @@ at::Tensor TunedKernels::NormRope(const at::Tensor& x, const at::Tensor& norm_we
   const float* cosines = FloatsOf(cos);
   const float* sines = FloatsOf(sin);
   const Numbers out = NumbersOf(result);
-  ForEachRow(x.size(0) * heads, dim, [&](int64_t head) {
-    const int64_t angles = head / heads * pairs;
-    NormRopeRow(in + head * dim, weights, epsilon, cosines + angles, sines + angles, pairs, dim,
-                out + head * dim);
+  ForEachRow(x.size(0), heads * dim, [&](int64_t row) {
+    const int64_t at = row * heads * dim;
+    NormRopeRow(in + at, weights, epsilon, cosines + row * pairs, sines + row * pairs, pairs, heads,
+                dim, out + at);
+  });
+  return result;
+}
+
+at::Tensor TunedKernels::KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
+                                  const at::Tensor& cos, const at::Tensor& sin,
+                                  const CacheWrite& write) {
+  return KeepValues(NormRope(x, norm_weight, epsilon, cos, sin), write);
+}
+
+// `x` may also be of the kernels' dtype.
+at::Tensor TunedKernels::KeepValues(const at::Tensor& x, const CacheWrite& write) {
+  at::Tensor result = Overwriting(x, dtype());
+  const int64_t width = x.size(1) * x.size(2);
+  const int64_t* pages = write.page_of_row.data_ptr<int64_t>();
+  const Numbers in = NumbersOf(x);
+  const Numbers out = NumbersOf(result);
+  const Numbers pool = NumbersOf(write.pool);
+  ForEachRow(x.size(0), width, [&](int64_t row) {
+    if (out.data != in.data) CopyRow(in + row * width, width, out + row * width);
+    if (pages[row] >= 0) CopyRow(out + row * width, width, pool + pages[row] * width);
   });
   return result;
 }
 
 at::Tensor TunedKernels::Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) {
   const int64_t width = x.size(2);
-  const int64_t num_weights = weight.numel();
+  const int64_t groups = x.size(1);
+  const int64_t weight_stride = weight.numel() == width ? 0 : width;
   float* values = FloatsOf(x);
   const float* weights = FloatsOf(weight);
-  ForEachRow(x.size(0) * x.size(1), width, [&](int64_t group) {
-    const int64_t at = group * width;
-    AddNormRow(values + at, nullptr, weights + at % num_weights, epsilon, width, {values + at});
+  ForEachRow(x.size(0), groups * width, [&](int64_t row) {
+    for (int64_t group = 0; group < groups; ++group) {
+      float* own = values + (row * groups + group) * width;
+      AddNormRow(own, nullptr, weights + group * weight_stride, epsilon, width, {own});
+    }
   });
   return x;
 }
 
 at::Tensor TunedKernels::Activate(Activation activation, const at::Tensor& x) {
-  return GateRows(activation, x, nullptr, at::kFloat);
+  return Gated(activation, x, nullptr, at::kFloat);
 }
 
 at::Tensor TunedKernels::Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) {
-  return GateRows(activation, gate, FloatsOf(up), dtype());
+  return Gated(activation, gate, FloatsOf(up), dtype());
 }
 
 at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
@@ -226,6 +190,22 @@ at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x
                                           : rows + (source - num_earlier) * width);
     }
     ConvolveRow(taps, weights, width, out + row * width);
+  });
+  return result;
+}
+
+at::Tensor TunedKernels::LabelLogits(const at::Tensor& normed, const at::Tensor& head,
+                                     const at::Tensor& rows, const at::Tensor& labels) {
+  if (head.scalar_type() == at::kHalf) return Kernels::LabelLogits(normed, head, rows, labels);
+  at::Tensor result = at::empty(labels.sizes(), at::kFloat);
+  const int64_t width = normed.size(1);
+  const float* states = FloatsOf(normed);
+  const Numbers weights = NumbersOf(head);
+  const int64_t* row = rows.data_ptr<int64_t>();
+  const int64_t* label = labels.data_ptr<int64_t>();
+  float* out = FloatsOf(result);
+  ForEachRow(labels.size(0), width, [&](int64_t i) {
+    out[i] = DotRows(states + row[i] * width, weights + label[i] * width, width);
   });
   return result;
 }
@@ -254,7 +234,7 @@ int64_t TunedKernels::DeltaSnapshotWidth(const DeltaShape& shape) const {
 std::unique_ptr<TreeAttention> TunedKernels::PlanAttention(const PackedPass& pass,
                                                            std::span<const int32_t> query_rows,
                                                            int window) {
-  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window));
+  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window), bf16_products_);
 }
 
 }  // namespace canvass::cpu

@@ -6,6 +6,9 @@
 #define CANVASS_VECTORS_INL_H
 #endif
 
+#include <array>
+#include <cstring>
+
 #include "hwy/highway.h"
 #include "worker/kernels/cpu/rows.h"
 
@@ -15,6 +18,7 @@ namespace canvass::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
+using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
@@ -44,60 +48,70 @@ HWY_INLINE void StoreNumbers(hn::Vec<Tag> values, Tag tag, Numbers to, int64_t i
 }
 
 HWY_INLINE void CopyNumbers(Numbers from, int64_t count, Numbers to) {
+  if (from.bf16 == to.bf16) {
+    std::memmove(to.data, from.data, count * (to.bf16 ? 2 : 4));
+    return;
+  }
   ForEachVector(count, [&](auto tag, int64_t i)
                            HWY_ATTR { StoreNumbers(LoadNumbers(tag, from, i), tag, to, i); });
 }
 
 HWY_INLINE float SumOfSquares(const float* x, int64_t count) {
-  Vector squares = hn::Zero(Floats());
+  // Two sums, so that neither waits for its last term.
+  Vector even = hn::Zero(Floats());
+  Vector odd = even;
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector values =
         i + kLanes <= count ? hn::LoadU(Floats(), x + i) : hn::LoadN(Floats(), x + i, count - i);
-    squares = hn::MulAdd(values, values, squares);
+    const Vector sum = hn::MulAdd(values, values, even);
+    even = odd;
+    odd = sum;
   }
-  return hn::ReduceSum(Floats(), squares);
+  return hn::ReduceSum(Floats(), hn::Add(even, odd));
 }
 
-// A [kRows, 2 * kLanes] block of a matrix product, held in registers. Each sum takes its terms
-// strictly in order, so it does not depend on where in which block it lies.
-template <int kRows>
-struct ProductBlock {
-  Vector left[kRows];
-  Vector right[kRows];
+// 2^x, within an ulp or two, for x from -126 to 127. Highway's Exp2 takes nearly twice as many
+// instructions, to serve any x.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> PowerOfTwo(Tag tag, hn::Vec<Tag> x) {
+  // Adding this rounds x, and leaves it in the lowest bits with the bias of an exponent.
+  const auto rounder = hn::Set(tag, 0x1.8p23F + 127);
+  const auto rounded = hn::Add(x, rounder);
+  const auto rest = hn::Sub(x, hn::Sub(rounded, rounder));
+  auto power = hn::Set(tag, 0.00015370705F);
+  HWY_UNROLL(6)
+  for (const float coefficient : {0.0013399848F, 0.0096183736F, 0.05550329F, 0.24022648F, 0.69314718F, 1.0F})
+    power = hn::MulAdd(power, rest, hn::Set(tag, coefficient));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
+  return hn::Mul(power, hn::BitCast(tag, exponent));
+}
 
-  HWY_INLINE void Clear() {
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row) left[row] = right[row] = hn::Zero(Floats());
-  }
-
-  // Starts from rows that lie `stride` apart, with each half times its factor.
-  HWY_INLINE void LoadScaled(const float* from, int64_t stride, Vector left_factor,
-                             Vector right_factor) {
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row, from += stride) {
-      left[row] = hn::Mul(hn::LoadU(Floats(), from), left_factor);
-      right[row] = hn::Mul(hn::LoadU(Floats(), from + kLanes), right_factor);
+// Transposes [rows, columns] words. Both are multiples of kLanes.
+HWY_INLINE void Transpose(const float* from, int64_t rows, int64_t columns, float* to) {
+  for (int64_t row = 0; row < rows; row += kLanes) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      std::array<Vector, kLanes> square;
+      HWY_UNROLL(16)
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = hn::LoadU(Floats(), from + (row + i) * columns + column);
+      HWY_UNROLL(4)
+      for (int round = 1; round < kLanes; round *= 2) {
+        std::array<Vector, kLanes> shuffled;
+        HWY_UNROLL(8)
+        for (int i = 0; i < kLanes / 2; ++i) {
+          shuffled[2 * i] = hn::InterleaveWholeLower(Floats(), square[i], square[i + kLanes / 2]);
+          shuffled[2 * i + 1] =
+              hn::InterleaveWholeUpper(Floats(), square[i], square[i + kLanes / 2]);
+        }
+        HWY_UNROLL(16)
+        for (int i = 0; i < kLanes; ++i) square[i] = shuffled[i];
+      }
+      HWY_UNROLL(16)
+      for (int i = 0; i < kLanes; ++i)
+        hn::StoreU(square[i], Floats(), to + (column + i) * rows + row);
     }
   }
-
-  // Adds column[row * stride] times the two vectors to each row.
-  HWY_INLINE void AddOuter(const float* column, int64_t stride, Vector first, Vector second) {
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row) {
-      const Vector factor = hn::Set(Floats(), column[row * stride]);
-      left[row] = hn::MulAdd(factor, first, left[row]);
-      right[row] = hn::MulAdd(factor, second, right[row]);
-    }
-  }
-
-  HWY_INLINE void Store(float* to, int64_t stride = 2 * kLanes) const {
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row, to += stride) {
-      hn::StoreU(left[row], Floats(), to);
-      hn::StoreU(right[row], Floats(), to + kLanes);
-    }
-  }
-};
+}
 
 }  // namespace canvass::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,118 @@
+#include "worker/kernels/cpu/quantize.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "worker/kernels/cpu/quantize.cc"
+#include "hwy/foreach_target.h"
+
+#include "hwy/aligned_allocator.h"
+#include "worker/kernels/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace canvass::cpu::HWY_NAMESPACE {
+namespace {
+
+// Without these, the mean of a block would land on one number.
+alignas(64) constexpr auto kSigns = [] {
+  std::array<float, 1024> signs{};
+  uint32_t state = 1;
+  for (float& sign : signs) sign = (state = state * 1664525 + 1013904223) >> 31 == 0 ? 1 : -1;
+  return signs;
+}();
+
+// The steps of the transform that stay within a vector.
+void RotateLanes(Numbers x, int64_t width, int64_t block, float* out) {
+  const Floats tag;
+  const auto lane = hn::Iota(Integers(), 0);
+  for (int64_t i = 0; i < width; i += kLanes) {
+    Vector values = hn::Mul(LoadNumbers(tag, x, i), hn::Load(tag, &kSigns[i & (block - 1)]));
+    HWY_UNROLL(4)
+    for (int step = 1; step < kLanes; step *= 2) {
+      const auto bit = hn::Set(Integers(), step);
+      const Vector sign = hn::IfThenElse(hn::RebindMask(tag, hn::TestBit(lane, bit)),
+                                         hn::Set(tag, -1.0F), hn::Set(tag, 1.0F));
+      values = hn::MulAdd(
+          values, sign, hn::TableLookupLanes(values, hn::IndicesFromVec(tag, hn::Xor(lane, bit))));
+    }
+    hn::Store(values, tag, out + i);
+  }
+}
+
+// The next steps, among kCount vectors that lie `stride` apart.
+template <int kCount>
+void RotateVectors(float* x, int64_t width, int64_t stride) {
+  for (float* group = x; group != x + width; group += kCount * stride) {
+    for (float* at = group; at != group + stride; at += kLanes) {
+      std::array<Vector, kCount> values;
+      HWY_UNROLL(8)
+      for (int i = 0; i < kCount; ++i) values[i] = hn::Load(Floats(), at + i * stride);
+      HWY_UNROLL(3)
+      for (int step = 1; step < kCount; step *= 2) {
+        HWY_UNROLL(8)
+        for (int i = 0; i < kCount; ++i) {
+          if ((i & step) != 0) continue;
+          const Vector first = values[i];
+          values[i] = hn::Add(first, values[i + step]);
+          values[i + step] = hn::Sub(first, values[i + step]);
+        }
+      }
+      HWY_UNROLL(8)
+      for (int i = 0; i < kCount; ++i) hn::Store(values[i], Floats(), at + i * stride);
+    }
+  }
+}
+
+void Rotate(Numbers x, int64_t width, float* out) {
+  const int64_t block = RotatedBlock(width);
+  if (block == 1) return CopyNumbers(x, width, {out});
+  RotateLanes(x, width, block, out);
+  int64_t stride = kLanes;
+  for (; 8 * stride <= block; stride *= 8) RotateVectors<8>(out, width, stride);
+  if (4 * stride == block) RotateVectors<4>(out, width, stride);
+  if (2 * stride == block) RotateVectors<2>(out, width, stride);
+}
+
+float Quantize(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
+  thread_local hwy::AlignedVector<float> buffer;
+  buffer.resize(std::max<size_t>(buffer.size(), width + kLanes));
+  float* row = buffer.data();
+  Rotate(x, width, row);
+  hn::StoreU(hn::Zero(Floats()), Floats(), row + width);
+
+  // As integers, magnitudes keep their order, and NaN is above them all.
+  auto tops = hn::Zero(Integers());
+  for (int64_t i = 0; i < width; i += kLanes)
+    tops = hn::Max(tops, hn::BitCast(Integers(), hn::Abs(hn::Load(Floats(), row + i))));
+  const auto top = std::bit_cast<float>(hn::ReduceMax(Integers(), tops));
+  const float unit = std::max(top, 1e-30F) / static_cast<float>(most);
+  const float inverse = 1 / unit;
+  // Adding this rounds a number, and leaves it in the lowest bits.
+  const float rounder = 0x1.8p23F + static_cast<float>(offset);
+  ForEachVector(width, [=](auto tag, int64_t i) HWY_ATTR {
+    const hn::RebindToUnsigned<decltype(tag)> words;
+    const hn::Rebind<uint8_t, decltype(tag)> bytes;
+    const auto rounded =
+        hn::MulAdd(hn::LoadU(tag, row + i), hn::Set(tag, inverse), hn::Set(tag, rounder));
+    hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, rounded)), bytes, out + i);
+  });
+  return std::isfinite(top) ? unit : NAN;
+}
+
+}  // namespace
+}  // namespace canvass::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace canvass::cpu {
+
+HWY_EXPORT(Quantize);
+
+float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
+  return HWY_DYNAMIC_DISPATCH(Quantize)(x, width, most, offset, out);
+}
+
+}  // namespace canvass::cpu
+#endif
