@@ -1,7 +1,6 @@
 """Times decoding under a JSON schema with each drafter, and prints a Markdown table."""
 
 import argparse
-import statistics
 import sys
 import tempfile
 from collections import Counter, defaultdict
@@ -9,7 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from loadtest import invoices
-from loadtest.processes import run_server
+from loadtest.figures import summary, table_row
+from loadtest.processes import post, run_server
 
 Options = dict[str, Any]
 BLIND = {"draft_tokens": 4, "unmasked_drafts": True}
@@ -49,8 +49,8 @@ KEYS = [f"key-{i}" for i in range(10_000)]
 def decode(url: str, request: Options, keys: Iterator[str]) -> Options:
     """From a cache of its own, in which both models already have the prompt."""
     key = next(keys)
-    invoices.post(url, request | {"json_schema": None, "max_new_tokens": 3, "draft_tokens": 1}, key)
-    return invoices.post(url, request, key)
+    post(url, request | {"json_schema": None, "max_new_tokens": 3, "draft_tokens": 1}, key)
+    return post(url, request, key)
 
 
 def main() -> None:
@@ -100,9 +100,8 @@ def main() -> None:
     )
     print("|---" + "|--:" * 7 + "|")
     for name, own in ratios.items():
-        speed = f"{statistics.median(own):.2f} ({min(own):.2f}–{max(own):.2f})"
-        numbers = " | ".join(str(counts[name][key]) for key in ["passes", *COUNTS])
-        print(f"| {name} | {speed} | {numbers} |")
+        numbers = (counts[name][key] for key in ["passes", *COUNTS])
+        print(table_row(name, summary(own, ".2f"), *numbers))
 
 
 if __name__ == "__main__":

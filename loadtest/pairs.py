@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loadtest import invoices
-from loadtest.processes import BIN, ROOT, run_server
+from loadtest.processes import BIN, ROOT, post, run_server
 
 Names = tuple[str, ...]
 NOISE = 1.1  # A pair is flagged if it takes longer than this times its better part.
@@ -171,7 +171,7 @@ class Rig:
                 )
         start = time.perf_counter()
         with ThreadPoolExecutor(setup.callers) as pool:
-            replies = list(pool.map(lambda call: invoices.post(*call), calls))
+            replies = list(pool.map(lambda call: post(*call), calls))
         seconds = time.perf_counter() - start
         answers = [answer for reply in replies for answer in reply.get("answers", {}).values()]
         numbers = [p for a in answers for p in (a.get("probabilities") or {"": a["noul"]}).values()]

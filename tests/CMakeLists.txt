@@ -28,7 +28,8 @@ add_test_program(model_tests
           worker/skipped_work_test.cc worker/training_pass_test.cc worker/weights_test.cc
   LIBRARIES canvass_engine canvass_tuning)
 if(CANVASS_TUNED_CPU)
-  target_sources(model_tests PRIVATE worker/tuned_kernels_test.cc)
+  target_sources(model_tests PRIVATE
+    worker/identical_bits_test.cc worker/products_test.cc worker/tuned_kernels_test.cc)
 endif()
 
 add_subdirectory(worker/cuda)

@@ -9,9 +9,10 @@ from tests.support import diffusion, models
 
 @pytest.fixture(scope="session", autouse=True)
 def profile_dir(tmp_path_factory):
-    """Keeps the tests' profiles out of the home folder, and brief."""
+    """Keeps the tests' files out of the home folder, and their profiles brief."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CANVASS_PROFILE_DIR", str(tmp_path_factory.mktemp("profiles")))
+        patch.setenv("CANVASS_WEIGHTS_DIR", str(tmp_path_factory.mktemp("weights")))
         patch.setenv("CANVASS_SHORT_PROFILE_SECONDS", "0.1")
         yield
 

@@ -33,7 +33,7 @@ CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& optio
     for (CLI::Option* option : group->get_options()) {
       const std::string name = option->get_name();
       const bool allowed = name == "--help" || name == "--model" || name == "--profile-dir" ||
-                           name == "--short-profile-seconds";
+                           name == "--weights-dir" || name == "--short-profile-seconds";
       if (!allowed) option->excludes(server);
       if (!allowed && url != nullptr) option->excludes(url);
     }

@@ -21,20 +21,39 @@ def profiled_worker(*flags):
     return run_worker(*flags)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only the tuned kernels repack weights")
+def peak_for_each_stored_byte(stored, folder, *flags):
+    """What more layers add to a worker's peak, over what they add to its file."""
+
+    def peak_and_size(layers):
+        shape = dataclasses.replace(SHAPES["tiny"], layers=layers, hidden=512, width=2048)
+        checkpoints.write_safetensors(shape, checkpoints.random_weights(shape, stored), folder)
+        with profiled_worker(f"--model={folder}", *flags) as worker:
+            Canvass(worker.address).run(Request([1] * 8, [[2] * 8], cached=False))
+            return worker.peak_memory_bytes(), (folder / "model.safetensors").stat().st_size
+
+    (small_peak, small), (large_peak, large) = peak_and_size(2), peak_and_size(34)
+    return (large_peak - small_peak) / (large - small)
+
+
+needs_tuned_kernels = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="only the tuned kernels repack weights"
+)
+
+
+@needs_tuned_kernels
 @pytest.mark.parametrize(
     ("stored", "dtype", "growth"), [("bf16", "bf16", 1), ("f32", "f32", 1), ("bf16", "f32", 2)]
 )
 def test_the_weights_are_not_held_twice(stored, dtype, growth, tmp_path):
-    def peak_and_size(layers):
-        shape = dataclasses.replace(SHAPES["tiny"], layers=layers, hidden=512, width=2048)
-        checkpoints.write_safetensors(shape, checkpoints.random_weights(shape, stored), tmp_path)
-        with profiled_worker(f"--model={tmp_path}", f"--dtype={dtype}") as worker:
-            Canvass(worker.address).run(Request([1] * 8, [[2] * 8], cached=False))
-            return worker.peak_memory_bytes(), (tmp_path / "model.safetensors").stat().st_size
+    measured = peak_for_each_stored_byte(stored, tmp_path, f"--dtype={dtype}")
+    assert measured == pytest.approx(growth, abs=0.3)
 
-    (small_peak, small), (large_peak, large) = peak_and_size(2), peak_and_size(20)
-    assert (large_peak - small_peak) / (large - small) == pytest.approx(growth, abs=0.3)
+
+@needs_tuned_kernels
+@pytest.mark.parametrize("kept", [False, True])
+def test_int8_weights_take_half_the_memory_of_bf16(kept, tmp_path):
+    flag = f"--weights-dir={tmp_path / 'kept' if kept else 'none'}"
+    assert 0.4 < peak_for_each_stored_byte("bf16", tmp_path, "--dtype=int8", flag) <= 0.55
 
 
 @pytest.mark.parametrize("strategy", ["single_pass", "fork_kv"])

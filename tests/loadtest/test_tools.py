@@ -43,6 +43,12 @@ def test_benchmark_smoke(shape):
     assert [row[:3] for row in rows] == [["64", "new", "4"], ["64", "cached", "4"]]
 
 
+def test_scaling_smoke():
+    rows = run("scaling", "--shape=tiny", "--dtype=f32", "--questions", 3, "--states", 100)
+    assert [row[:2] for row in rows] == [["512", "3"], ["100", "1"]]
+    assert rows[1][2] == "124"
+
+
 def test_extraction_smoke(tiny_model):
     flags = [f"--model={tiny_model}", f"--draft-model={tiny_model}", "--dtype=f32", "--threads=1"]
     rows = run("extraction", "--texts=1", "--repeats=1", "--max-new-tokens=30", *flags)

@@ -1,4 +1,5 @@
-// An answer depends on the model, the state and its own question, and on nothing else.
+// An answer depends on the model, the state and its own question, and on nothing else. The tuned
+// kernels are held to more in identical_bits_test.cc.
 #include <ATen/core/Tensor.h>
 
 #include <cmath>
@@ -80,24 +81,14 @@ double Drift(const std::string& family, const KernelOptions& options) {
 
 class IndependenceTest : public testing::TestWithParam<std::string> {};
 
-TEST_P(IndependenceTest, HoldsInF32) {
-  EXPECT_LT(Drift(GetParam(), {.dtype = "f32", .threads = 2}), 1e-4);
-}
-
 TEST_P(IndependenceTest, HoldsInF32OnThePlainKernels) {
   EXPECT_LT(Drift(GetParam(), {.dtype = "f32", .plain = true}), 1e-4);
 }
 
 // A sum that differs in its last bit can round to another bf16 number, hence the looser bound.
-TEST_P(IndependenceTest, NearlyHoldsInBf16) {
-  EXPECT_LT(Drift(GetParam(), {.dtype = "bf16", .threads = 2}), 2e-2);
+TEST_P(IndependenceTest, NearlyHoldsInBf16OnThePlainKernels) {
+  EXPECT_LT(Drift(GetParam(), {.dtype = "bf16", .plain = true}), 2e-2);
 }
-
-#ifdef CANVASS_TUNED_CPU
-TEST_P(IndependenceTest, NearlyHoldsInInt8) {
-  EXPECT_LT(Drift(GetParam(), {.dtype = "int8", .threads = 2}), 2e-2);
-}
-#endif
 
 INSTANTIATE_TEST_SUITE_P(Families, IndependenceTest, testing::ValuesIn(CausalFamilies()),
                          [](const auto& test) { return test.param; });

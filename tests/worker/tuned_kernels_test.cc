@@ -1,57 +1,12 @@
-// Each tuned kernel against its plain version, at awkward sizes, on every instruction set here.
-#include "worker/kernels/cpu/tuned_kernels.h"
-
-#include <ATen/Context.h>
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/randn.h>
-#include <gtest/gtest.h>
-
+// Each tuned kernel against its plain version, at awkward sizes, on every kind of CPU.
 #include <numeric>
 
-#include "hwy/targets.h"
+#include "tests/support/cpu_variants.h"
 
 namespace canvass {
 namespace {
 
-using Setting = std::tuple<int64_t, at::ScalarType>;
-
-class TunedKernelsTest : public testing::TestWithParam<Setting> {
- protected:
-  void SetUp() override {
-    hwy::SetSupportedTargetsForTest(std::get<0>(GetParam()));
-    at::manual_seed(1);
-  }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
-  at::Tensor Random(at::IntArrayRef shape) const { return at::randn(shape).to(dtype_); }
-
-  void ExpectClose(const at::Tensor& actual, const at::Tensor& expected) const {
-    ASSERT_EQ(actual.sizes(), expected.sizes());
-    ASSERT_EQ(actual.scalar_type(), expected.scalar_type());
-    // bf16 results may round to neighbouring numbers, which are up to 2^-7 apart.
-    const double relative = actual.scalar_type() == at::kFloat ? 1e-5 : 8e-3;
-    EXPECT_TRUE(actual.to(at::kFloat).allclose(expected.to(at::kFloat), relative, 1e-4))
-        << "off by " << actual.to(at::kFloat).sub(expected).abs().max().item<float>();
-  }
-
-  at::ScalarType dtype_ = std::get<1>(GetParam());
-  Kernels plain_{at::kCPU, dtype_};
-  cpu::TunedKernels tuned_{dtype_};
-};
-
-TEST_P(TunedKernelsTest, Linear) {
-  for (const auto& [outputs, inputs] : {std::pair{1, 1}, {37, 19}, {64, 96}, {200, 130}}) {
-    const at::Tensor weight = Random({outputs, inputs});
-    const at::Tensor bias = inputs % 2 == 0 ? at::randn({outputs}) : at::Tensor();
-    const auto linear = tuned_.MakeLinear(weight, bias);
-    // The plain bf16 product rounds its result, so f32 on the same numbers is the reference.
-    const auto reference = Kernels(at::kCPU, at::kFloat).MakeLinear(weight, bias);
-    for (const int rows : {1, 5, 6, 49, 300}) {
-      const at::Tensor x = Random({rows, inputs});
-      ExpectClose(linear->Apply(x), reference->Apply(x.to(at::kFloat)));
-    }
-  }
-}
+class TunedKernelsTest : public CpuVariantTest {};
 
 TEST_P(TunedKernelsTest, AddNorm) {
   for (const int width : {3, 16, 100, 1024}) {
@@ -81,6 +36,35 @@ TEST_P(TunedKernelsTest, NormRope) {
       ExpectClose(tuned_.NormRope(x.clone(), weight, 0.1F, angles.cos(), angles.sin()),
                   plain_.NormRope(x, weight, 0.1F, angles.cos(), angles.sin()));
     }
+  }
+}
+
+TEST_P(TunedKernelsTest, KeepKeysAndValues) {
+  const at::Tensor x = at::randn({4, 3, 10});
+  const at::Tensor weight = at::randn({10});
+  const at::Tensor angles = at::randn({4, 5});
+  const at::Tensor rows = plain_.Indices(std::vector{0, 2, 3});
+  const at::Tensor pages = plain_.Indices(std::vector{5, 0, 2});
+  const at::Tensor page_of_row = plain_.Indices(std::vector{5, -1, 0, 2});
+  const at::Tensor pool = Random({6, 3, 10});
+  const at::Tensor plain_pool = pool.clone();
+  const CacheWrite write{rows, pages, page_of_row, pool};
+  const CacheWrite plain_write{rows, pages, page_of_row, plain_pool};
+  ExpectClose(tuned_.KeepKeys(x.clone(), weight, 0.1F, angles.cos(), angles.sin(), write),
+              plain_.KeepKeys(x.clone(), weight, 0.1F, angles.cos(), angles.sin(), plain_write));
+  ExpectClose(pool, plain_pool);
+  ExpectClose(tuned_.KeepValues(x.clone(), write), plain_.KeepValues(x, plain_write));
+  ExpectClose(pool, plain_pool);
+}
+
+TEST_P(TunedKernelsTest, LabelLogits) {
+  const at::Tensor normed = at::randn({3, 107});
+  const at::Tensor rows = plain_.Indices(std::vector{2, 0, 0, 1});
+  const at::Tensor labels = plain_.Indices(std::vector{19, 4, 0, 4});
+  for (const auto stored : {at::kFloat, at::kBFloat16, at::kHalf}) {
+    const at::Tensor head = at::randn({20, 107}).to(stored);
+    ExpectClose(tuned_.LabelLogits(normed, head, rows, labels),
+                plain_.LabelLogits(normed, head, rows, labels));
   }
 }
 
@@ -209,19 +193,15 @@ TEST_P(TunedKernelsTest, TreeAttention) {
           return kernels.PlanAttention(packed, rows, window)
               ->Attend({queries, fresh[0], fresh[1], pools[0], pools[1], 0.4F, groups, 3});
         };
-        ExpectClose(attend(tuned_), attend(plain_));
+        // bf16 products round the softmax too.
+        ExpectClose(attend(tuned_), attend(plain_), GetParam().has.bf16 ? 1e-2 : 1e-4);
       }
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, TunedKernelsTest,
-                         testing::Combine(testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                                          testing::Values(at::kFloat, at::kBFloat16)),
-                         [](const auto& test) {
-                           return std::string(hwy::TargetName(std::get<0>(test.param))) + "_" +
-                                  c10::toString(std::get<1>(test.param));
-                         });
+INSTANTIATE_TEST_SUITE_P(Cpus, TunedKernelsTest, testing::ValuesIn(CpuVariants()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace canvass

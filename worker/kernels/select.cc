@@ -34,7 +34,7 @@ SelectedKernels SelectForCpu(const KernelOptions& options) {
     if (options.dtype == "auto" && has.bf16) dtype = c10::kBFloat16;
     selected.kernels = std::make_shared<cpu::TunedKernels>(dtype, int8, has);
     path = "tuned kernels";
-    if (int8 && !has.vnni) path += " with 7-bit weights, for want of VNNI";
+    if (int8 && !has.vnni) path += " with coarser rounding, for want of VNNI";
     if (!int8 && dtype == c10::kBFloat16 && !has.bf16) path += " that widen bf16 to f32";
   }
 #endif

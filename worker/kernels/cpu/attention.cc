@@ -364,10 +364,8 @@ class TileAttention {
 
 void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head, const AttentionTile* next) {
   thread_local Scratch scratch;
-#if HWY_TARGET == HWY_AVX3
   if (arrays.bf16_products)
     return TileAttention<Arithmetic::kBf16>(arrays, tile, kv_head, scratch).Run(next);
-#endif
   TileAttention<Arithmetic::kF32>(arrays, tile, kv_head, scratch).Run(next);
 }
 

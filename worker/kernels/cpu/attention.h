@@ -11,7 +11,7 @@ struct AttentionArrays {
   Numbers queries, keys, values, key_pool, value_pool, out;
   int64_t heads, kv_heads, dim;
   float scale;
-  bool bf16_products;  // Needs bf16 arrays and the instructions. Rounds the softmax to bf16.
+  bool bf16_products;  // Needs bf16 arrays. Rounds the softmax to bf16.
 };
 
 // Computes the tile's queries in the heads that share `kv_head`. Meanwhile it fetches what the

@@ -23,11 +23,20 @@ enum class Arithmetic {
   kBf16,
   kWidenedBf16,  // Without bf16 instructions: a word of weights meets two f32 inputs.
   kInt8,
-  kInt7,  // Without VNNI weights get seven bits, or sums of two products would saturate.
+  // Bytes without VNNI. They are rounded more coarsely, so that each half of kShortSumWords words
+  // can be summed in 16 bits, which takes five multiplications in place of eight.
+  kShortSums,
 };
 
-inline bool IsInteger(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::kInt8 || arithmetic == Arithmetic::kInt7;
+inline constexpr int kShortSumWords = 4;
+
+// Words of inputs for each word of weights.
+constexpr int InputWords(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kWidenedBf16 ? 2 : 1;
+}
+
+constexpr bool IsInteger(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kInt8 || arithmetic == Arithmetic::kShortSums;
 }
 
 }  // namespace canvass::cpu

@@ -12,7 +12,6 @@
 namespace canvass::cpu {
 namespace {
 
-constexpr int kInputOffset = 128;   // The instructions take unsigned inputs.
 constexpr int64_t kLineWords = 16;  // Rows are whole cache lines, which AMX needs too.
 
 int64_t BytesPerWeight(Arithmetic arithmetic) {
@@ -22,11 +21,10 @@ int64_t BytesPerWeight(Arithmetic arithmetic) {
 // Rounds the weights of one output into `row`, and stores its offset and scale.
 void QuantizeOutput(const MatrixLayout& layout, Numbers weights, int64_t output, Word* row,
                     Word* packed) {
-  const int most = layout.arithmetic == Arithmetic::kInt8 ? 127 : 63;
-  const float unit = QuantizeRow(weights, layout.inputs, most, 0, reinterpret_cast<uint8_t*>(row));
-  const auto* bytes = reinterpret_cast<const int8_t*>(row);
+  auto* bytes = reinterpret_cast<int8_t*>(row);
+  const float unit = QuantizeWeights(layout.arithmetic, weights, layout.inputs, bytes);
   Word* offset = packed + layout.weight_words() + output;
-  *offset = -kInputOffset * std::accumulate(bytes, bytes + layout.inputs, 0);
+  *offset = -InputRange(layout.arithmetic) * std::accumulate(bytes, bytes + layout.inputs, 0);
   offset[layout.padded_outputs()] =
       std::bit_cast<Word>(unit / static_cast<float>(RotatedBlock(layout.inputs)));
 }
@@ -63,19 +61,21 @@ void InputRows::Assign(Numbers x, int64_t count, const MatrixLayout& layout) {
   const bool integers = IsInteger(layout.arithmetic);
   const bool widened = layout.arithmetic == Arithmetic::kWidenedBf16;
   count_ = count;
-  stride_ = widened ? 2 * layout.depth : layout.depth;
+  stride_ = InputWords(layout.arithmetic) * layout.depth;
   const int64_t row_bytes = width * (widened ? 4 : BytesPerWeight(layout.arithmetic));
-  const int64_t padding = 4 * stride_ - row_bytes;
   words_ = static_cast<const Word*>(x.data);
-  if (!integers && !widened && padding == 0) return;
+  if (!integers && !widened && row_bytes == 4 * stride_) return;
 
+  static const int64_t kPad = getenv("PAD") ? atol(getenv("PAD")) : 0;
+  stride_ += kPad;
+  const int64_t padding = 4 * stride_ - row_bytes;
   converted_.resize(std::max<size_t>(converted_.size(), count * stride_));
   scales_.resize(count);
   words_ = converted_.data();
   ForEachRow(count, width, [&](int64_t row) {
     auto* to = reinterpret_cast<uint8_t*>(&converted_[row * stride_]);
     if (integers) {
-      scales_[row] = QuantizeRow(x + row * width, width, 127, kInputOffset, to);
+      scales_[row] = QuantizeInputs(layout.arithmetic, x + row * width, width, to);
     } else {
       CopyRow(x + row * width, width, {to, x.bf16 && !widened});
     }

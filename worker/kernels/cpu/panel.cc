@@ -17,7 +17,11 @@ constexpr int64_t kColumns = kVectors * kLanes;
 constexpr int64_t kLineBytes = 64;
 
 // As many rows as leave registers for the operands.
-constexpr int RowsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::kInt7 ? 5 : 6; }
+constexpr int RowsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::kShortSums ? 3 : 6; }
+
+constexpr int WordsPerStep(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kShortSums ? kShortSumWords : 1;
+}
 
 // Brings memory into the second-level cache, a little at each step.
 struct Fetcher {
@@ -31,20 +35,34 @@ struct Fetcher {
 };
 
 template <Arithmetic kArithmetic, typename Block>
-HWY_INLINE void AddWord(Block& block, const Word*& x, int64_t stride, const Word* weights) {
-  if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
-    const auto high_half = hn::BitCast(Floats(), hn::Set(Integers(), ~0xffff));
+HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word* weights,
+                        Fetcher& fetcher) {
+  if constexpr (kArithmetic == Arithmetic::kShortSums) {
+    Block shorts;
+    shorts.Clear();
+    HWY_UNROLL(4)
+    for (int word = 0; word < kShortSumWords; ++word) {
+      fetcher.Step();
+      shorts.AddOuter(x++, stride, weights + word * kColumns);
+    }
+    block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
+      const auto halves = hn::BitCast(Shorts(), shorts.sums[row][v]);
+      const auto whole = hn::WidenMulPairwiseAdd(Integers(), halves, hn::Set(Shorts(), 1));
+      sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), sum), whole));
+    });
+  } else if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
+    fetcher.Step();
     auto row = Block::LoadRow(weights);
     HWY_UNROLL(4)
-    for (Vector& pair : row)
-      pair = hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Integers(), pair)));
+    for (Vector& pair : row) pair = FirstOfPair(pair);
     block.AddOuter(x++, stride, row);
     asm("" : "+r"(weights));  // Loading them again frees the registers that held them.
     row = Block::LoadRow(weights);
     HWY_UNROLL(4)
-    for (Vector& pair : row) pair = hn::And(pair, high_half);
+    for (Vector& pair : row) pair = SecondOfPair(pair);
     block.AddOuter(x++, stride, row);
   } else {
+    fetcher.Step();
     block.AddOuter(x++, stride, weights);
   }
 }
@@ -63,16 +81,15 @@ HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, Fetcher fet
   const int64_t stride = p.stride;
   const Word* x = p.x + first * stride;
   const Word* end = p.weights + p.depth * kColumns;
-  for (const Word* weights = p.weights; weights != end; weights += kColumns) {
-    fetcher.Step();
-    AddWord<kArithmetic>(block, x, stride, weights);
-  }
+  constexpr int64_t kStep = WordsPerStep(kArithmetic) * kColumns;
+  for (const Word* weights = p.weights; weights != end; weights += kStep)
+    AddStep<kArithmetic>(block, x, stride, weights, fetcher);
   if (p.results == nullptr) return block.Store(p.sums + first * kColumns);
 
   const PanelResults r = *p.results;
   block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
     Vector result = sum;
-    if constexpr (kArithmetic == Arithmetic::kInt8 || kArithmetic == Arithmetic::kInt7) {
+    if constexpr (IsInteger(kArithmetic)) {
       const auto offset = hn::LoadU(Integers(), r.offsets + v * kLanes);
       result = hn::ConvertTo(Floats(), hn::Add(hn::BitCast(Integers(), sum), offset));
       result = hn::Mul(result, hn::LoadU(Floats(), r.scales + v * kLanes));
@@ -104,19 +121,12 @@ void MultiplyAny(const PanelProduct& product) {
       return MultiplyWith<Arithmetic::kF32>(product);
     case Arithmetic::kWidenedBf16:
       return MultiplyWith<Arithmetic::kWidenedBf16>(product);
-    case Arithmetic::kInt7:
-      return MultiplyWith<Arithmetic::kInt7>(product);
-#if HWY_TARGET <= HWY_AVX2
-    case Arithmetic::kInt8:
-      return MultiplyWith<Arithmetic::kInt8>(product);
-#endif
-#if HWY_TARGET == HWY_AVX3
     case Arithmetic::kBf16:
       return MultiplyWith<Arithmetic::kBf16>(product);
-#else
-    default:
-      HWY_ABORT("these vectors have no such product");
-#endif
+    case Arithmetic::kInt8:
+      return MultiplyWith<Arithmetic::kInt8>(product);
+    case Arithmetic::kShortSums:
+      return MultiplyWith<Arithmetic::kShortSums>(product);
   }
 }
 

@@ -12,25 +12,43 @@
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
 
-// sum + x * weights, word by word. A Vector stands here for any 32 bits in each lane.
+using InputBytes = hn::Repartition<uint8_t, Floats>;
+using WeightBytes = hn::Repartition<int8_t, Floats>;
+using Shorts = hn::Repartition<int16_t, Floats>;
+
+// The first and the second bf16 number of each word. A Vector stands here for any 32 bits a lane.
+HWY_INLINE Vector FirstOfPair(Vector pairs) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Integers(), pairs)));
+}
+
+HWY_INLINE Vector SecondOfPair(Vector pairs) {
+  return hn::And(pairs, hn::BitCast(Floats(), hn::Set(Integers(), ~0xffff)));
+}
+
+// sum + x * weights, word by word.
 //
 // The bf16 and VNNI instructions are spelt out because Highway has them only in further targets.
-// Those would compile every kernel twice more, and leave out Cascade Lake and AVX-VNNI.
+// Those would compile every kernel twice more, and leave out Cascade Lake and AVX-VNNI. Narrower
+// vectors imitate them, so that any CPU can test what is built on them.
 template <Arithmetic kArithmetic>
 HWY_INLINE Vector AddProducts(Vector sum, Vector x, Vector weights) {
-  if constexpr (kArithmetic == Arithmetic::kBf16) {
+  if constexpr (kArithmetic == Arithmetic::kBf16 && HWY_TARGET == HWY_AVX3) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+  } else if constexpr (kArithmetic == Arithmetic::kBf16) {
+    sum = hn::MulAdd(SecondOfPair(x), SecondOfPair(weights), sum);
+    sum = hn::MulAdd(FirstOfPair(x), FirstOfPair(weights), sum);
   } else if constexpr (kArithmetic == Arithmetic::kInt8 && HWY_TARGET == HWY_AVX3) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
-  } else if constexpr (kArithmetic == Arithmetic::kInt8) {
+  } else if constexpr (kArithmetic == Arithmetic::kInt8 && HWY_TARGET == HWY_AVX2) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(weights.raw));
-  } else if constexpr (kArithmetic == Arithmetic::kInt7) {
-    const hn::Repartition<int16_t, Floats> halves;
-    const auto pairs =
-        hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::Repartition<uint8_t, Floats>(), x),
-                                   hn::BitCast(hn::Repartition<int8_t, Floats>(), weights));
-    const auto quads = hn::WidenMulPairwiseAdd(Integers(), pairs, hn::Set(halves, 1));
-    sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), sum), quads));
+  } else if constexpr (kArithmetic == Arithmetic::kInt8) {
+    sum = hn::BitCast(Floats(), hn::SumOfMulQuadAccumulate(Integers(), hn::BitCast(InputBytes(), x),
+                                                           hn::BitCast(WeightBytes(), weights),
+                                                           hn::BitCast(Integers(), sum)));
+  } else if constexpr (kArithmetic == Arithmetic::kShortSums) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(Shorts(), hn::BitCast(InputBytes(), x),
+                                                  hn::BitCast(WeightBytes(), weights));
+    sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Shorts(), sum), pairs));
   } else {
     sum = hn::MulAdd(x, weights, sum);
   }

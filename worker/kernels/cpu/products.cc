@@ -11,7 +11,8 @@ namespace {
 
 // A task's rows, the weights in use and those to come stay in the second-level cache.
 constexpr int64_t kTaskRows = 192;
-constexpr int64_t kPartWords = 32768;
+int64_t Env(const char* n, int64_t d){return getenv(n)?atol(getenv(n)):d;}
+const int64_t kPartWords = Env("PW",32768), kRowsNow = Env("TR",192);
 static_assert(kTaskRows % kAmxRows == 0);
 
 // Some rows times one panel.
@@ -34,7 +35,7 @@ void ForEachTask(int64_t rows, const MatrixLayout& layout,
                  absl::FunctionRef<void(const Task&, Tiles&)> run) {
   constexpr int64_t kBlockRows = 6;
   if (rows == 0) return;
-  const int64_t chunks = hwy::DivCeil(rows, kTaskRows);
+  const int64_t chunks = hwy::DivCeil(rows, kRowsNow);
   const int64_t chunk_rows = hwy::DivCeil(rows, chunks * kBlockRows) * kBlockRows;
   const int64_t count = hwy::DivCeil(rows, chunk_rows) * layout.panels;
   // Waking the other threads takes as long as this many words take to multiply.
@@ -79,14 +80,15 @@ void RunTask(const InputRows& x, const Matrix& matrix, const Task& task, const W
     part.resume = true;
     left = 0;
   }
-  const int64_t most = hwy::DivCeil(layout.depth, hwy::DivCeil(layout.depth * layout.columns, kPartWords));
+  const int64_t parts = hwy::DivCeil(layout.depth * layout.columns, kPartWords);
+  const int64_t most = hwy::DivCeil(layout.depth, parts * kShortSumWords) * kShortSumWords;
   while (part.results == nullptr) {
     part.depth = std::min(left, most);
     left -= part.depth;
     part.upcoming = left > 0 ? part.weights + part.depth * layout.columns : upcoming;
     part.results = left > 0 ? nullptr : &results;
     MultiplyPanel(part);
-    part.x += part.depth * (x.stride() / layout.depth);
+    part.x += part.depth * InputWords(layout.arithmetic);
     part.weights = part.upcoming;
     part.resume = true;
   }

@@ -72,7 +72,7 @@ void Projections::BeginLoading(const std::string& folder, std::span<const std::s
                                Rank rank) {
   if (!int8_) return;
   file_.emplace(folder, files,
-                absl::StrCat(instructions_.vnni ? 8 : 7, " bits in panels of ", PanelColumns(),
+                absl::StrCat(instructions_.vnni ? "VNNI" : "short sums", " in panels of ", PanelColumns(),
                              ", rank ", rank.index, " of ", rank.count));
 }
 
@@ -85,7 +85,7 @@ Arithmetic Projections::ArithmeticFor(const at::Tensor& weight) const {
   if (dtype_ == at::kFloat) return Arithmetic::kF32;
   // Routers and gates cost little, and an error in them counts for much.
   const bool narrow = 16 * weight.size(0) <= weight.size(1);
-  if (int8_ && !narrow) return instructions_.vnni ? Arithmetic::kInt8 : Arithmetic::kInt7;
+  if (int8_ && !narrow) return instructions_.vnni ? Arithmetic::kInt8 : Arithmetic::kShortSums;
   return instructions_.bf16 ? Arithmetic::kBf16 : Arithmetic::kWidenedBf16;
 }
 

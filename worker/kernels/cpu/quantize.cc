@@ -75,19 +75,47 @@ void Rotate(Numbers x, int64_t width, float* out) {
   if (2 * stride == block) RotateVectors<2>(out, width, stride);
 }
 
-float Quantize(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
-  thread_local hwy::AlignedVector<float> buffer;
-  buffer.resize(std::max<size_t>(buffer.size(), width + kLanes));
-  float* row = buffer.data();
-  Rotate(x, width, row);
-  hn::StoreU(hn::Zero(Floats()), Floats(), row + width);
+constexpr int64_t kShortSumBytes = sizeof(Word) * kShortSumWords;
 
+// Zeros follow it, up to a whole vector and a whole short sum. It lasts until the next call.
+const float* Rotated(Numbers x, int64_t width) {
+  constexpr int64_t kPadding = std::max(kLanes, kShortSumBytes);
+  thread_local hwy::AlignedVector<float> buffer;
+  buffer.resize(std::max<size_t>(buffer.size(), width + kPadding));
+  Rotate(x, width, buffer.data());
+  std::fill_n(&buffer[width], kPadding, 0);
+  return buffer.data();
+}
+
+float LargestMagnitude(const float* row, int64_t width) {
   // As integers, magnitudes keep their order, and NaN is above them all.
   auto tops = hn::Zero(Integers());
   for (int64_t i = 0; i < width; i += kLanes)
     tops = hn::Max(tops, hn::BitCast(Integers(), hn::Abs(hn::Load(Floats(), row + i))));
-  const auto top = std::bit_cast<float>(hn::ReduceMax(Integers(), tops));
-  const float unit = std::max(top, 1e-30F) / static_cast<float>(most);
+  return std::bit_cast<float>(hn::ReduceMax(Integers(), tops));
+}
+
+// The most that the weights of one sign in one short sum come to.
+float LargestShortSum(const float* row, int64_t width) {
+  const hn::FixedTag<float, 4> word;
+  auto tops = hn::Zero(word);
+  for (int64_t i = 0; i < width; i += kShortSumBytes) {
+    auto above = hn::Zero(word);
+    auto below = above;
+    for (int64_t j = 0; j < kShortSumWords; ++j) {
+      const auto weights = hn::Load(word, row + i + 4 * j);
+      above = hn::Add(above, hn::Max(weights, hn::Zero(word)));
+      below = hn::Sub(below, hn::Min(weights, hn::Zero(word)));
+    }
+    for (const auto sums : {above, below})
+      tops = hn::Max(tops, hn::Add(sums, hn::Reverse2(word, sums)));
+  }
+  return hn::ReduceMax(word, tops);
+}
+
+// Stores each number plus `offset`, modulo 256.
+float Round(const float* row, int64_t width, float unit, int offset, uint8_t* out) {
+  if (unit < 1e-30F) unit = 1e-30F;
   const float inverse = 1 / unit;
   // Adding this rounds a number, and leaves it in the lowest bits.
   const float rounder = 0x1.8p23F + static_cast<float>(offset);
@@ -98,7 +126,24 @@ float Quantize(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
         hn::MulAdd(hn::LoadU(tag, row + i), hn::Set(tag, inverse), hn::Set(tag, rounder));
     hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, rounded)), bytes, out + i);
   });
-  return std::isfinite(top) ? unit : NAN;
+  return std::isfinite(unit) ? unit : NAN;
+}
+
+float RoundInputs(Arithmetic arithmetic, Numbers x, int64_t width, uint8_t* out) {
+  const float* row = Rotated(x, width);
+  const int range = InputRange(arithmetic);
+  return Round(row, width, LargestMagnitude(row, width) / static_cast<float>(range), range, out);
+}
+
+float RoundWeights(Arithmetic arithmetic, Numbers x, int64_t width, int8_t* out) {
+  const float* row = Rotated(x, width);
+  float unit = LargestMagnitude(row, width) / INT8_MAX;
+  if (arithmetic == Arithmetic::kShortSums) {
+    // No inputs can then overflow a sum. Rounding adds up to a half to each weight in it.
+    const int most = INT16_MAX / (2 * InputRange(arithmetic)) - kShortSumWords;
+    unit = std::max(unit, LargestShortSum(row, width) / static_cast<float>(most));
+  }
+  return Round(row, width, unit, 0, reinterpret_cast<uint8_t*>(out));
 }
 
 }  // namespace
@@ -108,10 +153,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace canvass::cpu {
 
-HWY_EXPORT(Quantize);
+HWY_EXPORT(RoundInputs);
+HWY_EXPORT(RoundWeights);
 
-float QuantizeRow(Numbers x, int64_t width, int most, int offset, uint8_t* out) {
-  return HWY_DYNAMIC_DISPATCH(Quantize)(x, width, most, offset, out);
+float QuantizeInputs(Arithmetic arithmetic, Numbers x, int64_t width, uint8_t* out) {
+  return HWY_DYNAMIC_DISPATCH(RoundInputs)(arithmetic, x, width, out);
+}
+
+float QuantizeWeights(Arithmetic arithmetic, Numbers x, int64_t width, int8_t* out) {
+  return HWY_DYNAMIC_DISPATCH(RoundWeights)(arithmetic, x, width, out);
 }
 
 }  // namespace canvass::cpu
