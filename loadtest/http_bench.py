@@ -123,7 +123,9 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
                 ask_peer(url, best.slots, fresh(), labels)
                 for request in (fresh() for _ in range(options.repeats)):
                     taken, answers = timed(partial(ask_canvass, server.url, request))
-                    peer_taken, expected = timed(partial(ask_peer, url, best.slots, request, labels))
+                    peer_taken, expected = timed(
+                        partial(ask_peer, url, best.slots, request, labels)
+                    )
                     own.append(taken)
                     theirs.append(peer_taken)
                     shape = SHAPES[options.shape]

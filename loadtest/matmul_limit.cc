@@ -66,7 +66,8 @@ void Report(Type type) {
     }
   }
   const auto [rows, inputs, outputs] = quickest;
-  const double sustained = 2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs, 1).mean;
+  const double sustained =
+      2.0 * rows * inputs * outputs / Time(type, rows, inputs, outputs, 1).mean;
   // One row against more weights than any cache holds takes as long as reading them.
   constexpr int64_t kSide = 12288;
   const auto bytes = static_cast<double>(kSide * kSide * memory::data_type_size(type));
@@ -76,9 +77,9 @@ void Report(Type type) {
             << (type == Type::f32  ? "f32"
                 : type == Type::s8 ? "int8"
                                    : "bf16")
-            << R"(", "operations_per_second": )" << rate << R"(, "sustained_per_second": )" << sustained << R"(, "bytes_per_second": )" << bandwidth
-            << R"(, "onednn": ")" << version.major << '.' << version.minor << '.' << version.patch
-            << "\"}\n";
+            << R"(", "operations_per_second": )" << rate << R"(, "sustained_per_second": )"
+            << sustained << R"(, "bytes_per_second": )" << bandwidth << R"(, "onednn": ")"
+            << version.major << '.' << version.minor << '.' << version.patch << "\"}\n";
 }
 
 }  // namespace

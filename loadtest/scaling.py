@@ -59,7 +59,9 @@ def main() -> None:
     )
     print("|--:" * 8 + "|")
     with tempfile.TemporaryDirectory() as name:
-        text_requests.write_model(shape, checkpoints.random_weights(shape, options.dtype), Path(name))
+        text_requests.write_model(
+            shape, checkpoints.random_weights(shape, options.dtype), Path(name)
+        )
         cells = [(512, count) for count in options.questions] + [(s, 1) for s in options.states]
         for state, questions in cells:
             print(measure(options, Path(name), state, questions))

@@ -86,7 +86,9 @@ class Writer:
         body = {
             "model": "jev-latest",
             "state": state,
-            "questions": {f"q{i}": {"type": "noul", "instructions": q} for i, q in enumerate(asked)},
+            "questions": {
+                f"q{i}": {"type": "noul", "instructions": q} for i, q in enumerate(asked)
+            },
         }
         ids = [self.encode(QUESTION.format(question)) for question in asked]
         return TextRequest(body, self.encode(OPENING.format(state)), ids)

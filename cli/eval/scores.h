@@ -11,7 +11,6 @@ namespace canvass {
 
 // One answer beside its truth.
 struct Judged {
-  static constexpr int kYes = 0;
   static constexpr int kNo = 1;
 
   int64_t state = 0;  // The answers about one state are resampled together.

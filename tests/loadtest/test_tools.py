@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from loadtest import pairs
+from loadtest import pairs, text_requests
 from loadtest.processes import ROOT
 from loadtest.shapes import SHAPES, Shape
+from tests.support import models
 
 
 def run(module, *arguments):
@@ -44,6 +45,7 @@ def test_benchmark_smoke(shape):
 
 
 def test_scaling_smoke():
+    models.download(text_requests.TOKENIZER, "tokenizer.json", "tokenizer_config.json")
     rows = run("scaling", "--shape=tiny", "--dtype=f32", "--questions", 3, "--states", 100)
     assert [row[:2] for row in rows] == [["512", "3"], ["100", "1"]]
     assert rows[1][2] == "124"

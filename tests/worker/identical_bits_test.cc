@@ -41,7 +41,9 @@ void Ask(Engine& engine, const Topic& topic, RandomTrees& random, Tally& tally) 
   const auto check = [&, places = request.logits](const absl::StatusOr<JobResult>& result) {
     ++tally.requests;
     const size_t cached = result.value().cached_tokens;
-    ++(cached == 0 ? tally.fresh : cached < topic.state.size() ? tally.partly_cached : tally.cached);
+    ++(cached == 0                   ? tally.fresh
+       : cached < topic.state.size() ? tally.partly_cached
+                                     : tally.cached);
     for (size_t q = 0; q < places.size(); ++q) {
       for (size_t i = 0; i < places[q].size(); ++i) {
         tally.different += std::bit_cast<int>(result->logits.at(places[q][i])) !=
@@ -54,7 +56,8 @@ void Ask(Engine& engine, const Topic& topic, RandomTrees& random, Tally& tally) 
 
 // Each request has a random strategy, tree, neighbours, size of pass and number of threads, and
 // finds in a small cache whatever the ones before it have left.
-Tally AskAtRandom(const std::string& family, const std::shared_ptr<Kernels>& kernels, int requests) {
+Tally AskAtRandom(const std::string& family, const std::shared_ptr<Kernels>& kernels,
+                  int requests) {
   const RandomModel files(family);
   const auto model = LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
                                  MapSafetensors(std::vector{files.weights_path()}).value(), kernels,
@@ -70,7 +73,8 @@ Tally AskAtRandom(const std::string& family, const std::shared_ptr<Kernels>& ker
     for (const int pass_tokens : {random.Between(9, 40), random.Between(41, 200), 1024}) {
       Engine engine(*model, pass_tokens);
       for (int left = 12; left > 0 || !engine.idle();) {
-        for (int n = random.Between(0, 3) / 2 * random.Between(1, 3); n > 0 && left > 0; --n, --left)
+        for (int n = random.Between(0, 3) / 2 * random.Between(1, 3); n > 0 && left > 0;
+             --n, --left)
           Ask(engine, topics[random.Between(0, 2)], random, tally);
         at::set_num_threads(random.Between(1, 3));
         for (int steps = random.Between(1, 12); steps > 0; --steps)

@@ -11,9 +11,11 @@ namespace canvass {
 namespace {
 
 // The last is summed in several parts.
-constexpr std::pair<int, int> kProductShapes[] = {{1, 1}, {37, 19}, {64, 96}, {200, 130}, {330, 4608}};
+constexpr std::pair<int, int> kProductShapes[] = {
+    {1, 1}, {37, 19}, {64, 96}, {200, 130}, {330, 4608}};
 
-at::Tensor PlainProduct(const at::Tensor& x, const at::Tensor& weight, const at::Tensor& bias = {}) {
+at::Tensor PlainProduct(const at::Tensor& x, const at::Tensor& weight,
+                        const at::Tensor& bias = {}) {
   return Kernels(at::kCPU, at::kFloat).MakeLinear(weight, bias)->Apply(x.to(at::kFloat));
 }
 
@@ -35,7 +37,8 @@ class ProductsTest : public CpuVariantTest {
       EXPECT_FALSE(together.narrow(0, 7, 2).isfinite().any().item<bool>());
       at::set_num_threads(1);
       for (const auto& [first, count] : {std::pair{6, 1}, {10, 5}, {13, 70}, {208, 2}}) {
-        EXPECT_TRUE(linear->Apply(x.narrow(0, first, count)).equal(together.narrow(0, first, count)))
+        EXPECT_TRUE(
+            linear->Apply(x.narrow(0, first, count)).equal(together.narrow(0, first, count)))
             << outputs << " by " << inputs << ", from row " << first;
       }
     }

@@ -99,7 +99,8 @@ class Kernels {
 
   // Between these two calls, weights that are slow to convert may be kept in `folder` for the next
   // start, for as long as the files that they come from stay the same.
-  virtual void BeginLoading(const std::string& /*folder*/, std::span<const std::string> /*files*/) {}
+  virtual void BeginLoading(const std::string& /*folder*/, std::span<const std::string> /*files*/) {
+  }
   virtual void FinishLoading() {}
 
   // weight: [out, in]. bias: [out], or undefined. Both may have any float type and device.

@@ -8,12 +8,9 @@
 
 namespace canvass {
 
-absl::StatusOr<std::unique_ptr<Model>> LoadWeights(const DecoderSpec& spec,
-                                                   const std::vector<std::string>& paths,
-                                                   const std::string& adapter,
-                                                   const std::shared_ptr<Kernels>& kernels,
-                                                   const KernelOptions& options,
-                                                   int64_t cache_bytes) {
+absl::StatusOr<std::unique_ptr<Model>> LoadWeights(
+    const DecoderSpec& spec, const std::vector<std::string>& paths, const std::string& adapter,
+    const std::shared_ptr<Kernels>& kernels, const KernelOptions& options, int64_t cache_bytes) {
   // Before the files are read, so that one that changes meanwhile does not pass for the same.
   std::vector<std::string> sources = paths;
   if (!adapter.empty())

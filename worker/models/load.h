@@ -26,12 +26,9 @@ struct LoadedModel {
 };
 
 // The last step of LoadModel(), for a caller that has taken the others.
-absl::StatusOr<std::unique_ptr<Model>> LoadWeights(const DecoderSpec& spec,
-                                                   const std::vector<std::string>& paths,
-                                                   const std::string& adapter,
-                                                   const std::shared_ptr<Kernels>& kernels,
-                                                   const KernelOptions& options,
-                                                   int64_t cache_bytes);
+absl::StatusOr<std::unique_ptr<Model>> LoadWeights(
+    const DecoderSpec& spec, const std::vector<std::string>& paths, const std::string& adapter,
+    const std::shared_ptr<Kernels>& kernels, const KernelOptions& options, int64_t cache_bytes);
 
 using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
 

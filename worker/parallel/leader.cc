@@ -176,9 +176,9 @@ absl::StatusOr<LoadedModel> LoadAsLeader(int ranks, const std::string& config_pa
   CANVASS_ASSIGN_OR_RETURN(options.group, followers->Start(ranks, gpu));
   const auto shared_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
     CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, weight_paths());
-    followers->Send(Encoded(LoadCommand{config_path, paths, options.dtype, options.plain,
-                                        options.threads, options.pass_tokens, cache_bytes,
-                                        architecture.spec.diffusion, adapter, options.weights_dir}));
+    followers->Send(Encoded(LoadCommand{
+        config_path, paths, options.dtype, options.plain, options.threads, options.pass_tokens,
+        cache_bytes, architecture.spec.diffusion, adapter, options.weights_dir}));
     return paths;
   };
   CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(config_path, shared_paths, options,

@@ -40,7 +40,9 @@ KernelOptions KernelsFor(const WorkerSettings& settings) {
           .plain = settings.plain_kernels,
           .threads = settings.threads,
           .pass_tokens = settings.pass_tokens,
-          .weights_dir = folder.empty() ? CacheFolder("weights") : folder == "none" ? "" : folder};
+          .weights_dir = folder.empty()     ? CacheFolder("weights")
+                         : folder == "none" ? ""
+                                            : folder};
 }
 
 // Takes on what the adapter was tuned for, and adds it to the revision.

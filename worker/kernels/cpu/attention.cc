@@ -58,8 +58,8 @@ struct Scratch {
   // Of one block:
   std::vector<Queries> seen_by;
   std::vector<Group> groups;
-  Buffer keys;    // [keys, words of a key]
-  Buffer values;  // [words of keys, padded dim]
+  Buffer keys;                  // [keys, words of a key]
+  Buffer values;                // [words of keys, padded dim]
   std::vector<void*> upcoming;  // Heads to fetch for the next block.
   // Of one block and strip:
   std::vector<int> visible;  // The groups that it sees something of.
@@ -356,13 +356,14 @@ class TileAttention {
   Scratch& s_;
   const int64_t group_ = a_.heads / a_.kv_heads;
   const int64_t columns_ = tile_.num_queries * group_;
-  const int64_t words_ = hwy::DivCeil(a_.dim, kPerWord * kLanes) * kLanes;  // Of a key.
+  const int64_t words_ = hwy::DivCeil(a_.dim, kPerWord* kLanes) * kLanes;  // Of a key.
   const int64_t padded_dim_ = words_ * kPerWord;
   std::span<void*> upcoming_;
   size_t fetches_ = 0;  // Heads at each FetchSome().
 };
 
-void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head, const AttentionTile* next) {
+void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
+                        const AttentionTile* next) {
   thread_local Scratch scratch;
   if (arrays.bf16_products)
     return TileAttention<Arithmetic::kBf16>(arrays, tile, kv_head, scratch).Run(next);
@@ -378,7 +379,8 @@ namespace canvass::cpu {
 
 HWY_EXPORT(AttendOnThisThread);
 
-void AttendTile(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head, const AttentionTile* next) {
+void AttendTile(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
+                const AttentionTile* next) {
   HWY_DYNAMIC_DISPATCH(AttendOnThisThread)(arrays, tile, kv_head, next);
 }
 

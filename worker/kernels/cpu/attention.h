@@ -17,6 +17,6 @@ struct AttentionArrays {
 // Computes the tile's queries in the heads that share `kv_head`. Meanwhile it fetches what the
 // `next` tile will start on, unless that is null.
 void AttendTile(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
- const AttentionTile* next);
+                const AttentionTile* next);
 
 }  // namespace canvass::cpu

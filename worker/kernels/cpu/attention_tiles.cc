@@ -112,7 +112,8 @@ AttentionTile SelectKeys(const AttentionTile& tile, const bool* selected, int64_
     for (size_t i = 0; i < block.size(); i += 2) {
       std::array pair = {block[i], block[i + 1]};
       for (Key& key : pair) key.seen_by &= selectors[key.position / group_size];
-      if ((pair[0].seen_by | pair[1].seen_by) != 0) kept.insert(kept.end(), pair.begin(), pair.end());
+      if ((pair[0].seen_by | pair[1].seen_by) != 0)
+        kept.insert(kept.end(), pair.begin(), pair.end());
     }
   }
   return sparse;

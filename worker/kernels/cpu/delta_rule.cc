@@ -246,7 +246,7 @@ class HeadScan {
   const DeltaLayout layout_;
   const int64_t head_;
   const int64_t query_offset_ =
- head_ / (a_.shape.value_heads / a_.shape.key_heads) * a_.shape.key_dim;
+      head_ / (a_.shape.value_heads / a_.shape.key_heads) * a_.shape.key_dim;
   Scratch& s_;
   Slot in_first_frame_ = Segment::kNone;  // The snapshot whose chunk frame 0 holds.
 };

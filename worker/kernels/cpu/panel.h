@@ -22,7 +22,8 @@ struct PanelResults {
   const float* bias;
   float* out;
   int64_t stride;
-  // If not null, called as rows are finished, so that its stores drain under the next rows' products.
+  // If not null, called as rows are finished, so that its stores drain under the next rows'
+  // products.
   const Then* then;
 };
 
@@ -33,9 +34,9 @@ struct PanelProduct {
   int64_t rows;
   const Word* weights;  // [depth, columns]
   int64_t depth;
-  const Word* upcoming;  // The weights that the thread will need next, to fetch meanwhile.
-  float* sums;           // [rows, columns], for a product that is taken in parts.
-  bool resume;           // Whether to start from `sums`.
+  const Word* upcoming;         // The weights that the thread will need next, to fetch meanwhile.
+  float* sums;                  // [rows, columns], for a product that is taken in parts.
+  bool resume;                  // Whether to start from `sums`.
   const PanelResults* results;  // If null, the sums are left in `sums`.
 };
 

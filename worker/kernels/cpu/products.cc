@@ -11,8 +11,8 @@ namespace {
 
 // A task's rows, the weights in use and those to come stay in the second-level cache.
 constexpr int64_t kTaskRows = 192;
-int64_t Env(const char* n, int64_t d){return getenv(n)?atol(getenv(n)):d;}
-const int64_t kPartWords = Env("PW",32768), kRowsNow = Env("TR",192);
+int64_t Env(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
+const int64_t kPartWords = Env("PW", 32768), kRowsNow = Env("TR", 192);
 static_assert(kTaskRows % kAmxRows == 0);
 
 // Some rows times one panel.
@@ -59,8 +59,10 @@ void RunTask(const InputRows& x, const Matrix& matrix, const Task& task, const W
              Tile& sums, float* out, int64_t stride, const PanelResults::Then* then = nullptr) {
   const MatrixLayout& layout = matrix.layout;
   const int64_t column = task.panel * layout.columns;
-  PanelResults results{
-      .bias = matrix.bias.empty() ? nullptr : &matrix.bias[column], .out = out, .stride = stride, .then = then};
+  PanelResults results{.bias = matrix.bias.empty() ? nullptr : &matrix.bias[column],
+                       .out = out,
+                       .stride = stride,
+                       .then = then};
   if (IsInteger(layout.arithmetic)) {
     const Word* offsets = matrix.words.get() + layout.weight_words() + column;
     results.offsets = reinterpret_cast<const int32_t*>(offsets);
@@ -126,7 +128,8 @@ void MultiplyGated(const InputRows& x, Activation activation, const Matrix& gate
                end - first, width, columns, out + first * outputs, outputs);
     };
     const PanelResults::Then then = combine;
-    RunTask(x, up, task, PanelOf(gate, task.next_panel), tiles.sums, tiles.up.values, columns, &then);
+    RunTask(x, up, task, PanelOf(gate, task.next_panel), tiles.sums, tiles.up.values, columns,
+            &then);
   });
 }
 

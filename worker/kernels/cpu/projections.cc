@@ -72,8 +72,8 @@ void Projections::BeginLoading(const std::string& folder, std::span<const std::s
                                Rank rank) {
   if (!int8_) return;
   file_.emplace(folder, files,
-                absl::StrCat(instructions_.vnni ? "VNNI" : "short sums", " in panels of ", PanelColumns(),
-                             ", rank ", rank.index, " of ", rank.count));
+                absl::StrCat(instructions_.vnni ? "VNNI" : "short sums", " in panels of ",
+                             PanelColumns(), ", rank ", rank.index, " of ", rank.count));
 }
 
 void Projections::FinishLoading() {

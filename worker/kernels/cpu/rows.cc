@@ -181,7 +181,9 @@ void GateRows(Activation activation, const float* gate, const float* up, int64_t
   HWY_DYNAMIC_DISPATCH(Gate)(activation, gate, up, rows, width, stride, out, out_stride);
 }
 
-void CopyRow(Numbers from, int64_t width, Numbers to) { HWY_DYNAMIC_DISPATCH(Copy)(from, width, to); }
+void CopyRow(Numbers from, int64_t width, Numbers to) {
+  HWY_DYNAMIC_DISPATCH(Copy)(from, width, to);
+}
 
 float DotRows(const float* x, Numbers y, int64_t width) {
   return HWY_DYNAMIC_DISPATCH(Dot)(x, y, width);

@@ -33,12 +33,13 @@ template <typename T>
 void AddNormRow(float* residual, const float* update, const float* weight, float epsilon,
                 int64_t width, Numbers out);
 
-// For each head: out = RMSNorm(x) * weight (or x, if that is null), with its first 2 * pairs numbers
-// rotated by cos and sin. `out` may be `x`.
+// For each head: out = RMSNorm(x) * weight (or x, if that is null), with its first 2 * pairs
+// numbers rotated by cos and sin. `out` may be `x`.
 void NormRopeRow(const float* x, const float* weight, float epsilon, const float* cos,
                  const float* sin, int64_t pairs, int64_t heads, int64_t dim, Numbers out);
 
-// out = activation(gate) * up (if not null), for rows that lie the strides apart. `out` may be `gate`.
+// out = activation(gate) * up (if not null), for rows that lie the strides apart. `out` may be
+// `gate`.
 void GateRows(Activation activation, const float* gate, const float* up, int64_t rows,
               int64_t width, int64_t stride, Numbers out, int64_t out_stride);
 

@@ -19,7 +19,7 @@ at::Tensor Overwriting(const at::Tensor& input, c10::ScalarType dtype) {
 }
 
 at::Tensor Gated(Activation activation, const at::Tensor& gate, const float* up,
-                    c10::ScalarType dtype) {
+                 c10::ScalarType dtype) {
   at::Tensor result = Overwriting(gate, dtype);
   const int64_t width = gate.size(1);
   const float* gates = FloatsOf(gate);

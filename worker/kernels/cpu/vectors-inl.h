@@ -80,7 +80,8 @@ HWY_INLINE hn::Vec<Tag> PowerOfTwo(Tag tag, hn::Vec<Tag> x) {
   const auto rest = hn::Sub(x, hn::Sub(rounded, rounder));
   auto power = hn::Set(tag, 0.00015370705F);
   HWY_UNROLL(6)
-  for (const float coefficient : {0.0013399848F, 0.0096183736F, 0.05550329F, 0.24022648F, 0.69314718F, 1.0F})
+  for (const float coefficient :
+       {0.0013399848F, 0.0096183736F, 0.05550329F, 0.24022648F, 0.69314718F, 1.0F})
     power = hn::MulAdd(power, rest, hn::Set(tag, coefficient));
   const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
   return hn::Mul(power, hn::BitCast(tag, exponent));

@@ -64,7 +64,7 @@ WeightFile::WeightFile(const std::string& folder, std::span<const std::string> s
   for (const std::string& source : sources) {
     std::error_code ignored;
     absl::StrAppend(&name, "\n", std::filesystem::canonical(source, ignored).string());
-    struct stat file {};
+    struct stat file{};
     stat(source.c_str(), &file);
     absl::StrAppend(&identity_, file.st_size, " ", file.st_mtim.tv_sec, ".", file.st_mtim.tv_nsec,
                     " ", file.st_ctim.tv_sec, ".", file.st_ctim.tv_nsec, "\n");
@@ -109,7 +109,8 @@ absl::Status WeightFile::Write() const {
 
 void WeightFile::Finish() const {
   if (entries_.empty()) return;
-  const std::string amount = absl::StrFormat("%.1f MiB of converted weights", static_cast<double>(offset_) / (1 << 20));
+  const std::string amount =
+      absl::StrFormat("%.1f MiB of converted weights", static_cast<double>(offset_) / (1 << 20));
   if (!converted_) return Log("read ", amount, " from ", path_);
   const absl::Status written = Write();
   if (written.ok()) return Log("stored ", amount, " in ", path_);

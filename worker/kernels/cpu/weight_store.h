@@ -25,8 +25,8 @@ class WeightArena {
   std::span<std::byte> free_;
 };
 
-// The matrices of one model, in the order in which it loads them. The file is only a cache: a matrix
-// that is missing, stale or damaged is converted again.
+// The matrices of one model, in the order in which it loads them. The file is only a cache: a
+// matrix that is missing, stale or damaged is converted again.
 class WeightFile {
  public:
   // `variant` tells apart the forms that the same `sources` take. Each has a file in `folder`.
