@@ -117,12 +117,13 @@ class Benchmark:
     def cells(self, state: int) -> list[Cell]:
         """In the order to run them: a cached cell reuses the last new state."""
         options = self.options
+        if state in options.thin:
+            cached = [Cell(state, count, cached=True) for count in options.questions]
+            return [Cell(state, max(options.questions)), *cached]
         cells = []
         for new in (Cell(state, count) for count in options.questions):
-            repeats = 1 if state in options.once else options.repeats
-            cells += [new, new._replace(cached=True)] * (
-                options.headline_repeats if new == HEADLINE else repeats
-            )
+            repeats = options.headline_repeats if new == HEADLINE else options.repeats
+            cells += [new, new._replace(cached=True)] * repeats
         return cells
 
     def run(self) -> None:
@@ -179,7 +180,7 @@ def parse_options() -> argparse.Namespace:
     add("--question-tokens", type=int, default=24)
     add("--repeats", type=int, default=3)
     add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
-    add("--once", type=int, nargs="+", default=[], help="state lengths whose cells run only once")
+    add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
     add("--flash", choices=["off", "on"], nargs="+", default=["off", "on"], help="for the peer")
     add("--strategy", choices=["single_pass", "fork_kv"], default="single_pass")

@@ -66,8 +66,6 @@ void InputRows::Assign(Numbers x, int64_t count, const MatrixLayout& layout) {
   words_ = static_cast<const Word*>(x.data);
   if (!integers && !widened && row_bytes == 4 * stride_) return;
 
-  static const int64_t kPad = getenv("PAD") ? atol(getenv("PAD")) : 0;
-  stride_ += kPad;
   const int64_t padding = 4 * stride_ - row_bytes;
   converted_.resize(std::max<size_t>(converted_.size(), count * stride_));
   scales_.resize(count);

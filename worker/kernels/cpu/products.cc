@@ -11,8 +11,7 @@ namespace {
 
 // A task's rows, the weights in use and those to come stay in the second-level cache.
 constexpr int64_t kTaskRows = 192;
-int64_t Env(const char* n, int64_t d) { return getenv(n) ? atol(getenv(n)) : d; }
-const int64_t kPartWords = Env("PW", 32768), kRowsNow = Env("TR", 192);
+constexpr int64_t kPartWords = 32768;  // Of a panel, taken at a time.
 static_assert(kTaskRows % kAmxRows == 0);
 
 // Some rows times one panel.
@@ -35,7 +34,7 @@ void ForEachTask(int64_t rows, const MatrixLayout& layout,
                  absl::FunctionRef<void(const Task&, Tiles&)> run) {
   constexpr int64_t kBlockRows = 6;
   if (rows == 0) return;
-  const int64_t chunks = hwy::DivCeil(rows, kRowsNow);
+  const int64_t chunks = hwy::DivCeil(rows, kTaskRows);
   const int64_t chunk_rows = hwy::DivCeil(rows, chunks * kBlockRows) * kBlockRows;
   const int64_t count = hwy::DivCeil(rows, chunk_rows) * layout.panels;
   // Waking the other threads takes as long as this many words take to multiply.
