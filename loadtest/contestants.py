@@ -16,7 +16,8 @@ LABELS = [11, 12, 13, 14]
 MAX_DISAGREEMENT = 0.02
 # On a random hybrid, bf16 alone moves a probability by nearly 0.02.
 MAX_HYBRID_DISAGREEMENT = 0.05
-INT8_LEEWAY = 3  # Both contestants round to eight bits, each in its own way.
+# On that hybrid, each contestant's own way of rounding to eight bits moves one by over 0.1.
+INT8_LEEWAY = 6
 
 
 def check_agreement(ours: list[float], theirs: list[float], shape: Shape, dtype: str) -> float:

@@ -6,8 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+# OpenMP threads spin for up to 0.2 s after their work, which would slow the next contestant.
+SETTLING_SECONDS = 0.25
+
 
 def timed[T](run: Callable[[], T]) -> tuple[float, T]:
+    time.sleep(SETTLING_SECONDS)
     start = time.perf_counter()
     result = run()
     return time.perf_counter() - start, result
