@@ -21,7 +21,7 @@ INT8_LEEWAY = 6
 
 
 def check_agreement(ours: list[float], theirs: list[float], shape: Shape, dtype: str) -> float:
-    """The largest difference between two lists of probabilities. Stops the run if it is too large."""
+    """The largest difference between the probabilities. Stops the run if it is too large."""
     difference = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
     bound = MAX_HYBRID_DISAGREEMENT if shape.hybrid else MAX_DISAGREEMENT
     if not difference <= bound * (INT8_LEEWAY if dtype == "int8" else 1):

@@ -50,7 +50,8 @@ def decode(url: str, request: Options, keys: Iterator[str]) -> Options:
     """From a cache of its own, in which both models already have the prompt."""
     key = next(keys)
     post(url, request | {"json_schema": None, "max_new_tokens": 3, "draft_tokens": 1}, key)
-    return post(url, request, key)
+    reply: Options = post(url, request, key)
+    return reply
 
 
 def main() -> None:

@@ -129,7 +129,9 @@ def test_readiness_follows_the_worker_and_a_frozen_one_is_replaced(tiny_model):
         assert server.children("worker") != [worker]
 
 
-def test_a_hung_pass_ends_the_worker(tiny_model):
+def test_a_hung_pass_ends_the_worker(tiny_model, monkeypatch):
+    # With wide vectors, the pass could end between two of the watchdog's ticks.
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "SSE41")
     flags = [f"--model={tiny_model}", "--pass-timeout=0.01", "--pass-tokens=1000000", "--threads=1"]
     with (
         run_worker(*flags) as worker,

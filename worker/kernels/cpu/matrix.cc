@@ -40,7 +40,7 @@ MatrixLayout::MatrixLayout(Arithmetic arithmetic, int64_t outputs, int64_t input
       depth(hwy::DivCeil(inputs * BytesPerWeight(arithmetic), 4 * kLineWords) * kLineWords) {}
 
 void MatrixLayout::Pack(Numbers weights, Word* packed) const {
-  std::fill(packed + weight_words(), packed + bytes() / sizeof(Word), 0);
+  if (IsInteger(arithmetic)) std::fill_n(packed + weight_words(), 2 * padded_outputs(), 0);
   ParallelFor(panels, 1, [&](int64_t panel) {
     std::vector<Word> rows(columns * depth);
     for (int64_t i = 0; i < std::min(columns, outputs - panel * columns); ++i) {

@@ -32,6 +32,7 @@ HWY_INLINE Vector SecondOfPair(Vector pairs) {
 // vectors imitate them, so that any CPU can test what is built on them.
 template <Arithmetic kArithmetic>
 HWY_INLINE Vector AddProducts(Vector sum, Vector x, Vector weights) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the text of an asm statement.
   if constexpr (kArithmetic == Arithmetic::kBf16 && HWY_TARGET == HWY_AVX3) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
   } else if constexpr (kArithmetic == Arithmetic::kBf16) {
