@@ -24,6 +24,7 @@ from loadtest.shapes import SHAPES
 from loadtest.text_requests import TextRequest
 
 STATE, QUESTIONS, QUESTION_TOKENS = 512, 16, 24
+SLOT_TOKENS = 768
 YES, NO = ["Yes", "yes"], ["No", "no"]
 
 
@@ -38,13 +39,18 @@ def llama_server(options: argparse.Namespace, model: Path, settings: Settings) -
     """Gives its URL, once it has loaded."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} -t {options.threads} -tb {options.threads} -c 2048"
-    flags += f" -np {settings.slots} -ub {settings.micro_batch} -fa {settings.flash} --kv-unified"
-    # Copies of a slot in host memory only cost time here. Several slots need no checkpoints.
+    flags = f"--host 127.0.0.1 --port {port} -t {options.threads} -tb {options.threads}"
+    flags += f" -np {settings.slots} -c {SLOT_TOKENS * settings.slots} --no-kv-unified"
+    flags += f" -ub {settings.micro_batch} -fa {settings.flash}"
+    # Its own copies of idle slots only cost time here. Several slots need no checkpoints.
     flags += " --cache-ram 0 --no-cache-idle-slots --log-disable"
     flags += " --ctx-checkpoints 0" if settings.slots > 1 else " --checkpoint-min-step 0"
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([options.llama_server, "-m", model, *flags.split()]) as process:
+    command = [options.llama_server, "-m", model, *flags.split()]
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as saved,
+        subprocess.Popen([*command, "--slot-save-path", saved]) as process,
+    ):
         try:
             while process.poll() is None:
                 with contextlib.suppress(urllib.error.URLError):
@@ -58,12 +64,19 @@ def llama_server(options: argparse.Namespace, model: Path, settings: Settings) -
             process.terminate()
 
 
+def read_state(url: str, slots: int, state: list[int]) -> None:
+    """Slots share nothing, so one reads the state and the others load it from a file in memory."""
+    post(f"{url}/completion", {"prompt": state, "n_predict": 1, "id_slot": 0})
+    if slots > 1:
+        for slot in range(slots):
+            action = "restore" if slot else "save"
+            post(f"{url}/slots/{slot}?action={action}", {"filename": "state"})
+
+
 def ask_peer(url: str, slots: int, request: TextRequest, labels: list[int]) -> list[float]:
-    """Reads the state into every slot by asking for that many completions, then the questions."""
-    url += "/completion"
-    post(url, {"prompt": request.state, "n_predict": 1, "n_cmpl": slots})
+    read_state(url, slots, request.state)
     replies = post(
-        url,
+        f"{url}/completion",
         {
             "prompt": [request.state + question for question in request.questions],
             "n_predict": 1,
