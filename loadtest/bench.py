@@ -121,8 +121,9 @@ class Benchmark:
             cached = [Cell(state, count, cached=True) for count in options.questions]
             return [Cell(state, max(options.questions)), *cached]
         cells = []
+        usual = 1 if state in options.once else options.repeats
         for new in (Cell(state, count) for count in options.questions):
-            repeats = options.headline_repeats if new == HEADLINE else options.repeats
+            repeats = options.headline_repeats if new == HEADLINE else usual
             cells += [new, new._replace(cached=True)] * repeats
         return cells
 
@@ -180,6 +181,7 @@ def parse_options() -> argparse.Namespace:
     add("--question-tokens", type=int, default=24)
     add("--repeats", type=int, default=3)
     add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
+    add("--once", type=int, nargs="+", default=[], help="state lengths whose cells run once")
     add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
     add("--flash", choices=["off", "on"], nargs="+", default=["off", "on"], help="for the peer")
