@@ -1,5 +1,7 @@
 """The whole service against `transformers`."""
 
+import platform
+
 import pytest
 
 from loadtest.processes import run_server
@@ -86,16 +88,17 @@ def test_real_model(real_model_answers, dtype, tolerance):
     flags = [f"--model={models.SMALLEST_REAL_MODEL}", f"--dtype={dtype}"]
     with run_server(*flags) as server:
         together = probabilities(ask(server, REQUEST))
-        assert largest_error(server, real_model_answers) < tolerance
+        error = largest_error(server, real_model_answers)
+    print(f"error: {error:.1e}")
+    assert error < tolerance
 
     alone = {}
     with run_server(*flags, "--pass-tokens=13", "--threads=1") as server:
         for name, question in REQUEST["questions"].items():
             request = REQUEST | {"questions": {name: question}}
             alone |= probabilities(ask(server, request, "--strategy=fork_kv"))
-    drift = max(abs(alone[key] - p) for key, p in together.items())
-    print(f"drift: {drift:.1e}")
-    assert drift < tolerance
+    has_identical_bits = platform.machine() == "x86_64"
+    assert alone == (together if has_identical_bits else pytest.approx(together, abs=tolerance))
 
 
 def test_real_model_generates_the_same_tokens_and_stops():
