@@ -82,8 +82,7 @@ class RandomModel {
   }
 
   static StoredTensor Blank(std::vector<int64_t> shape) {
-    // Whole pages of their own, since the loader gives back those that it has read.
-    alignas(1 << 16) static std::byte zeros[1 << 16];
+    alignas(float) static std::byte zeros[1 << 16];
     size_t bytes = sizeof(float);
     for (const int64_t size : shape) bytes *= size;
     if (bytes > sizeof(zeros)) throw std::length_error("a tensor is too large for a tiny model");

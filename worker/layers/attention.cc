@@ -81,7 +81,6 @@ class Attention final : public Mixer {
     };
     query_ = half(0);
     gate_ = half(1);
-    weights.Release("q_proj.weight");
   }
 
   at::Tensor Heads(Linear& projection, const at::Tensor& x) const {

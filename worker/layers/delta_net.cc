@@ -79,7 +79,6 @@ class DeltaNet final : public Mixer {
                                           .unflatten(0, {shape.key_heads, -1})
                                           .split_with_sizes(sizes, 1);
       for (at::Tensor& part : split) part = part.flatten(0, 1).clone();
-      weights.Release(name);
       return split;
     };
     const int64_t heads = shape.value_heads / shape.key_heads;

@@ -12,23 +12,19 @@ Experts::Experts(const ExpertsSpec& spec, int hidden_size, const Weights& weight
     : spec_(spec), kernels_(weights.kernels()), scales_(std::move(scales)) {
   const int64_t width = spec.each.width;
   std::vector<at::Tensor> gates, ups, downs;
-  std::vector<std::string> names;
-  const auto view = [&](const std::string& name, at::IntArrayRef shape) {
-    return weights.View(names.emplace_back(name), shape);
-  };
   const bool stacked = weights.Has("gate_up_proj") || weights.Has("down_proj");
   if (stacked) {
-    const at::Tensor gate_up = view("gate_up_proj", {spec.count, 2 * width, hidden_size});
+    const at::Tensor gate_up = weights.View("gate_up_proj", {spec.count, 2 * width, hidden_size});
     gates = gate_up.narrow(1, 0, width).unbind();
     ups = gate_up.narrow(1, width, width).unbind();
-    downs = view("down_proj", {spec.count, hidden_size, width}).unbind();
+    downs = weights.View("down_proj", {spec.count, hidden_size, width}).unbind();
   }
   const Slice own = weights.rank().Columns(width);
   for (int i = 0; i < spec.count; ++i) {
     if (!stacked) {
-      gates.push_back(view(std::to_string(i) + ".gate_proj.weight", {width, hidden_size}));
-      ups.push_back(view(std::to_string(i) + ".up_proj.weight", {width, hidden_size}));
-      downs.push_back(view(std::to_string(i) + ".down_proj.weight", {hidden_size, width}));
+      gates.push_back(weights.View(std::to_string(i) + ".gate_proj.weight", {width, hidden_size}));
+      ups.push_back(weights.View(std::to_string(i) + ".up_proj.weight", {width, hidden_size}));
+      downs.push_back(weights.View(std::to_string(i) + ".down_proj.weight", {hidden_size, width}));
     }
     gates[i] = Take(gates[i], {{own}});
     ups[i] = Take(ups[i], {{own}});
@@ -41,7 +37,6 @@ Experts::Experts(const ExpertsSpec& spec, int hidden_size, const Weights& weight
   for (int i = 0; gate_ == nullptr && i < spec.count; ++i) {
     experts_.emplace_back(spec.each.activation, gates[i], ups[i], downs[i], kernels_);
   }
-  for (const std::string& name : names) weights.Release(name);
 }
 
 at::Tensor Experts::Apply(const at::Tensor& x, const at::Tensor& scores) {

@@ -31,11 +31,10 @@ Indexer::Indexer(const DecoderSpec& model, const AttentionSpec& attention, const
       key_pool_(pools.PerPage({spec_.head_dim}, kernels_.dtype())),
       tail_pool_(pools.PerSnapshot({spec_.group_size - 1, spec_.head_dim})) {
   const int64_t width = int64_t{spec_.heads} * spec_.head_dim;
-  const std::string name = "index_qk_proj.weight";
-  const at::Tensor both = weights.View(name, {width + spec_.head_dim, model.hidden_size});
+  const at::Tensor both =
+      weights.View("index_qk_proj.weight", {width + spec_.head_dim, model.hidden_size});
   query_ = kernels_.MakeLinear(both.narrow(0, 0, width), {});
   key_ = kernels_.MakeLinear(both.narrow(0, width, spec_.head_dim), {});
-  weights.Release(name);
 }
 
 // [groups, head_dim] in f32, for the whole groups up to the end of `run`.

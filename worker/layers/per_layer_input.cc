@@ -19,10 +19,9 @@ PerLayerInput::PerLayerInput(const DecoderSpec& model, int width, int layer, con
   const int64_t first = int64_t{layer} * width;
   table_ = kernels_.Place(body.View("embed_tokens_per_layer.weight", {model.vocab_size, all_layers})
                               .narrow(1, first, width));
-  const std::string name = "per_layer_model_projection.weight";
-  const at::Tensor all = body.View(name, {all_layers, model.hidden_size});
+  const at::Tensor all =
+      body.View("per_layer_model_projection.weight", {all_layers, model.hidden_size});
   from_embedding_ = kernels_.MakeLinear(all.narrow(0, first, width), {});
-  body.Release(name);
 }
 
 at::Tensor PerLayerInput::Apply(const at::Tensor& residual, const PassContext& context, Rows rows) {

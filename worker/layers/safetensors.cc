@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -53,7 +54,8 @@ absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
     tensors[name] = {.dtype = entry.at("dtype").get<std::string>(),
                      .shape = entry.at("shape").get<std::vector<int64_t>>(),
                      .data = {mapping, mapping.get() + data_start + begin},
-                     .num_bytes = static_cast<size_t>(end - begin)};
+                     .num_bytes = static_cast<size_t>(end - begin),
+                     .file = {mapping.get(), size}};
   }
   if (data_bytes > size - data_start) return Truncated(size, data_start + data_bytes);
   return absl::OkStatus();
@@ -64,8 +66,14 @@ absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
 }  // namespace
 
 void StoredTensor::Release() const {
-  const size_t lead = reinterpret_cast<uintptr_t>(data.get()) % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<std::byte*>(data.get()) - lead, lead + num_bytes, MADV_DONTNEED);
+  if (file.empty()) return;
+  // A fault also maps cached pages around its own, as far as the ends of its page table.
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t reach = page / sizeof(void*) * page;
+  const size_t offset = data.get() - file.data();
+  const size_t begin = (offset - std::min(offset, reach)) / page * page;
+  const size_t end = std::min(offset + num_bytes + reach, file.size());
+  madvise(const_cast<std::byte*>(file.data()) + begin, end - begin, MADV_DONTNEED);
 }
 
 absl::StatusOr<StoredTensors> MapSafetensors(std::span<const std::string> paths) {

@@ -22,8 +22,9 @@ struct StoredTensor {
   std::shared_ptr<const std::byte> data;
   size_t num_bytes = 0;
   std::shared_ptr<const LowRankUpdate> update;  // An adapter's, to add when the tensor is read.
+  std::span<const std::byte> file;              // The whole mapping, or empty if there is none.
 
-  // Gives the pages back to the system. They are read again if the tensor is touched again.
+  // Gives back the pages that reading it has brought in. Any that is touched again is read again.
   void Release() const;
 };
 

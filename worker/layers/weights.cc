@@ -54,7 +54,7 @@ at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool in
 
   at::Tensor bytes = at::from_blob(
       const_cast<std::byte*>(stored.data.get()), {static_cast<int64_t>(stored.num_bytes)},
-      [mapping = stored.data](void* /*data*/) {}, at::kByte);
+      [stored](void* /*data*/) { stored.Release(); }, at::kByte);
   // Early writers did not pad the header, which leaves the numbers misaligned.
   if (reinterpret_cast<uintptr_t>(stored.data.get()) % item_bytes != 0) bytes = bytes.clone();
   return bytes.view(type->second).view(wanted);
@@ -74,10 +74,8 @@ at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
   return merged;
 }
 
-void Weights::Release(const std::string& name) const { tensors_.at(prefix_ + name).Release(); }
-
 at::Tensor Weights::Floats(const std::string& name, at::IntArrayRef shape) const {
-  return View(name, shape).to(kernels_.device(), at::kFloat);
+  return View(name, shape).to(kernels_.device(), at::kFloat, /*non_blocking=*/false, /*copy=*/true);
 }
 
 std::vector<int64_t> Weights::Integers(const std::string& name, int64_t count) const {
@@ -95,7 +93,6 @@ std::unique_ptr<Linear> Weights::Outputs(const std::string& name, int64_t output
   const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), own);
   std::unique_ptr<Linear> linear =
       kernels_.MakeLinear(weight, bias ? Take(View(name + ".bias", {outputs}), own) : at::Tensor());
-  Release(name + ".weight");
   return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
 }
 
@@ -104,7 +101,6 @@ std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs
   const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), {{own}}, 1);
   std::unique_ptr<Linear> linear = kernels_.MakeLinear(
       weight, bias && rank_.index == 0 ? View(name + ".bias", {outputs}) : at::Tensor());
-  Release(name + ".weight");
   return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
 }
 

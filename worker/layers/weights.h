@@ -40,13 +40,11 @@ class Weights {
   [[noreturn]] void Refuse(const std::string& name, const std::string& why) const;
 
   // A float tensor as it lies in the file, unless an adapter changes it. A first size of kAnyRows
-  // accepts any.
+  // accepts any. Its pages are given back when its last view dies, so a copy is not held twice.
   static constexpr int64_t kAnyRows = -1;
   at::Tensor View(const std::string& name, at::IntArrayRef shape) const;
-  // Gives a tensor's pages back once it has been packed, so that it is not in memory twice.
-  void Release(const std::string& name) const;
 
-  // In f32, on the device.
+  // A copy in f32, on the device.
   at::Tensor Floats(const std::string& name, at::IntArrayRef shape) const;
   std::vector<int64_t> Integers(const std::string& name, int64_t count) const;
   // From "name.weight" and "name.bias".
