@@ -129,18 +129,17 @@ def test_readiness_follows_the_worker_and_a_frozen_one_is_replaced(tiny_model):
         assert server.children("worker") != [worker]
 
 
-def test_a_hung_pass_ends_the_worker(tiny_model, monkeypatch):
-    # With wide vectors, the pass could end between two of the watchdog's ticks.
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "SSE41")
-    flags = [f"--model={tiny_model}", "--pass-timeout=0.01", "--pass-tokens=1000000", "--threads=1"]
+def test_a_hung_pass_ends_the_worker(tiny_model):
     with (
-        run_worker(*flags) as worker,
+        run_worker(f"--model={tiny_model}", "--pass-timeout=2", "--tensor-parallel=2") as worker,
         run_scheduler(f"--worker={worker.address}") as scheduler,
         connect(scheduler) as stub,
     ):
-        call = stub.Answer.future(yes_no("1" * 4000, 4000))
-        assert worker.process.wait(60) == 1
-        assert "a pass has run for over 0.01 s" in worker.log()
+        assert len(stub.Answer(yes_no("This pass ends.")).answers) == 1
+        with frozen(*worker.children()):
+            call = stub.Answer.future(yes_no("This one waits for the other rank."))
+            assert worker.process.wait(60) == 1
+        assert "a pass has run for over 2 s" in worker.log()
         call.cancel()
 
 
