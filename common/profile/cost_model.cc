@@ -65,6 +65,9 @@ void Fit(std::span<const Timing> timings, StrategyCost& cost) {
   constexpr double kFaint = 0.03;
   Equation& prior = equations.emplace_back(Terms{}, kFaint);
   prior.factors[kPerPair] = kFaint * 4096 / token_ms;
+  // A few timings on a busy machine can fit best with tokens that cost nothing.
+  Terms least{};
+  least[kPerStateToken] = least[kPerQuestionToken] = token_ms / 10;
 
   // Coordinate descent on the normal equations.
   std::array<Terms, kNumTerms> gram{};
@@ -75,13 +78,14 @@ void Fit(std::span<const Timing> timings, StrategyCost& cost) {
       for (int j = 0; j < kNumTerms; ++j) gram[i][j] += equation.factors[i] * equation.factors[j];
     }
   }
-  cost.ms = {};
+  cost.ms = least;
   for (int sweep = 0; sweep < 20000; ++sweep) {
     // Where terms cannot be told apart, the first to be fitted takes their time.
     for (const int i :
          {kPerStateToken, kPerQuestionToken, kPerPass, kPerPair, kPerQuestion, kPerRequest}) {
       if (gram[i][i] > 0)
-        cost.ms[i] = std::max(0.0, cost.ms[i] + (moments[i] - Dot(gram[i], cost.ms)) / gram[i][i]);
+        cost.ms[i] =
+            std::max(least[i], cost.ms[i] + (moments[i] - Dot(gram[i], cost.ms)) / gram[i][i]);
     }
   }
 }

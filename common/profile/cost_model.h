@@ -60,7 +60,7 @@ struct Timing {
 };
 
 // Sets `cost.ms` to the non-negative values with the least squared relative error on the timings of
-// that strategy, of which there must be at least one.
+// that strategy, of which there must be at least one. A token is never free.
 void Fit(std::span<const Timing> timings, StrategyCost& cost);
 
 }  // namespace canvass

@@ -52,6 +52,29 @@ TEST(FitTest, ThreeShortTimingsStillPriceALongStateSensibly) {
   EXPECT_NEAR(fitted.PredictMs({4000, 0, 1, 20}) / truth.PredictMs({4000, 0, 1, 20}), 1, 0.5);
 }
 
+TEST(FitTest, TimingsThatWereHeldUpDoNotMakeTokensFree) {
+  const std::vector<Timing> timings = {
+      {"s", {8, 0, 1, 8}, 213.3}, {"s", {48, 0, 1, 12}, 37.5}, {"s", {8, 0, 6, 48}, 808.9}};
+  StrategyCost fitted{.name = "s", .pass_tokens = 6};
+  Fit(timings, fitted);
+  const double short_ms = fitted.PredictMs({8, 0, 1, 8});
+  EXPECT_GT(fitted.PredictMs({4000, 0, 1, 8}), 2 * short_ms);
+  EXPECT_GT(fitted.PredictMs({8, 0, 1, 4000}), 2 * short_ms);
+}
+
+TEST(FitTest, AnyTimingsGiveAProfileThatOpens) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    std::mt19937 random(seed);
+    std::lognormal_distribution<double> ms(3, 2);
+    Profile profile;
+    for (unsigned i = 0; i <= seed % 5; ++i)
+      profile.timings.push_back({"s", RandomShape(random), ms(random)});
+    profile.strategies = {{.name = "s", .pass_tokens = 1 << seed % 11}};
+    Fit(profile.timings, profile.strategies[0]);
+    EXPECT_EQ(ParseProfile(FormatProfile(profile)).status(), absl::OkStatus()) << seed;
+  }
+}
+
 std::string Version1() { return ReadFile(FIXTURES "/profile-v1.json").value(); }
 
 TEST(ProfileTest, FormatVersion1OpensWhole) {
