@@ -135,8 +135,7 @@ class Pod:
     def sandbox(self):
         words = ["bwrap", "--die-with-parent", "--unshare-user", "--clearenv", "--dev", "/dev"]
         words += ["--uid", self.spec["securityContext"]["runAsUser"]]
-        environments = Path(os.environ["CONDA_PREFIX"]).parent
-        for path in ("/usr", "/bin", "/lib", "/lib64", "/proc", "/sys", environments):
+        for path in ("/usr", "/bin", "/lib", "/lib64", "/proc", "/sys"):
             words += ["--ro-bind-try", path, path]
         words += ["--ro-bind", BIN, "/opt/canvass/bin", "--setenv", "PATH", "/opt/canvass/bin"]
         words += ["--ro-bind", BIN.parent / "lib", "/opt/canvass/lib"]
@@ -147,6 +146,8 @@ class Pod:
         for mount in self.container["volumeMounts"]:
             bind = "--ro-bind" if mount.get("readOnly") else "--bind"
             words += [bind, self.volume(mount["name"]), mount["mountPath"]]
+        environments = Path(os.environ["CONDA_PREFIX"]).parent  # Last, since it may lie in /tmp.
+        words += ["--ro-bind", environments, environments]
         command = self.container["command"] + self.container["args"]
         for entry in self.container["env"]:
             name, value = entry["name"], self.variable(entry)
