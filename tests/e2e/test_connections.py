@@ -3,8 +3,9 @@
 import http.client
 
 import grpc
+import pytest
 
-from loadtest.processes import protocol, run_scheduler, run_worker
+from loadtest.processes import protocol, run_scheduler, run_worker, send_load
 from tests.support.client import eventually, frozen, yes_no
 
 
@@ -23,6 +24,19 @@ def test_an_old_grpc_connection_is_ended_and_its_call_still_finishes(tiny_model)
             ready = grpc.ChannelConnectivity.READY
             eventually(lambda: ready in states[:-1])
         assert len(call.result().answers) == 1
+
+
+@pytest.mark.parametrize("aging", ["scheduler", "worker"])
+def test_no_call_is_lost_while_connections_are_replaced(tiny_model, aging):
+    flags = {"scheduler": [], "worker": [], aging: ["--max-connection-age=0.02"]}
+    with (
+        run_worker(f"--model={tiny_model}", "--threads=1", *flags["worker"]) as worker,
+        run_scheduler(f"--worker={worker.address}", *flags["scheduler"]) as scheduler,
+    ):
+        load = ["--concurrency=8", "--seconds=2", "--shape=state=8,questions=1"]
+        total = send_load(scheduler, *load)["total"]
+    assert total["errors"] == {}
+    assert total["answered"] == total["sent"] > 0
 
 
 def test_a_stopping_scheduler_asks_http_clients_to_reconnect(tiny_model):
