@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -181,7 +182,7 @@ class Rig:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench-pairs", description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--only", nargs="+", choices=OPTIMISATIONS, default=list(OPTIMISATIONS))
     options = parser.parse_args()
     cells = [names for count in range(3) for names in itertools.combinations(options.only, count)]
@@ -203,13 +204,14 @@ def main() -> None:
             if gap > 0.2 if setup.dtype != "f32" else gap > 1e-3 or texts != wanted_texts:
                 faults.add(f"{' + '.join(names)} disagrees: by {gap:.1e}, and wrote {texts}")
 
-    best = {names: min(each) for names, each in times.items()}
-    slow = flagged(best)
-    print(f"With everything off: {best[()]:.2f} s. Probabilities differ by up to {dict(gaps)}\n")
+    # Not the quickest run: a shared core has fast spells, which only some cells would meet.
+    usual = {names: statistics.median(each) for names, each in times.items()}
+    slow = flagged(usual)
+    print(f"With everything off: {usual[()]:.2f} s. Probabilities differ by up to {dict(gaps)}\n")
     print(f"| | {' | '.join(options.only)} |\n|---" + "|--:" * len(options.only) + "|")
     for i, row in enumerate(options.only):
         keys: list[Names] = [*((column, row) for column in options.only[:i]), (row,)]
-        texts = [f"{best[()] / best[key]:.2f}{' ⚑' * (key in slow)}" for key in keys]
+        texts = [f"{usual[()] / usual[key]:.2f}{' ⚑' * (key in slow)}" for key in keys]
         print(f"| {row} | {' | '.join(texts + [''] * (len(options.only) - len(texts)))} |")
     sys.exit("\n".join(sorted(faults)) or 0)
 
