@@ -9,6 +9,7 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import grpc
 
@@ -110,10 +111,20 @@ def yes_no(state, questions=1, **fields):
     return messages.AnswerRequest(state={"text": state}, questions=asked, **fields)
 
 
+def has_stopped(pid):
+    """A signal stops the threads one by one, and those that are left can still answer a call."""
+    states = set()
+    with contextlib.suppress(OSError):  # A thread has ended meanwhile.
+        threads = Path(f"/proc/{pid}/task").glob("*/stat")
+        states = {stat.read_text().rpartition(")")[2].split()[0] for stat in threads}
+    return bool(states) and states <= {"T", "Z"}
+
+
 @contextlib.contextmanager
 def frozen(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        eventually(lambda: has_stopped(pid))
         yield
     finally:
         with contextlib.suppress(ProcessLookupError):
