@@ -2,7 +2,8 @@ add_library(canvass_pass STATIC pass.cc)
 target_link_libraries(canvass_pass PUBLIC canvass_common)
 
 add_library(canvass_kernels STATIC
-  kernels/kernels.cc kernels/plain_attention.cc kernels/plain_delta_rule.cc)
+  kernels/collectives.cc kernels/kernels.cc kernels/pass_runner.cc kernels/plain_attention.cc
+  kernels/plain_delta_rule.cc)
 target_link_libraries(canvass_kernels PUBLIC canvass_pass canvass_libtorch)
 add_subdirectory(kernels/cuda)
 

@@ -43,9 +43,9 @@ TEST_P(TunedKernelsTest, KeepKeysAndValues) {
   const at::Tensor x = at::randn({4, 3, 10});
   const at::Tensor weight = at::randn({10});
   const at::Tensor angles = at::randn({4, 5});
-  const at::Tensor rows = plain_.Indices(std::vector{0, 2, 3});
-  const at::Tensor pages = plain_.Indices(std::vector{5, 0, 2});
-  const at::Tensor page_of_row = plain_.Indices(std::vector{5, -1, 0, 2});
+  const at::Tensor rows = plain_.runner().Indices(std::vector{0, 2, 3});
+  const at::Tensor pages = plain_.runner().Indices(std::vector{5, 0, 2});
+  const at::Tensor page_of_row = plain_.runner().Indices(std::vector{5, -1, 0, 2});
   const at::Tensor pool = Random({6, 3, 10});
   const at::Tensor plain_pool = pool.clone();
   const CacheWrite write{rows, pages, page_of_row, pool};
@@ -59,8 +59,8 @@ TEST_P(TunedKernelsTest, KeepKeysAndValues) {
 
 TEST_P(TunedKernelsTest, LabelLogits) {
   const at::Tensor normed = at::randn({3, 107});
-  const at::Tensor rows = plain_.Indices(std::vector{2, 0, 0, 1});
-  const at::Tensor labels = plain_.Indices(std::vector{19, 4, 0, 4});
+  const at::Tensor rows = plain_.runner().Indices(std::vector{2, 0, 0, 1});
+  const at::Tensor labels = plain_.runner().Indices(std::vector{19, 4, 0, 4});
   for (const auto stored : {at::kFloat, at::kBFloat16, at::kHalf}) {
     const at::Tensor head = at::randn({20, 107}).to(stored);
     ExpectClose(tuned_.LabelLogits(normed, head, rows, labels),
@@ -86,8 +86,8 @@ TEST_P(TunedKernelsTest, Convolve) {
     const at::Tensor weight = at::randn({taps, 107});
     std::vector<int32_t> sources(200L * taps);
     for (int i = 0; i < std::ssize(sources); ++i) sources[i] = i * 31 % 207;
-    ExpectClose(tuned_.Convolve(earlier, x, tuned_.Indices(sources), weight),
-                plain_.Convolve(earlier, x, plain_.Indices(sources), weight));
+    ExpectClose(tuned_.Convolve(earlier, x, tuned_.runner().Indices(sources), weight),
+                plain_.Convolve(earlier, x, plain_.runner().Indices(sources), weight));
   }
 }
 

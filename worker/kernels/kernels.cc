@@ -2,7 +2,6 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/silu.h>
@@ -33,17 +32,6 @@ at::Tensor Activated(Activation activation, const at::Tensor& x) {
 }
 
 }  // namespace
-
-at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device) {
-  return at::from_blob(const_cast<int32_t*>(values.data()), {std::ssize(values)}, at::kInt)
-      .to(device, at::kLong);
-}
-
-void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width) {
-  while (!values.empty() && std::ssize(values) < count * width) {
-    values.push_back(values[values.size() - width]);
-  }
-}
 
 void CacheWrite::Store(const at::Tensor& x) const {
   if (rows.numel() > 0) pool.index_copy_(0, pages, x.index_select(0, rows));
@@ -137,21 +125,6 @@ at::Tensor Kernels::LabelLogits(const at::Tensor& normed, const at::Tensor& head
     parts.push_back(gather(normed, rows).mul_(gather(head, labels)).sum(1));
   }
   return at::cat(parts);
-}
-
-at::Tensor Kernels::Upload(const at::Tensor& table) { return table.to(device_); }
-
-at::Tensor Kernels::Indices(std::span<const int32_t> values) {
-  return Upload(IndexTensor(values, at::kCPU));
-}
-
-at::Tensor Kernels::RunPass(absl::FunctionRef<at::Tensor()> compute) { return compute().cpu(); }
-
-at::Tensor Kernels::Sum(const at::Tensor& x) {
-  TORCH_INTERNAL_ASSERT(x.is_contiguous() && x.device() == device_);
-  if (group_ != nullptr) group_->Sum(x.data_ptr<float>(), x.numel(), stream());
-  ++sums_;
-  return x;
 }
 
 }  // namespace canvass

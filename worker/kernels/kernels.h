@@ -4,19 +4,13 @@
 #include <ATen/core/TensorBase.h>
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
+#include "worker/kernels/collectives.h"
+#include "worker/kernels/pass_runner.h"
 #include "worker/kernels/shapes.h"
-#include "worker/kernels/status.h"
-#include "worker/parallel/group.h"
 #include "worker/pass.h"
-
-namespace at {
-class Tensor;
-}
 
 namespace canvass {
 
@@ -91,11 +85,15 @@ struct DeltaInputs {
 // faster, and is tested against these. Not thread-safe.
 class Kernels {
  public:
-  Kernels(c10::Device device, c10::ScalarType dtype) : device_(device), dtype_(dtype) {}
+  Kernels(c10::Device device, c10::ScalarType dtype, void* stream = nullptr)
+      : device_(device), dtype_(dtype), plain_runner_(device), collectives_(device, stream) {}
   virtual ~Kernels() = default;
 
   c10::Device device() const { return device_; }
   c10::ScalarType dtype() const { return dtype_; }
+  // These two go with the device, and live as long as the kernels.
+  virtual PassRunner& runner() { return plain_runner_; }
+  Collectives& collectives() { return collectives_; }
 
   // Between these two calls, weights that are slow to convert may be kept in `folder` for the next
   // start, for as long as the files that they come from stay the same.
@@ -169,47 +167,12 @@ class Kernels {
                                                        std::span<const int32_t> query_rows,
                                                        int window);
 
-  // A pass goes: BeginPass(), all plans and uploads, RunPass(). In between nothing is computed,
-  // since a GPU gets the tables together at the end. It may also replay an earlier pass whose
-  // tables had the same sizes, if those alone decide what `compute` launches.
-  virtual void BeginPass(bool /*replayable*/) {}
-  // Adds a number to those sizes, where they would not tell enough.
-  virtual void NoteForm(int64_t /*number*/) {}
-  // A table from the host. Outside those two calls it goes at once, and alone.
-  virtual at::Tensor Upload(const at::Tensor& table);
-  at::Tensor Indices(std::span<const int32_t> values);  // As int64.
-  // Returns the result of `compute`, on the host.
-  virtual at::Tensor RunPass(absl::FunctionRef<at::Tensor()> compute);
-  // The sizes to which to pad a pass and a table, so that they recur. An empty table stays so.
-  virtual int64_t PaddedRows(int64_t rows) const { return rows; }
-  virtual int64_t Padded(int64_t count, int64_t /*least*/) const { return count; }
-
-  // Drops what is kept from pass to pass. Call it when pools have moved or memory has run out.
-  virtual void ReleaseMemory() {}
-  // Nothing on the CPU. Thread-safe.
-  virtual std::optional<GpuStatus> Status() const { return std::nullopt; }
-
-  // Before any layer is loaded.
-  void Join(std::shared_ptr<Group> group) { group_ = std::move(group); }
-  Rank rank() const { return group_ == nullptr ? Rank() : group_->rank(); }
-  // Sums f32 `x` over the ranks, in place.
-  at::Tensor Sum(const at::Tensor& x);
-  int64_t sums() const { return sums_; }
-
  private:
-  virtual void* stream() const { return nullptr; }
-
   c10::Device device_;
   c10::ScalarType dtype_;
-  std::shared_ptr<Group> group_;
-  int64_t sums_ = 0;
+  PassRunner plain_runner_;
+  Collectives collectives_;
 };
-
-// `values` as an int64 tensor on `device`.
-at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device);
-
-// Repeats the last `width` values until there are `count` such entries. Empty ones stay so.
-void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width = 1);
 
 // RMSNorm over the last dimension, in f32.
 at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& weight, float epsilon);

@@ -90,7 +90,7 @@ absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
 
   CANVASS_ASSIGN_OR_RETURN(SelectedKernels selected, SelectForDevice(options));
   if (options.group != nullptr) {
-    selected.kernels->Join(options.group);
+    selected.kernels->collectives().Join(options.group);
     absl::StrAppend(&selected.summary, ", ", options.group->rank().count, " ranks");
   }
   return selected;

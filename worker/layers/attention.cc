@@ -55,8 +55,8 @@ class Attention final : public Mixer {
                                           .scale = spec_.score_scale,
                                           .selected = selected.defined() ? &selected : nullptr,
                                           .group_size = indexer_ ? spec_.indexer->group_size : 1});
-    if (gate_ == nullptr) return kernels_.Sum(output_->Apply(mixed));
-    return kernels_.Sum(output_->Apply(
+    if (gate_ == nullptr) return kernels_.collectives().Sum(output_->Apply(mixed));
+    return kernels_.collectives().Sum(output_->Apply(
         kernels_.Gate(Activation::kSigmoid, gate_->Apply(asking), mixed.to(at::kFloat))));
   }
 

@@ -65,7 +65,7 @@ class DeltaNet final : public Mixer {
                             .plan = context.Delta()});
     const at::Tensor asking = context.Select(x, rows);
     if (asking.size(0) == 0) return {};
-    return kernels_.Sum(
+    return kernels_.collectives().Sum(
         output_->Apply(kernels_.Gate(spec_.output_gate, gate_->Apply(asking),
                                      norm_.Overwrite(context.Select(recalled, rows)).flatten(1))));
   }

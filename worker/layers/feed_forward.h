@@ -27,7 +27,7 @@ class FeedForward {
   }
 
   // x: [rows, hidden], normed. Returns [rows, hidden] in f32.
-  at::Tensor Apply(const at::Tensor& x) { return kernels_.Sum(OwnPart(x)); }
+  at::Tensor Apply(const at::Tensor& x) { return kernels_.collectives().Sum(OwnPart(x)); }
 
  private:
   at::Tensor OwnPart(const at::Tensor& x) {

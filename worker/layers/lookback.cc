@@ -15,7 +15,7 @@ Lookback::Lookback(const PackedPass& pass, int taps, int dilation, Kernels& kern
   }
   std::ranges::sort(resumed);
   resumed.erase(std::ranges::unique(resumed).begin(), resumed.end());
-  RepeatLast(resumed, kernels.Padded(std::ssize(resumed), 4));
+  RepeatLast(resumed, kernels.runner().Padded(std::ssize(resumed), 4));
   // Source 0 is the row of zeros. Then come the snapshots' rows, and then the pass's.
   const auto first_of_snapshot = [&](auto at) {
     return 1 + static_cast<int>(at - resumed.begin()) * reach;
@@ -40,12 +40,12 @@ Lookback::Lookback(const PackedPass& pass, int taps, int dilation, Kernels& kern
     saved.push_back(run.save);
     saved_sources.insert(saved_sources.end(), tail.begin(), tail.end());
   }
-  RepeatLast(saved, kernels.Padded(std::ssize(saved), 4));
+  RepeatLast(saved, kernels.runner().Padded(std::ssize(saved), 4));
   RepeatLast(saved_sources, std::ssize(saved), reach);
-  sources_ = kernels.Indices(sources);
-  resumed_slots_ = kernels.Indices(resumed);
-  saved_slots_ = kernels.Indices(saved);
-  saved_sources_ = kernels.Indices(saved_sources);
+  sources_ = kernels.runner().Indices(sources);
+  resumed_slots_ = kernels.runner().Indices(resumed);
+  saved_slots_ = kernels.runner().Indices(saved);
+  saved_sources_ = kernels.runner().Indices(saved_sources);
 }
 
 at::Tensor Lookback::Exchange(const at::Tensor& x, const at::Tensor& pool) const {

@@ -11,25 +11,25 @@ PassContext::PassContext(const PackedPass& pass, Kernels& kernels)
     : pass_(pass),
       kernels_(kernels),
       all_rows_(pass.tokens.size()),
-      tokens_(kernels.Indices(pass.tokens)),
-      positions_(kernels.Indices(pass.positions)),
-      read_rows_(kernels.Indices(pass.read_rows)) {
+      tokens_(kernels.runner().Indices(pass.tokens)),
+      positions_(kernels.runner().Indices(pass.positions)),
+      read_rows_(kernels.runner().Indices(pass.read_rows)) {
   std::iota(all_rows_.begin(), all_rows_.end(), 0);
   std::vector<int32_t> flags;
   for (const PackedPass::Run& run : pass.runs) {
     flags.insert(flags.end(), run.num_rows, run.bidirectional ? 1 : 0);
   }
-  bidirectional_ = kernels.Indices(flags);
+  bidirectional_ = kernels.runner().Indices(flags);
 
   std::vector<Page> page_of_row(all_rows_.size(), -1);
   for (size_t i = 0; i < pass.kept_rows.size(); ++i) {
     page_of_row[pass.kept_rows[i]] = pass.kept_pages[i];
   }
-  page_of_row_ = kernels.Indices(page_of_row);
+  page_of_row_ = kernels.runner().Indices(page_of_row);
   const auto rows = std::ssize(all_rows_);
   const auto padded = [&](std::vector<int32_t> kept) {
-    RepeatLast(kept, std::min(rows, kernels.Padded(std::ssize(kept), rows)));
-    return kernels.Indices(kept);
+    RepeatLast(kept, std::min(rows, kernels.runner().Padded(std::ssize(kept), rows)));
+    return kernels.runner().Indices(kept);
   };
   kept_rows_ = padded(pass.kept_rows);
   kept_pages_ = padded(pass.kept_pages);
@@ -63,7 +63,7 @@ at::Tensor PassContext::Bidirectional(Rows rows) {
 
 const at::Tensor& PassContext::Frequencies(const Rope& rope) {
   at::Tensor& table = frequencies_[&rope];
-  if (!table.defined()) table = kernels_.Upload(at::tensor(at::ArrayRef(rope.frequencies)));
+  if (!table.defined()) table = kernels_.runner().Upload(at::tensor(at::ArrayRef(rope.frequencies)));
   return table;
 }
 

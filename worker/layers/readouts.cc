@@ -30,13 +30,13 @@ ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, K
       rows.resize(labelled ? labels.size() : rows.size() + 1, row);
       read_rows.resize(rows.size(), static_cast<int32_t>(index));
     }
-    const int64_t count = kernels.Padded(std::ssize(rows), labelled ? 256 : 1);
+    const int64_t count = kernels.runner().Padded(std::ssize(rows), labelled ? 256 : 1);
     const auto upload = [&](std::vector<int32_t>& table) {
       RepeatLast(table, count);
-      return kernels.Indices(table);
+      return kernels.runner().Indices(table);
     };
-    kernels.NoteForm(static_cast<int>(key.first));
-    kernels.NoteForm(key.second);
+    kernels.runner().NoteForm(static_cast<int>(key.first));
+    kernels.runner().NoteForm(key.second);
     wanted.read_rows = upload(read_rows);
     if (labelled) wanted.labels = upload(labels);
     if (key.first == Kind::kHiddenState) wanted.rows = upload(rows);

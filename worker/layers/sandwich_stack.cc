@@ -30,7 +30,7 @@ class ExpertsBeside {
 
   // The sum of both paths.
   at::Tensor Join(const at::Tensor& residual, const at::Tensor& mlp_output) {
-    const at::Tensor routed = kernels_.Sum(
+    const at::Tensor routed = kernels_.collectives().Sum(
         experts_.Apply(before_.Add(residual), router_->Apply(before_router_.Add(residual))));
     return after_mlp_.Overwrite(mlp_output).add_(after_.Overwrite(routed));
   }
@@ -77,7 +77,7 @@ class SandwichStack final : public Stack {
     at::Tensor update = layer.mixer->Apply(layer.before_mixer.Add(sum), context, rows);
     if (!update.defined()) return false;
     sum = context.Select(sum, rows);
-    update = kernels_.Sum(
+    update = kernels_.collectives().Sum(
         layer.mlp.Apply(layer.before_mlp.Add(sum, layer.after_mixer.Overwrite(update))));
     if (layer.experts) update = layer.experts->Join(sum, update);
     sum.add_(layer.after_mlp.Overwrite(update));

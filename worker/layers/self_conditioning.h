@@ -33,8 +33,8 @@ class SelfConditioning {
       }
       hints.insert(hints.end(), segment.hint.begin(), segment.hint.end());
     }
-    return {kernels.Indices(canvas_rows), kernels.Indices(hinted_rows),
-            kernels.Upload(at::tensor(at::ArrayRef(hints)))};
+    return {kernels.runner().Indices(canvas_rows), kernels.runner().Indices(hinted_rows),
+            kernels.runner().Upload(at::tensor(at::ArrayRef(hints)))};
   }
 
   // Overwrites the rows of the bidirectional segments. embeddings: [pass rows, hidden], f32.

@@ -18,7 +18,7 @@ namespace canvass {
 class Weights {
  public:
   Weights(const StoredTensors& tensors, Kernels& kernels, std::string prefix = "")
-      : tensors_(tensors), kernels_(kernels), prefix_(std::move(prefix)), rank_(kernels.rank()) {}
+      : tensors_(tensors), kernels_(kernels), prefix_(std::move(prefix)), rank_(kernels.collectives().rank()) {}
 
   // The tensors under "name.".
   Weights Under(const std::string& name) const {

@@ -27,13 +27,13 @@ inline Pass LargestPass(std::span<const Token> tokens) {
 // pages.
 inline int64_t CacheBudget(Kernels& kernels) {
   constexpr int64_t kMiB = 1 << 20;
-  kernels.ReleaseMemory();
-  const GpuMemory memory = kernels.Status()->memory;
+  kernels.runner().ReleaseMemory();
+  const GpuMemory memory = kernels.runner().Status()->memory;
   // Graphs have working memory of their own. A tenth is left for the keys of long contexts.
   const int64_t bytes = memory.free / 10 * 9 - 2 * (memory.peak - memory.allocated);
-  std::vector<int32_t> mebibytes(kernels.rank().count);
-  mebibytes[kernels.rank().index] = static_cast<int32_t>(std::max<int64_t>(0, bytes / kMiB));
-  return kernels.Sum(kernels.Indices(mebibytes).to(at::kFloat)).min().item<int64_t>() * kMiB;
+  std::vector<int32_t> mebibytes(kernels.collectives().rank().count);
+  mebibytes[kernels.collectives().rank().index] = static_cast<int32_t>(std::max<int64_t>(0, bytes / kMiB));
+  return kernels.collectives().Sum(kernels.runner().Indices(mebibytes).to(at::kFloat)).min().item<int64_t>() * kMiB;
 }
 
 }  // namespace canvass

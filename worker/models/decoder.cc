@@ -83,7 +83,7 @@ class Decoder final : public Model {
     for (int i = 0; i < std::ssize(spec_.layers); ++i) {
       if (StoresAnything(spec_.layers[i])) last_to_store_ = i;
     }
-    if (kernels_->Status()) TryLargestPass(pass_tokens);
+    if (kernels_->runner().Status()) TryLargestPass(pass_tokens);
     sizes_ = pools.Allocate(cache_bytes_);
   }
 
@@ -102,12 +102,12 @@ class Decoder final : public Model {
     if (sizes_.num_snapshots > 0 && std::ranges::any_of(pass.segments, &Segment::bidirectional)) {
       return Invalid("a model with recurrent layers cannot read a segment in both directions");
     }
-    const int64_t sums = kernels_->sums();
+    const int64_t sums = kernels_->collectives().sums();
     absl::StatusOr<PassOutput> output = Guarded(*kernels_, [&] { return Forward(pass); });
     if (output.ok()) return output;
     const auto recovered = Guarded(*kernels_, [&] {
-      kernels_->ReleaseMemory();
-      FinishSums(pass, kernels_->sums() - sums);
+      kernels_->runner().ReleaseMemory();
+      FinishSums(pass, kernels_->collectives().sums() - sums);
       return true;
     });
     if (recovered.ok()) return output;
@@ -125,22 +125,22 @@ class Decoder final : public Model {
 
   PackedPass Pack(const Pass& pass) const {
     PackedPass packed(pass);
-    packed.Pad(kernels_->PaddedRows(std::ssize(packed.tokens)),
-               kernels_->Padded(std::ssize(packed.read_rows), 16));
+    packed.Pad(kernels_->runner().PaddedRows(std::ssize(packed.tokens)),
+               kernels_->runner().Padded(std::ssize(packed.read_rows), 16));
     return packed;
   }
 
   PassOutput Forward(const Pass& pass) {
     const PackedPass packed = Pack(pass);
-    kernels_->BeginPass(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
+    kernels_->runner().Begin(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
     PassContext context(packed, *kernels_);
-    kernels_->NoteForm(pass.layers);
+    kernels_->runner().NoteForm(pass.layers);
     for (int i = 0; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
     ReadoutCollector readouts(pass, packed, *kernels_);
     const auto hints =
         conditioning_ ? SelfConditioning::Plan(pass, *kernels_) : SelfConditioning::Tables();
 
-    const at::Tensor values = kernels_->RunPass([&] {
+    const at::Tensor values = kernels_->runner().Run([&] {
       context.Start(Embed(embeddings_, context.tokens(), spec_.embedding_scale, *kernels_));
       if (conditioning_) conditioning_->Apply(hints, context.embeddings());
       Residual residual = stack_->Start(context.embeddings());
@@ -170,11 +170,11 @@ class Decoder final : public Model {
   void FinishSums(const Pass& pass, int64_t done) {
     const PackedPass packed = Pack(pass);
     int64_t sums = 0;
-    for (int i = 0; kernels_->rank().count > 1 && i < LayersOf(pass); ++i) {
+    for (int i = 0; kernels_->collectives().rank().count > 1 && i < LayersOf(pass); ++i) {
       const auto rows =
           std::ssize(RowsOf(pass, i) == Rows::kAll ? packed.tokens : packed.read_rows);
       for (int n = stack_->Sums(i); rows > 0 && n > 0; --n) {
-        if (++sums > done) kernels_->Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
+        if (++sums > done) kernels_->collectives().Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
       }
     }
   }

@@ -35,7 +35,7 @@ absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
       std::unique_ptr<Model> model,
       LoadWeights(architecture.spec, paths, adapter, selected.kernels, options, cache_bytes));
   return LoadedModel{std::move(model), architecture.model_type, selected.dtype, selected.summary,
-                     [kernels = selected.kernels] { return kernels->Status(); }};
+                     [kernels = selected.kernels] { return kernels->runner().Status(); }};
 }
 
 }  // namespace canvass

@@ -60,7 +60,7 @@ class TorchLoraModel final : public LoraModel {
     for (auto& [kind, own] : by_kind)
       parts.push_back(at::from_blob(own.data(), {std::ssize(own)}, at::kFloat));
     if (!parts.empty())
-      std::exchange(kernels_->outputs, {}).backward(at::cat(parts).to(kernels_->device()));
+      std::exchange(kernels_->runner().outputs, {}).backward(at::cat(parts).to(kernels_->device()));
     return absl::OkStatus();
   } catch (const c10::Error& error) {
     return absl::InternalError(

@@ -63,7 +63,8 @@ TrainingKernels::TrainingKernels(const LoraOptions& options)
     : Kernels(options.gpu < 0 ? c10::Device(c10::kCPU)
                               : c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(options.gpu)),
               options.bf16 ? at::kBFloat16 : at::kFloat),
-      options_(options) {}
+      options_(options),
+      runner_(device()) {}
 
 std::unique_ptr<Linear> TrainingKernels::Adapt(const std::string& name, int64_t outputs,
                                                int64_t inputs, std::unique_ptr<Linear> linear) {
@@ -116,7 +117,7 @@ std::unique_ptr<TreeAttention> TrainingKernels::PlanAttention(const PackedPass& 
                                            Kernels::PlanAttention(pass, query_rows, window));
 }
 
-at::Tensor TrainingKernels::RunPass(absl::FunctionRef<at::Tensor()> compute) {
+at::Tensor TrainingRunner::Run(absl::FunctionRef<at::Tensor()> compute) {
   outputs.reset();
   outputs = compute();
   return outputs.detach().cpu();

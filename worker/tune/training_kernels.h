@@ -10,6 +10,16 @@
 
 namespace canvass {
 
+// Keeps each pass's result with its autograd graph, for the backward pass.
+class TrainingRunner final : public PassRunner {
+ public:
+  using PassRunner::PassRunner;
+
+  at::Tensor Run(absl::FunctionRef<at::Tensor()> compute) override;
+
+  at::Tensor outputs;  // Of the last pass, by kind of read-out.
+};
+
 // The plain kernels, but for the writes in place that autograd cannot follow.
 class TrainingKernels final : public Kernels {
  public:
@@ -19,6 +29,7 @@ class TrainingKernels final : public Kernels {
 
   explicit TrainingKernels(const LoraOptions& options);
 
+  TrainingRunner& runner() override { return runner_; }
   bool differentiable() const override { return true; }
   std::unique_ptr<Linear> Adapt(const std::string& name, int64_t outputs, int64_t inputs,
                                 std::unique_ptr<Linear> linear) override;
@@ -30,13 +41,12 @@ class TrainingKernels final : public Kernels {
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
                                                std::span<const int32_t> query_rows,
                                                int window) override;
-  at::Tensor RunPass(absl::FunctionRef<at::Tensor()> compute) override;
 
   std::map<std::string, Factor> factors;  // By PEFT's names.
-  at::Tensor outputs;                     // Of the last pass, by kind of read-out.
 
  private:
   LoraOptions options_;
+  TrainingRunner runner_;
 };
 
 }  // namespace canvass

@@ -16,7 +16,7 @@ namespace {
 
 std::set<std::string> SwitchedOff(const GpuKernels& kernels) {
   std::set<std::string> names;
-  const GpuStatus status = *kernels.Status();
+  const GpuStatus status = *kernels.runner().Status();
   for (const auto& [name, on] : status.enabled) {
     if (!on) names.insert(name);
   }
@@ -37,7 +37,7 @@ TEST(GpuKernelsTest, EachMatchesThePlainVersion) {
       std::cout << gpu->name() << ", " << dtype << ", " << name << ": " << discrepancy << '\n';
     }
     EXPECT_EQ(SwitchedOff(kernels), std::set<std::string>());
-    EXPECT_EQ(kernels.Status()->graph_passes, 2);
+    EXPECT_EQ(kernels.runner().Status()->graph_passes, 2);
   }
   EXPECT_TRUE(emulated == nullptr || launched.size() == std::variant_size_v<Call>);
 }
@@ -48,7 +48,7 @@ TEST(GpuKernelsTest, RoundsToBf16AsLibtorchDoes) {
   at::Tensor x = at::randn({40, 3, 33});
   x[0].view(at::kInt).bitwise_and_(~0x7FFF);  // Half of these are ties.
   x[1][0][0].fill_(INFINITY);
-  const at::Tensor none = kernels.Indices(std::vector<int32_t>(40, -1));
+  const at::Tensor none = kernels.runner().Indices(std::vector<int32_t>(40, -1));
   const at::Tensor pool = x.to(kernels.device(), at::kBFloat16);
   EXPECT_TRUE(kernels.KeepValues(x.to(kernels.device()), {{}, {}, none, pool})
                   .cpu()

@@ -63,13 +63,13 @@ TEST(GpuModelTest, GraphsReplayOtherPassesOfTheirForm) {
     const auto kernels = std::make_shared<GpuKernels>(gpu, at::kFloat);
     const auto model = LoadTiny(family, kernels);
     const auto reference = LoadPlain(family);
-    for (unsigned round = 0; round < PassRunner::kSightings + 2; ++round) {
+    for (unsigned round = 0; round < GraphRunner::kSightings + 2; ++round) {
       Scenario scenario(round, model->limits());
       for (const Pass& pass : {scenario.Fresh(), scenario.Cached()}) {
         EXPECT_LT(Furthest(model->Run(pass).value(), reference->Run(pass).value()), 1e-4) << family;
       }
     }
-    EXPECT_EQ(kernels->Status()->graph_passes, 4) << family;
+    EXPECT_EQ(kernels->runner().Status()->graph_passes, 4) << family;
   }
 }
 

@@ -62,7 +62,7 @@ class ThreadRanks final : public Model {
   ThreadRanks(const std::string& family, int count) : meeting_(count) {
     for (int index = 0; index < count; ++index) {
       kernels.push_back(std::make_shared<RankKernels>());
-      kernels.back()->Join(std::make_shared<ThreadGroup>(Rank{index, count}, meeting_));
+      kernels.back()->collectives().Join(std::make_shared<ThreadGroup>(Rank{index, count}, meeting_));
       models_.push_back(LoadTiny(family, kernels.back()));
     }
   }
@@ -144,7 +144,7 @@ TEST(RanksTest, TwoGpusMatchTheCpuOverNccl) {
     const auto kernels =
         std::make_shared<cuda::GpuKernels>(cuda::OpenGpu(index).value(), at::kFloat);
     kernels->paths().Set(cuda::Path::kGraphs, false);
-    kernels->Join(JoinNcclGroup({index, 2}, id, index).value());
+    kernels->collectives().Join(JoinNcclGroup({index, 2}, id, index).value());
     return FurthestOnScenario(*LoadTiny("qwen3_5_moe_text", kernels), *references[index]);
   };
   std::future<float> other = std::async(std::launch::async, rank, 1);

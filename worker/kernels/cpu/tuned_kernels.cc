@@ -79,7 +79,7 @@ TunedKernels::TunedKernels(c10::ScalarType dtype, bool int8, Instructions instru
 TunedKernels::~TunedKernels() = default;
 
 void TunedKernels::BeginLoading(const std::string& folder, std::span<const std::string> files) {
-  projections_->BeginLoading(folder, files, rank());
+  projections_->BeginLoading(folder, files, collectives().rank());
 }
 
 void TunedKernels::FinishLoading() { projections_->FinishLoading(); }

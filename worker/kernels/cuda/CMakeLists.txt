@@ -1,7 +1,7 @@
 # All that works through gpu.h, and so also on the tests' emulated GPU.
 add_library(canvass_gpu_sources INTERFACE)
 target_sources(canvass_gpu_sources INTERFACE
-  gpu_attention.cc gpu_kernels.cc gpu_products.cc pass_runner.cc self_check.cc split_attention.cc)
+  gpu_attention.cc gpu_kernels.cc gpu_products.cc graph_runner.cc self_check.cc split_attention.cc)
 
 if(CANVASS_CUDA)
   add_library(canvass_cuda STATIC cuda_gpu.cc launch.cu)

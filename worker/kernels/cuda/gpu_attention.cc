@@ -19,11 +19,11 @@ class GpuAttention final : public TreeAttention {
         window_(window) {
     SplitAttention split(pass, query_rows, window);
     causal_window_ = split.causal_window;
-    kernels.NoteForm(causal_window_);
+    kernels.runner().NoteForm(causal_window_);
     for (int kind = 0; kind < SplitAttention::kKinds; ++kind) {
       parts_[kind] = Table(split.parts[kind], static_cast<int32_t>(split.sources.size()));
     }
-    split.sources.resize(kernels.Padded(std::ssize(split.sources), 1024));  // With row 0.
+    split.sources.resize(kernels.runner().Padded(std::ssize(split.sources), 1024));  // With row 0.
     sources_ = Upload(split.sources, {std::ssize(split.sources)});
   }
 
@@ -52,12 +52,12 @@ class GpuAttention final : public TreeAttention {
   };
 
   at::Tensor Upload(std::vector<int32_t>& values, at::IntArrayRef shape) const {
-    return kernels_.Upload(at::from_blob(values.data(), shape, at::kInt));
+    return kernels_.runner().Upload(at::from_blob(values.data(), shape, at::kInt));
   }
 
   // [kTableRows, sequences + 1], padded with sequences that have no queries; or empty.
   at::Tensor Table(std::span<const SplitAttention::Sequence> sequences, int32_t num_keys) const {
-    const int64_t width = sequences.empty() ? 0 : kernels_.Padded(std::ssize(sequences), 16) + 1;
+    const int64_t width = sequences.empty() ? 0 : kernels_.runner().Padded(std::ssize(sequences), 16) + 1;
     const SplitAttention::Sequence end{static_cast<int32_t>(query_rows_.size()), num_keys, 0};
     std::vector<int32_t> table(kTableRows * width);
     for (int64_t i = 0; i < width; ++i) {

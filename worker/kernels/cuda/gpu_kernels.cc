@@ -2,14 +2,12 @@
 
 #include <ATen/ops/from_blob.h>
 
-#include <bit>
-
 #include "worker/kernels/cuda/delta_walk.h"
 
 namespace canvass::cuda {
 
 GpuKernels::GpuKernels(std::shared_ptr<Gpu> gpu, c10::ScalarType dtype)
-    : Kernels(gpu->device(), dtype),
+    : Kernels(gpu->device(), dtype, gpu->stream()),
       gpu_(std::move(gpu)),
       arguments_(*gpu_),
       runner_(*gpu_, paths_) {}
@@ -131,11 +129,11 @@ at::Tensor GpuKernels::LabelLogits(const at::Tensor& normed, const at::Tensor& h
 
 DeltaPlan GpuKernels::PlanDeltaRule(const PackedPass& pass) {
   DeltaWalk walk(pass);
-  walk.steps.resize(Padded(std::ssize(walk.steps), 64), DeltaWalk::kIdle);
-  const int64_t stashes = Padded(std::max(walk.stashes, 1), 4);
-  NoteForm(stashes);
+  walk.steps.resize(runner_.Padded(std::ssize(walk.steps), 64), DeltaWalk::kIdle);
+  const int64_t stashes = runner_.Padded(std::max(walk.stashes, 1), 4);
+  runner_.NoteForm(stashes);
   constexpr int64_t kFields = sizeof(DeltaStep) / sizeof(int32_t);
-  return {Upload(at::from_blob(walk.steps.data(), {std::ssize(walk.steps), kFields}, at::kInt)),
+  return {runner_.Upload(at::from_blob(walk.steps.data(), {std::ssize(walk.steps), kFields}, at::kInt)),
           stashes};
 }
 
@@ -162,41 +160,6 @@ at::Tensor GpuKernels::DeltaRule(const DeltaInputs& inputs) {
                          .key_dim = static_cast<int>(shape.key_dim),
                          .value_dim = static_cast<int>(shape.value_dim)});
   return out;
-}
-
-int64_t GpuKernels::PaddedRows(int64_t rows) const {
-  if (!paths_.on(Path::kGraphs)) return rows;
-  const int64_t step = rows <= 16 ? 16 : rows <= 512 ? 32 : 64;
-  return (rows + step - 1) / step * step;
-}
-
-int64_t GpuKernels::Padded(int64_t count, int64_t least) const {
-  if (count == 0 || !paths_.on(Path::kGraphs)) return count;
-  return std::max(least, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))));
-}
-
-void GpuKernels::BeginPass(bool replayable) {
-  runner_.Begin();
-  if (!replayable) runner_.Forgo();
-}
-
-at::Tensor GpuKernels::RunPass(absl::FunctionRef<at::Tensor()> compute) {
-  return runner_.Run(compute);
-}
-
-void GpuKernels::ReleaseMemory() {
-  runner_.ForgetGraphs();
-  gpu_->Trim();
-}
-
-std::optional<GpuStatus> GpuKernels::Status() const {
-  GpuStatus status{.memory = gpu_->Memory(),
-                   .eager_passes = runner_.eager_passes(),
-                   .graph_passes = runner_.graph_passes()};
-  for (size_t i = 0; i < kPathNames.size(); ++i) {
-    status.enabled.emplace(kPathNames[i], paths_.on(static_cast<Path>(i)));
-  }
-  return status;
 }
 
 }  // namespace canvass::cuda

@@ -1,7 +1,7 @@
 // The fast path for NVIDIA GPUs.
 #pragma once
 
-#include "worker/kernels/cuda/pass_runner.h"
+#include "worker/kernels/cuda/graph_runner.h"
 #include "worker/kernels/cuda/tensors.h"
 #include "worker/kernels/kernels.h"
 
@@ -15,7 +15,7 @@ class GpuKernels final : public Kernels {
 
   Gpu& gpu() { return *gpu_; }
   Paths& paths() { return paths_; }
-  PassRunner& runner() { return runner_; }
+  GraphRunner& runner() override { return runner_; }
 
   std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
   std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights) override;
@@ -42,24 +42,14 @@ class GpuKernels final : public Kernels {
                                                std::span<const int32_t> query_rows,
                                                int window) override;
 
-  int64_t PaddedRows(int64_t rows) const override;
-  int64_t Padded(int64_t count, int64_t least) const override;
-  void BeginPass(bool replayable) override;
-  void NoteForm(int64_t number) override { runner_.Note(number); }
-  at::Tensor Upload(const at::Tensor& table) override { return runner_.Upload(table); }
-  at::Tensor RunPass(absl::FunctionRef<at::Tensor()> compute) override;
-  void ReleaseMemory() override;
-  std::optional<GpuStatus> Status() const override;
-
  private:
-  void* stream() const override { return gpu_->stream(); }
   at::Tensor Rotate(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
                     const at::Tensor& cos, const at::Tensor& sin, const CacheWrite* write);
 
   std::shared_ptr<Gpu> gpu_;
   Arguments arguments_;
   Paths paths_;
-  PassRunner runner_;
+  GraphRunner runner_;
 };
 
 }  // namespace canvass::cuda

@@ -68,7 +68,7 @@ class Exercise {
     return at::randn(shape, random_).to(kernels_.device());
   }
   at::Tensor Narrow(at::IntArrayRef shape) { return Floats(shape).to(kernels_.dtype()); }
-  at::Tensor Indices(const std::vector<int32_t>& values) { return kernels_.Indices(values); }
+  at::Tensor Indices(const std::vector<int32_t>& values) { return kernels_.runner().Indices(values); }
   void Keep(const at::Tensor& result) { results_.push_back(result.cpu().clone()); }
 
   std::span<const Token> Tokens(int count) const { return std::span(tokens_).first(count); }
@@ -221,19 +221,19 @@ class Exercise {
   // A small layer on passes of one form. The last two are replays, on trees not seen before.
   void Passes() {
     constexpr int64_t kDim = 64;
-    const at::Tensor embeddings = Floats({kForestRows + PassRunner::kSightings + 2, kDim});
+    const at::Tensor embeddings = Floats({kForestRows + GraphRunner::kSightings + 2, kDim});
     const at::Tensor weight = Floats({kDim});
     const at::Tensor pool = Narrow({30, 1, kDim});
     const auto linear = kernels_.MakeLinear(Floats({kDim, kDim}).div(8), {});
-    for (int round = 0; round < PassRunner::kSightings + 2; ++round) {
+    for (int round = 0; round < GraphRunner::kSightings + 2; ++round) {
       const Pass pass = Forest(21 - round);
       const PackedPass packed(pass);
       std::vector<int32_t> rows = ForestRows();
-      kernels_.BeginPass(/*replayable=*/true);
+      kernels_.runner().Begin(/*replayable=*/true);
       const auto attention = kernels_.PlanAttention(packed, rows, 0);
       for (int32_t& row : rows) row += round;
       const at::Tensor tokens = Indices(rows);
-      Keep(kernels_.RunPass([&] {
+      Keep(kernels_.runner().Run([&] {
         const at::Tensor residual = embeddings.index_select(0, tokens);
         const at::Tensor x = kernels_.AddNorm(residual, {}, weight, 0.1F).unsqueeze(1);
         return residual.add(linear->Apply(attention->Attend({x, x, x, pool, pool, 0.05F})));
@@ -284,10 +284,10 @@ std::map<std::string, double> SelfCheck(GpuKernels& kernels) {
       paths.SwitchOff(path, absl::StrCat("it differs from libtorch by ", found));
     } catch (const c10::Error& error) {
       paths.SwitchOff(path, error.what_without_backtrace());
-      kernels.ReleaseMemory();
+      kernels.runner().ReleaseMemory();
     }
   }
-  kernels.ReleaseMemory();
+  kernels.runner().ReleaseMemory();
   return discrepancies;
 }
 

@@ -1,8 +1,9 @@
-#include "worker/kernels/cuda/pass_runner.h"
+#include "worker/kernels/cuda/graph_runner.h"
 
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -25,27 +26,28 @@ double Discrepancy(const at::Tensor& actual, const at::Tensor& expected) {
   return std::isnan(most) ? HUGE_VAL : most;
 }
 
-PassRunner::PassRunner(Gpu& gpu, Paths& paths) : gpu_(gpu), paths_(paths) {
+GraphRunner::GraphRunner(Gpu& gpu, Paths& paths) : PassRunner(gpu.device()), gpu_(gpu), paths_(paths) {
   gpu_.Attach();
   host_ = at::empty({kStagingBytes}, at::kByte);
   device_ = at::empty({kStagingBytes}, host_.options().device(gpu_.device()));
 }
 
-void PassRunner::Begin() {
+void GraphRunner::Begin(bool replayable) {
   gpu_.Attach();
   staged_bytes_ = 0;
-  staging_ = replayable_ = true;
+  staging_ = true;
+  replayable_ = replayable;
   form_.clear();
 }
 
-at::Tensor PassRunner::Upload(const at::Tensor& table) {
+at::Tensor GraphRunner::Upload(const at::Tensor& table) {
   const auto bytes = static_cast<int64_t>(table.nbytes());
   if (!staging_ || bytes > kStagingBytes - staged_bytes_) {
     Forgo();
     return table.to(gpu_.device());
   }
-  Note(~table.dim());
-  for (const int64_t size : table.sizes()) Note(size);
+  NoteForm(~table.dim());
+  for (const int64_t size : table.sizes()) NoteForm(size);
   if (bytes > 0) {
     std::memcpy(host_.data_ptr<uint8_t>() + staged_bytes_, table.contiguous().data_ptr(), bytes);
   }
@@ -54,13 +56,13 @@ at::Tensor PassRunner::Upload(const at::Tensor& table) {
   return place.view(table.scalar_type()).view(table.sizes());
 }
 
-at::Tensor PassRunner::Download(const at::Tensor& result) {
+at::Tensor GraphRunner::Download(const at::Tensor& result) {
   if (result.numel() > 0) return result.cpu();
   gpu_.Wait();  // So that the pass's time and errors are its own.
   return at::empty({0});
 }
 
-PassRunner::Known& PassRunner::Sight() {
+GraphRunner::Known& GraphRunner::Sight() {
   if (known_.size() == kMaxForms && !known_.contains(form_)) {
     known_.erase(std::ranges::min_element(
         known_, {}, [](const auto& entry) { return entry.second.last_seen; }));
@@ -72,7 +74,7 @@ PassRunner::Known& PassRunner::Sight() {
 }
 
 // A graph is kept only if it gives what the same pass has just given without one.
-bool PassRunner::Capture(Known& known, absl::FunctionRef<at::Tensor()> compute,
+bool GraphRunner::Capture(Known& known, absl::FunctionRef<at::Tensor()> compute,
                          const at::Tensor& expected) {
   try {
     known.graph = gpu_.Capture([&] { known.result = compute(); });
@@ -85,12 +87,11 @@ bool PassRunner::Capture(Known& known, absl::FunctionRef<at::Tensor()> compute,
   } catch (const c10::Error& error) {
     paths_.SwitchOff(Path::kGraphs, error.what_without_backtrace());
   }
-  ForgetGraphs();
-  gpu_.Trim();
+  ReleaseMemory();
   return false;
 }
 
-at::Tensor PassRunner::Run(absl::FunctionRef<at::Tensor()> compute) {
+at::Tensor GraphRunner::Run(absl::FunctionRef<at::Tensor()> compute) {
   staging_ = false;
   device_.narrow(0, 0, staged_bytes_).copy_(host_.narrow(0, 0, staged_bytes_));
   Known* known = replayable_ && paths_.on(Path::kGraphs) ? &Sight() : nullptr;
@@ -105,6 +106,32 @@ at::Tensor PassRunner::Run(absl::FunctionRef<at::Tensor()> compute) {
                    result.numel() <= kMaxGraphResult;
   // A bad replay may have spoilt what the pass stored.
   return due && !Capture(*known, compute, result) ? Download(compute()) : result;
+}
+
+int64_t GraphRunner::PaddedRows(int64_t rows) const {
+  if (!paths_.on(Path::kGraphs)) return rows;
+  const int64_t step = rows <= 16 ? 16 : rows <= 512 ? 32 : 64;
+  return (rows + step - 1) / step * step;
+}
+
+int64_t GraphRunner::Padded(int64_t count, int64_t least) const {
+  if (count == 0 || !paths_.on(Path::kGraphs)) return count;
+  return std::max(least, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))));
+}
+
+void GraphRunner::ReleaseMemory() {
+  known_.clear();
+  gpu_.Trim();
+}
+
+std::optional<GpuStatus> GraphRunner::Status() const {
+  GpuStatus status{.memory = gpu_.Memory(),
+                   .eager_passes = eager_passes_,
+                   .graph_passes = graph_passes_};
+  for (size_t i = 0; i < kPathNames.size(); ++i) {
+    status.enabled.emplace(kPathNames[i], paths_.on(static_cast<Path>(i)));
+  }
+  return status;
 }
 
 }  // namespace canvass::cuda

@@ -10,31 +10,30 @@
 
 #include "worker/kernels/cuda/gpu.h"
 #include "worker/kernels/cuda/paths.h"
+#include "worker/kernels/pass_runner.h"
 
 namespace canvass::cuda {
 
 // The tables lie end to end in one buffer, so passes whose tables have the same sizes find them at
 // the same addresses. Those sizes are the pass's form. Both arguments must outlive this.
-class PassRunner {
+class GraphRunner final : public PassRunner {
  public:
   // A form is captured when it is seen for this time.
   static constexpr int kSightings = 3;
 
-  PassRunner(Gpu& gpu, Paths& paths);
+  GraphRunner(Gpu& gpu, Paths& paths);
 
-  // These four are Kernels::BeginPass(), NoteForm(), Upload() and RunPass().
-  void Begin();
-  void Note(int64_t number) { form_.push_back(number); }
-  at::Tensor Upload(const at::Tensor& table);
-  at::Tensor Run(absl::FunctionRef<at::Tensor()> compute);
+  void Begin(bool replayable) override;
+  void NoteForm(int64_t number) override { form_.push_back(number); }
+  at::Tensor Upload(const at::Tensor& table) override;
+  at::Tensor Run(absl::FunctionRef<at::Tensor()> compute) override;
+  int64_t PaddedRows(int64_t rows) const override;
+  int64_t Padded(int64_t count, int64_t least) const override;
+  void ReleaseMemory() override;
+  std::optional<GpuStatus> Status() const override;
 
   // Keeps this pass out of the graphs, since what it launches depends on more than its form.
   void Forgo() { replayable_ = false; }
-  void ForgetGraphs() { known_.clear(); }
-
-  // These two are thread-safe.
-  int64_t eager_passes() const { return eager_passes_; }
-  int64_t graph_passes() const { return graph_passes_; }
 
  private:
   struct Known {
