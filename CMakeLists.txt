@@ -28,6 +28,8 @@ include(cmake/Cuda.cmake)
 
 if(CANVASS_PROGRAMS)
   find_package(CLI11 CONFIG REQUIRED)
+  include(cmake/Embed.cmake)
+  include(cmake/Jinja.cmake)
   add_subdirectory(proto)
   add_subdirectory(scheduler)
   add_subdirectory(cli)

@@ -30,5 +30,5 @@ add_executable(canvass
   eval/eval.cc eval/evaluation.cc eval/html_report.cc eval/report.cc
   labelled/http_client.cc labelled/readings.cc)
 set_target_properties(canvass PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(canvass PRIVATE canvass_case_flags canvass_fitting canvass_hub canvass_placement
-  canvass_rpc)
+target_link_libraries(canvass PRIVATE canvass_case_flags canvass_checkpoint canvass_fitting canvass_hub
+  canvass_placement canvass_rpc)

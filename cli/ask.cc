@@ -89,6 +89,17 @@ absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
   return request;
 }
 
+std::string FormatPrompts(const v1::ShowPromptsResponse& response) {
+  std::string text;
+  for (const v1::ShownPrompt& prompt : response.prompts()) {
+    absl::StrAppend(&text, "=== question ", JsonString(prompt.id()), "\n", prompt.text(),
+                    "\n=== labels");
+    for (const std::string& label : prompt.labels()) absl::StrAppend(&text, " ", JsonString(label));
+    text += "\n\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 absl::Status Ask(const AskOptions& options) {
@@ -102,6 +113,11 @@ absl::Status Ask(const AskOptions& options) {
   Client client;
   CANVASS_RETURN_IF_ERROR(client.Open(options.client, request.model()));
   request.set_model(client.model());
+  if (options.show_prompt) {
+    CANVASS_ASSIGN_OR_RETURN(const v1::ShowPromptsResponse prompts,
+                             client.CallAndWait(&v1::Canvass::Stub::ShowPrompts, request));
+    return Print(FormatPrompts(prompts));
+  }
   CANVASS_ASSIGN_OR_RETURN(const v1::AnswerResponse response,
                            client.CallAndWait(&v1::Canvass::Stub::Answer, request));
   return Print(options.json ? FormatSystemOneResponse(request, response) + "\n"

@@ -25,6 +25,7 @@ struct AskOptions {
   std::optional<int> steps, draws;
   std::optional<uint64_t> seed;
   bool json = false;
+  bool show_prompt = false;
   ClientOptions client;
 };
 

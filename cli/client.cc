@@ -11,8 +11,7 @@ absl::Status Client::Open(const ClientOptions& options, const std::string& named
   StopDescriptor();
   if (options.server.empty()) {
     ClusterOptions cluster = options.cluster;
-    if (options.model.empty() && !MeansDefaultModel(named))
-      cluster.worker_flags.push_back("--model=" + named);
+    if (options.model.empty() && !MeansDefaultModel(named)) cluster.worker.model = named;
     CANVASS_RETURN_IF_ERROR(supervisor_.Start(cluster));
     address_ = supervisor_.address();  // It has only the one model, and names a folder differently.
   } else {

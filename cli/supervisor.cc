@@ -7,8 +7,10 @@
 #include <filesystem>
 
 #include "common/gpus.h"
+#include "common/hub/revision.h"
 #include "common/program.h"
 #include "common/status.h"
+#include "scheduler/calibration/format.h"
 
 namespace canvass {
 namespace {
@@ -25,6 +27,25 @@ absl::StatusOr<std::string> MakeSocketFolder() {
   return folder;
 }
 
+// The flags for the model and its precision.
+absl::StatusOr<std::vector<std::string>> ModelFlags(const ClusterOptions& options) {
+  std::string model = options.worker.model;
+  std::string dtype = options.worker.dtype;
+  if (!options.calibration_path.empty()) {
+    CANVASS_ASSIGN_OR_RETURN(const Calibration calibration,
+                             ReadCalibration(options.calibration_path));
+    const Binding& binding = calibration.binding;
+    if (model.empty() && !IsCommit(binding.revision))
+      return Invalid(options.calibration_path, " was made for the folder ", binding.model,
+                     "; give --model");
+    if (model.empty()) model = binding.model + "@" + binding.revision;
+    if (dtype == "auto" && binding.dtype != Binding::kAnyDtype) dtype = binding.dtype;
+  }
+  std::vector<std::string> flags = {"--dtype=" + dtype};
+  if (!model.empty()) flags.push_back("--model=" + model);
+  return flags;
+}
+
 }  // namespace
 
 Supervisor::~Supervisor() {
@@ -36,6 +57,7 @@ Supervisor::~Supervisor() {
 absl::Status Supervisor::Start(const ClusterOptions& options) {
   StopDescriptor();
   drain_ = FromSeconds(options.drain_seconds);
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> model_flags, ModelFlags(options));
   CANVASS_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
   std::vector<std::string> scheduler_flags = options.scheduler_flags;
   const int gpus = options.worker.device == "cpu" ? 0 : CountGpus().value_or(0);
@@ -43,6 +65,7 @@ absl::Status Supervisor::Start(const ClusterOptions& options) {
   for (size_t i = 0; i < placed.size(); ++i) {
     const std::string address = absl::StrCat("unix:", folder_, "/worker-", i);
     placed[i].insert(placed[i].end(), options.worker_flags.begin(), options.worker_flags.end());
+    placed[i].insert(placed[i].end(), model_flags.begin(), model_flags.end());
     children_.emplace_back("canvass-worker", placed[i], address);
     scheduler_flags.push_back("--worker=" + address);
   }

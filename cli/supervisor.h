@@ -15,7 +15,9 @@ namespace canvass {
 struct ClusterOptions {
   std::string address;    // The scheduler's; empty for a private socket.
   int num_workers = 1;    // Or kWorkerPerGpu.
-  WorkerSettings worker;  // For PlaceWorkers(), which adds to `worker_flags`.
+  WorkerSettings worker;  // Its model, precision and placement are added to `worker_flags`.
+  // A file whose model and precision are used where `worker` names none. Empty for none.
+  std::string calibration_path;
   std::vector<std::string> scheduler_flags;
   std::vector<std::string> worker_flags;
   double drain_seconds = 0;  // How long the scheduler may take to stop.

@@ -25,14 +25,23 @@ target_compile_definitions(canvass_flags PUBLIC CLI11_COMPILE PRIVATE CANVASS_VE
 target_compile_options(canvass_flags PRIVATE -O0)
 
 add_library(canvass_tokenizer STATIC
-  tokenizer/bpe.cc tokenizer/splitter.cc tokenizer/tokenizer.cc unicode.cc)
+  tokenizer/added_tokens.cc tokenizer/bpe.cc tokenizer/splitter.cc tokenizer/tokenizer.cc unicode.cc)
 target_link_libraries(canvass_tokenizer PUBLIC canvass_common absl::flat_hash_map PkgConfig::text)
+
+add_library(canvass_chat STATIC chat/chat_template.cc chat/jinja.cc)
+target_link_libraries(canvass_chat PUBLIC canvass_common PRIVATE canvass_jinja)
+
+add_library(canvass_measured STATIC measured/measured_models.cc)
+embed_files(canvass_measured measured_models.inc measured/models.json)
+target_link_libraries(canvass_measured PUBLIC canvass_common)
 
 add_library(canvass_digest STATIC digest.cc)
 target_link_libraries(canvass_digest PUBLIC canvass_common OpenSSL::Crypto)
 
-add_library(canvass_hub STATIC hub/hub_client.cc hub/hub_options.cc hub/model_files.cc)
-target_link_libraries(canvass_hub PUBLIC canvass_digest CURL::libcurl)
+add_library(canvass_hub STATIC
+  hub/folder_revision.cc hub/hub_client.cc hub/hub_options.cc hub/model_files.cc hub/text_files.cc)
+target_link_libraries(canvass_hub PUBLIC
+  absl::crc32c canvass_chat canvass_digest canvass_tokenizer CURL::libcurl)
 target_compile_definitions(canvass_hub PRIVATE CANVASS_VERSION="${PROJECT_VERSION}")
 
 add_library(canvass_profile STATIC profile/choice.cc profile/cost_model.cc profile/profile.cc)

@@ -21,6 +21,8 @@ CLI::App* AddClientFlags(CLI::App& app, const std::string& title, const std::str
 // How a command reaches a scheduler.
 CLI::App* AddConnectionFlags(CLI::App& app, ClientSettings& settings);
 CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings);
+CLI::Option* AddChatTemplateFlag(CLI::App& app, std::string& path);
+CLI::Option* AddPromptFormatFlag(CLI::App& app, std::string& format);
 CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings);
 CLI::App* AddLimitFlags(CLI::App& app, RequestLimits& limits);
 

@@ -33,9 +33,10 @@ struct ServerSettings {
 };
 
 struct WorkerSettings {
-  std::string model = "HuggingFaceTB/SmolLM2-1.7B-Instruct";
-  std::string adapter;      // A folder; empty for none.
-  std::string draft_model;  // Empty for none.
+  std::string model;          // Empty for the adapter's, or else the default.
+  std::string chat_template;  // A file, or "none". Empty for the model's own.
+  std::string adapter;        // A folder; empty for none.
+  std::string draft_model;    // Empty for none.
   int rotations = 1;
   std::string device = "auto";
   std::string dtype = "auto";
@@ -74,6 +75,7 @@ struct SchedulerSettings {
   bool relay_worker_metrics = false;
   std::string http_address;  // Empty for none.
   std::string aliases_file;
+  std::string prompt_format;  // A version or a file. Empty for the latest.
   std::string calibration_file;
   bool require_calibration = false;
   RequestLimits limits;

@@ -52,6 +52,21 @@ std::u32string CodePoints(std::string_view text) {
   return points;
 }
 
+bool IsWhiteSpace(std::string_view character) {
+  return std::ranges::any_of(CodePoints(character), [](char32_t point) {
+    return (point >= '\t' && point <= '\r') || point == 0x85 ||
+           *utf8proc_category_string(static_cast<int>(point)) == 'Z';
+  });
+}
+
+bool IsWordCharacter(std::string_view character) {
+  return std::ranges::any_of(CodePoints(character), [](char32_t point) {
+    const std::string_view category = utf8proc_category_string(static_cast<int>(point));
+    return category[0] == 'L' || category[0] == 'M' || category == "Nd" || category == "Nl" ||
+           category == "Pc" || point == 0x200c || point == 0x200d;
+  });
+}
+
 int DisplayWidth(std::string_view text) {
   int width = 0;
   ForEachCodePoint(text, [&](int point) { width += utf8proc_charwidth(point); });

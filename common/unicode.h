@@ -7,10 +7,14 @@
 namespace canvass {
 
 bool IsUtf8(std::string_view text);
+inline bool IsContinuationByte(char byte) { return (byte & 0xc0) == 0x80; }
 
 // The rest take valid UTF-8.
 std::string ToNfc(std::string_view text);
 std::u32string CodePoints(std::string_view text);
+// Whether one character is of Unicode's classes \s and \w. An empty string is of neither.
+bool IsWhiteSpace(std::string_view character);
+bool IsWordCharacter(std::string_view character);
 // The terminal columns that `text` fills.
 int DisplayWidth(std::string_view text);
 

@@ -1,13 +1,15 @@
 add_library(canvass_prompt STATIC
-  prompt/chat_format.cc prompt/content.cc prompt/label_tree.cc prompt/prompt.cc prompt/wording.cc)
-target_link_libraries(canvass_prompt PUBLIC canvass_tokenizer)
+  prompt/chat_frame.cc prompt/content.cc prompt/label_tree.cc prompt/prompt.cc
+  prompt/prompt_format.cc prompt/prompter.cc prompt/wording.cc)
+embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/formats/2.json)
+target_link_libraries(canvass_prompt PUBLIC absl::crc32c canvass_chat canvass_tokenizer)
 
 add_library(canvass_api STATIC
   api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
 add_library(canvass_calibration STATIC calibration/calibration.cc calibration/format.cc)
-target_link_libraries(canvass_calibration PUBLIC canvass_digest)
+target_link_libraries(canvass_calibration PUBLIC canvass_digest canvass_measured)
 
 # Policy only: it sees a worker through dispatch/worker_link.h, and links no gRPC.
 add_library(canvass_dispatch STATIC
@@ -20,5 +22,6 @@ add_executable(canvass-scheduler
   service/front_door.cc service/generate.cc
   service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http canvass_worker_proto canvass_flags)
+target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http
+  canvass_worker_proto canvass_flags)
 add_subdirectory(playground)

@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
                  "Refuse a calibration that fits none of the models, instead of leaving it out");
     AddServerFlags(app, server);
     AddSchedulerFlags(app, settings);
+    AddPromptFormatFlag(app, settings.prompt_format);
     AddLimitFlags(app, settings.limits);
     AddClientFlags(app, "Link to workers", "--worker-", settings.worker_link);
     AddExamples(

@@ -25,23 +25,28 @@ if(CANVASS_TUNED_CPU)
     CANVASS_TUNED_CPU "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3)")
 endif()
 
-add_library(canvass_layers STATIC
-  layers/attention.cc layers/cache_pools.cc layers/delta_net.cc layers/experts.cc layers/head.cc
-  layers/hyper_stack.cc layers/indexer.cc layers/lookback.cc layers/ngram_table.cc
-  layers/pass_context.cc layers/per_layer_input.cc layers/pre_norm_stack.cc layers/readouts.cc
-  layers/safetensors.cc layers/sandwich_stack.cc layers/weights.cc)
-target_link_libraries(canvass_layers PUBLIC canvass_kernels)
-
-# A new family changes the registry, and so has its file found.
+# What a checkpoint holds, read without libtorch. A new family changes the registry, and so has its
+# file found.
 file(GLOB families models/families/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
-add_library(canvass_models STATIC kernels/select.cc models/sharding.cc models/splitting.cc
-  models/adapter.cc models/config.cc models/decoder.cc models/diffusion.cc models/families.cc models/load.cc
-  models/rope.cc ${families})
+add_library(canvass_checkpoint STATIC
+  checkpoint/adapter.cc checkpoint/checkpoint.cc checkpoint/safetensors.cc
+  models/config.cc models/diffusion.cc models/families.cc models/rope.cc ${families})
+target_link_libraries(canvass_checkpoint PUBLIC canvass_common)
+
+add_library(canvass_layers STATIC
+  layers/attention.cc layers/block_stack.cc layers/cache_pools.cc layers/delta_net.cc
+  layers/experts.cc layers/head.cc layers/hyper_stack.cc layers/indexer.cc layers/lookback.cc
+  layers/ngram_table.cc layers/pass_context.cc layers/per_layer_input.cc layers/readouts.cc
+  layers/weights.cc)
+target_link_libraries(canvass_layers PUBLIC canvass_checkpoint canvass_kernels)
+
+add_library(canvass_models STATIC
+  kernels/select.cc models/decoder.cc models/load.cc models/sharding.cc models/splitting.cc)
 target_link_libraries(canvass_models PUBLIC canvass_gpus canvass_layers $<TARGET_NAME_IF_EXISTS:canvass_cuda>)
 
-# One unity source each, so that libtorch's headers are read once.
-set_target_properties(canvass_kernels canvass_layers canvass_models
+# One unity source each, so that large headers are read once.
+set_target_properties(canvass_checkpoint canvass_kernels canvass_layers canvass_models
   PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.

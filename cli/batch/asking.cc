@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "common/hub/revision.h"
+
 namespace canvass {
 namespace {
 
@@ -56,6 +58,11 @@ std::string Identity(const v1::Model& model) {
   if (!model.calibration().empty())
     absl::StrAppend(&identity, " calibration ", model.calibration());
   return identity;
+}
+
+v1::Model AsInVersion1(v1::Model model) {
+  model.set_revision(Version1Revision(model.revision()));
+  return model;
 }
 
 }  // namespace canvass

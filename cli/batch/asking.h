@@ -16,4 +16,7 @@ std::string Identity(const v1::Model& model);
 // Waits out overload for ever, and an outage for a while.
 absl::StatusOr<v1::AnswerResponse> AskPatiently(Client& client, const v1::AnswerRequest& request);
 
+// The model as files of format version 1 name it.
+v1::Model AsInVersion1(v1::Model model);
+
 }  // namespace canvass

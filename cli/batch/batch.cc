@@ -143,8 +143,14 @@ absl::Status RunBatch(const BatchOptions& options) {
       {"columns",
        absl::StrCat(absl::StrJoin(input.state_columns, ","), "|", input.id_column, "|",
                     input.encoding, "|", std::string(1, input.delimiter.value_or(' ')))}};
-  CANVASS_ASSIGN_OR_RETURN(BatchOutput output,
-                           BatchOutput::Open(options.output_path, std::move(sources), header));
+  // Version 1 of the note names no prompt format, since there was only one.
+  BatchOutput::Sources in_version_1 = sources;
+  in_version_1["model"] = Identity(AsInVersion1(model));
+  sources["prompt format"] = absl::StrCat(model.prompt_version());
+  if (model.prompt_version() != 1) in_version_1 = sources;
+  CANVASS_ASSIGN_OR_RETURN(
+      BatchOutput output,
+      BatchOutput::Open(options.output_path, std::move(sources), in_version_1, header));
   asked.set_model(PinnedName(model));
   std::signal(SIGPIPE,
               SIG_IGN);  // A closed pipe is then an error, and the processes are stopped in order.

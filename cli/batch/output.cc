@@ -14,6 +14,7 @@
 namespace canvass {
 
 absl::StatusOr<BatchOutput> BatchOutput::Open(const std::string& path, Sources sources,
+                                              const Sources& in_version_1,
                                               std::string_view header) {
   namespace fs = std::filesystem;
   BatchOutput output;
@@ -32,7 +33,7 @@ absl::StatusOr<BatchOutput> BatchOutput::Open(const std::string& path, Sources s
   CANVASS_RETURN_IF_ERROR(output.Lock());
   if (const absl::StatusOr<std::string> note = ReadFile(output.note_path_);
       note.ok() && fs::file_size(path, error) > 0) {
-    const absl::Status resumed = output.Resume(*note);
+    const absl::Status resumed = output.Resume(*note, in_version_1);
     if (resumed.ok()) return output;
     std::string aside = path + ".old";
     for (int number = 2; fs::exists(aside, error); ++number)
@@ -58,16 +59,17 @@ absl::Status BatchOutput::Lock() {
 }
 
 // The error says why not.
-absl::Status BatchOutput::Resume(const std::string& note) {
+absl::Status BatchOutput::Resume(const std::string& note, const Sources& in_version_1) {
   const Json json = ParseJson(note).value_or(Json());
   const auto is_count = [&](const char* key) {
     return Member(json, key).is_number_unsigned() && Member(json, key) < INT64_MAX;
   };
-  if (Member(json, "format_version") != kFormatVersion ||
+  const Json& version = Member(json, "format_version");
+  if ((version != 1 && version != kFormatVersion) ||
       !std::ranges::all_of(std::array{"rows", "failed_rows", "bytes"}, is_count)) {
     return Invalid(note_path_, " is damaged or of a later release");
   }
-  for (const auto& [name, value] : sources_) {
+  for (const auto& [name, value] : version == 1 ? in_version_1 : sources_) {
     if (Member(Member(json, "sources"), name) != value) return Invalid("the ", name, " changed");
   }
   const auto bytes = Member(json, "bytes").get<int64_t>();

@@ -14,15 +14,16 @@ namespace canvass {
 // While it is unfinished, PATH.resume says how much of it is whole and what it was made from.
 class BatchOutput {
  public:
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
 
   // What the results depend on, by a name for messages.
   using Sources = std::map<std::string, std::string>;
 
   // An empty path is standard output, which cannot be resumed. An unfinished file with other
   // sources is moved aside, not overwritten.
+  // `in_version_1` is what a note of that version must have in place of `sources`.
   static absl::StatusOr<BatchOutput> Open(const std::string& path, Sources sources,
-                                          std::string_view header);
+                                          const Sources& in_version_1, std::string_view header);
 
   // Those of earlier runs included.
   int64_t rows() const { return rows_; }
@@ -37,7 +38,7 @@ class BatchOutput {
  private:
   BatchOutput() = default;
   absl::Status Lock();
-  absl::Status Resume(const std::string& note);
+  absl::Status Resume(const std::string& note, const Sources& in_version_1);
   absl::Status Write(std::string_view text);
 
   std::string path_;

@@ -30,7 +30,11 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   ask.add_option("--draws", options.draws, "The draws of noise to average, on DiffusionGemma")
       ->check(Positive());
   ask.add_option("--seed", options.seed, "Of that noise");
-  ask.add_flag("--json", options.json, "Print a System One response instead of a table");
+  CLI::Option* json =
+      ask.add_flag("--json", options.json, "Print a System One response instead of a table");
+  ask.add_flag("--show-prompt", options.show_prompt,
+               "Print what the model reads instead of its answers")
+      ->excludes(json);
 }
 
 }  // namespace

@@ -29,6 +29,8 @@ CLI::Option* ClusterFlags::AddServerFlag(CLI::App& command, ClientOptions& optio
   CLI::Option* server = command.add_option(
       "--server", options.server, "Use the server at HOST:PORT instead of loading a model");
   if (workers_flag_ != nullptr) workers_flag_->excludes(server);
+  prompt_format_flag_->excludes(server);
+  if (url != nullptr) prompt_format_flag_->excludes(url);
   for (CLI::App* group : {worker_group_, limit_group_}) {
     for (CLI::Option* option : group->get_options()) {
       const std::string name = option->get_name();
@@ -51,20 +53,25 @@ ClusterOptions ClusterFlags::Cluster() const {
   // keys and certificate for its own.
   ClusterOptions options{.num_workers = num_workers_,
                          .worker = worker_,
+                         .calibration_path = calibration_,
                          .scheduler_flags = {"--no-env"},
                          .worker_flags = {"--no-env"}};
   PassOn(*limit_group_, options.scheduler_flags);
   if (!calibration_.empty())
     options.scheduler_flags.insert(options.scheduler_flags.end(),
                                    {"--calibration=" + calibration_, "--require-calibration"});
+  if (!prompt_format_.empty())
+    options.scheduler_flags.push_back("--prompt-format=" + prompt_format_);
   PassOn(*worker_group_, options.worker_flags);
-  std::erase_if(options.worker_flags,
-                [](const std::string& flag) { return flag.starts_with("--device="); });
+  std::erase_if(options.worker_flags, [](const std::string& flag) {
+    return flag.starts_with("--device=") || flag.starts_with("--model=") ||
+           flag.starts_with("--dtype=");
+  });
   return options;
 }
 
 void ClusterFlags::Complete(ClientOptions& options) const {
-  options.model = worker_group_->count("--model") > 0 ? worker_.model : "";
+  options.model = worker_.model;
   options.cluster = Cluster();
   options.cluster.scheduler_flags.emplace_back("--log-requests=none");
   options.limits = limits_;

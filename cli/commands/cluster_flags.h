@@ -17,7 +17,8 @@ class ClusterFlags {
  public:
   explicit ClusterFlags(CLI::App& command)
       : worker_group_(AddWorkerFlags(command, worker_)),
-        limit_group_(AddLimitFlags(command, limits_)) {}
+        limit_group_(AddLimitFlags(command, limits_)),
+        prompt_format_flag_(AddPromptFormatFlag(command, prompt_format_)) {}
 
   void AddWorkersFlag(CLI::App& command);
   // Call it after AddServerFlag().
@@ -36,8 +37,10 @@ class ClusterFlags {
   RequestLimits limits_;
   int num_workers_ = 1;
   std::string calibration_;
+  std::string prompt_format_;
   CLI::App* worker_group_;
   CLI::App* limit_group_;
+  CLI::Option* prompt_format_flag_;
   CLI::Option* workers_flag_ = nullptr;
 };
 

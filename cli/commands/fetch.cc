@@ -1,18 +1,19 @@
 #include "cli/commands/commands.h"
 #include "common/file.h"
-#include "common/hub/model_files.h"
+#include "common/hub/text_files.h"
 #include "common/status.h"
+#include "worker/models/families.h"
 
 namespace canvass {
 namespace {
 
-absl::Status FetchModel(const std::string& model) {
+// It checks the small files as a worker does, before it fetches the weights.
+absl::Status FetchModel(const std::string& model, const std::string& chat_template) {
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
                            ModelFiles::Open(model, HubOptions::FromEnvironment()));
-  for (const char* file : {"config.json", "tokenizer.json"}) {
-    CANVASS_RETURN_IF_ERROR(files.Path(file).status());
-  }
-  CANVASS_RETURN_IF_ERROR(files.ChatTemplate().status());
+  CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
+  CANVASS_RETURN_IF_ERROR(ReadArchitecture(config_path).status());
+  CANVASS_RETURN_IF_ERROR(ReadTextFiles(files, chat_template).status());
   CANVASS_RETURN_IF_ERROR(files.WeightPaths().status());
   return Print(files.name() + "\n");
 }
@@ -26,9 +27,12 @@ Command AddFetchCommand(CLI::App& app) {
   fetch
       .add_option("model", *models, "A Hugging Face ID[@REVISION]; each is printed with its commit")
       ->required();
+  const auto chat_template = std::make_shared<std::string>();
+  AddChatTemplateFlag(fetch, *chat_template);
   AddExamples(fetch, {"canvass fetch HuggingFaceTB/SmolLM2-135M-Instruct"});
   return {&fetch, [=]() -> absl::Status {
-            for (const std::string& model : *models) CANVASS_RETURN_IF_ERROR(FetchModel(model));
+            for (const std::string& model : *models)
+              CANVASS_RETURN_IF_ERROR(FetchModel(model, *chat_template));
             return absl::OkStatus();
           }};
 }

@@ -74,6 +74,7 @@ Command AddEvalCommand(CLI::App& app) {
                      "canvass eval test.jsonl --url http://127.0.0.1:8080"});
   return {&eval, [=] {
             cluster->Complete(options->reading.client);
+            options->reading.client.cluster.calibration_path = options->calibration_path;
             return RunEval(*options);
           }};
 }

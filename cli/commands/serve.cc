@@ -33,6 +33,7 @@ class ServeFlags {
         flags->push_back("--log-format=" + log_format_->as<std::string>());
     }
     cluster.scheduler_flags.emplace_back("--require-calibration");
+    cluster.calibration_path = scheduler_.calibration_file;
     cluster.drain_seconds = scheduler_.drain_delay_seconds + server_.drain_seconds;
     return options_;
   }

@@ -11,6 +11,7 @@
 #include "common/digest.h"
 #include "common/program.h"
 #include "common/progress_bar.h"
+#include "scheduler/api/messages.h"
 #include "scheduler/dispatch/aliases.h"
 
 namespace canvass {
@@ -43,13 +44,20 @@ CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answ
 
 Binding BindingFor(const v1::Model& model, const v1::Options& options) {
   Binding binding =
-      Binding::Of(model.name(), model.revision(), model.dtype(), model.prompt_version());
-  binding.questions_first =
-      (options.layout() == v1::LAYOUT_UNSPECIFIED ? model.layout() : options.layout()) ==
-      v1::LAYOUT_QUESTIONS_FIRST;
+      Binding::Of(model.name(), model.revision(), model.dtype(),
+                  options.prompt_version() > 0 ? options.prompt_version() : model.prompt_version());
+  binding.layout = LayoutOr(options.layout(), LayoutOr(model.layout(), Layout::kAuto));
   binding.rotations =
       std::max(1, options.rotations() > 0 ? options.rotations() : model.rotations());
   return binding;
+}
+
+// `identity` tells the prompt format, however the request came to be read in it.
+std::string ReplyKey(const std::string& identity, v1::AnswerRequest request,
+                     const std::string& model) {
+  request.set_model(model);
+  request.mutable_options()->clear_prompt_version();
+  return Sha256(identity + request.SerializeAsString());
 }
 
 absl::Status AskAll(const ReadingOptions& options, std::span<const LabelledCase> cases,
@@ -91,6 +99,7 @@ absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
   Asker send;
   std::string name;
   std::string identity = options.url;
+  std::optional<v1::Model> earlier;  // The model as version 1 of the replies names it.
   if (options.url.empty()) {
     CANVASS_RETURN_IF_ERROR(client.Open(options.client));
     CANVASS_ASSIGN_OR_RETURN(const v1::Model model, FindAnsweringModel(client, {}));
@@ -100,7 +109,8 @@ absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
     if (calibration != nullptr)
       CANVASS_RETURN_IF_ERROR(Within("--calibration", calibration->CheckFits(readings.binding)));
     name = PinnedName(model);
-    identity = absl::StrCat(Identity(model), " ", model.prompt_version());
+    identity = absl::StrCat(Identity(model), " ", readings.binding.prompt_version);
+    earlier = AsInVersion1(model);
     send = [&](const v1::AnswerRequest& request) { return AskPatiently(client, request); };
   } else {
     StopDescriptor();
@@ -115,8 +125,11 @@ absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
     request.set_model(name);
     request.mutable_options()->MergeFrom(extra);
     request.mutable_options()->set_priority(v1::PRIORITY_BACKGROUND);
-    const std::string key = Sha256(identity + request.SerializeAsString());
-    if (std::optional<v1::AnswerResponse> kept = store.Find(key)) return *std::move(kept);
+    const std::string key = ReplyKey(identity, request, name);
+    std::optional<v1::AnswerResponse> kept = store.Find(key);
+    if (!kept && earlier && readings.binding.prompt_version == 1)
+      kept = store.Find(ReplyKey(Identity(*earlier) + " 1", request, PinnedName(*earlier)));
+    if (kept) return *std::move(kept);
     CANVASS_ASSIGN_OR_RETURN(v1::AnswerResponse response, send(request));
     CANVASS_RETURN_IF_ERROR(store.Add(key, response));
     return response;

@@ -9,12 +9,13 @@
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/gpus.h"
-#include "common/hub/model_files.h"
+#include "common/hub/revision.h"
+#include "common/hub/text_files.h"
 #include "common/program.h"
 #include "common/resources.h"
 #include "common/shuffle.h"
 #include "common/status.h"
-#include "scheduler/prompt/wording.h"
+#include "scheduler/api/messages.h"
 #include "worker/models/diffusion.h"
 
 namespace canvass {
@@ -41,15 +42,18 @@ absl::StatusOr<Token> SpareToken(const std::string& tokenizer_json,
 absl::StatusOr<TuneExample> WriteExample(const Prompter& prompter, const LabelledCase& labelled,
                                          const TuneJob& job, int max_tokens) {
   std::vector<Question> questions = labelled.questions;
-  for (Question& question : questions) question.first = job.notes.questions_first;
+  for (Question& question : questions)
+    question.layout = job.notes.questions_first ? Layout::kQuestionsFirst : Layout::kStateFirst;
+  CANVASS_ASSIGN_OR_RETURN(const std::string state,
+                           ReadState(labelled.request.state(), prompter.format().array_item));
   TuneExample example{.labels = labelled.labels};
   CANVASS_ASSIGN_OR_RETURN(
       example.prompt,
-      prompter.Write(labelled.state, questions, {max_tokens, RequestLimits().max_request_tokens}));
+      prompter.Write(state, questions, {max_tokens, RequestLimits().max_request_tokens}));
   for (size_t i = 0; job.options.denoising() && i < questions.size(); ++i) {
     CANVASS_ASSIGN_OR_RETURN(
         example.exchanges.emplace_back(),
-        prompter.WriteExchange(labelled.state, questions[i], static_cast<int>(labelled.labels[i])));
+        prompter.WriteExchange(state, questions[i], static_cast<int>(labelled.labels[i])));
   }
   return example;
 }
@@ -113,45 +117,60 @@ absl::Status Tune(const TuneOptions& options) {
     return Invalid(options.output, " already holds an adapter; name another folder");
   CANVASS_RETURN_IF_ERROR(CheckOutput(options.output + kCheckpointFile, options.cases.input));
 
+  CANVASS_ASSIGN_OR_RETURN(const std::string name, ModelFor(options.model, options.adapter));
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(options.model, HubOptions::FromEnvironment()));
+                           ModelFiles::Open(name, HubOptions::FromEnvironment()));
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
   const DecoderSpec& spec = architecture.spec;
   if (!spec.diffusion.autoregressive) return Invalid("tuning needs a model that has a causal mode");
-  CANVASS_ASSIGN_OR_RETURN(const std::string tokenizer, files.TokenizerJson());
-  CANVASS_ASSIGN_OR_RETURN(const std::string chat_template, files.ChatTemplate());
-  CANVASS_ASSIGN_OR_RETURN(const Prompter prompter,
-                           Prompter::Create(tokenizer, chat_template, architecture.model_type));
+  const std::string other_template = TemplateFor(options.chat_template, options.adapter);
+  CANVASS_ASSIGN_OR_RETURN(const TextFiles text, ReadTextFiles(files, other_template));
+  CANVASS_ASSIGN_OR_RETURN(const PromptFormats formats, PromptFormats::Load(options.prompt_format));
+  CANVASS_ASSIGN_OR_RETURN(
+      const Prompters prompters,
+      Prompters::Create(text.tokenizer_json, text.chat_template, architecture.model_type, formats));
+  CANVASS_ASSIGN_OR_RETURN(const AdapterNotes start, ReadAdapterNotes(options.adapter));
   AdapterNotes notes{
       .model = files.name().substr(0, files.name().find('@')),
-      .prompt_version = kPromptVersion,
+      .prompt_version = start.prompt_version > 0 ? start.prompt_version : formats.default_version,
       .questions_first = cases[0].request.options().layout() == v1::LAYOUT_QUESTIONS_FIRST};
   if (options.denoising()) {
-    CANVASS_RETURN_IF_ERROR(
-        SettleDiffusion({.attention = "causal_prefix",
-                         .block = options.diffusion_block,
-                         .mask = options.mask_id,
-                         .find_mask = [&] { return SpareToken(tokenizer, chat_template); }},
-                        architecture));
+    CANVASS_RETURN_IF_ERROR(SettleDiffusion(
+        {.attention = "causal_prefix",
+         .block = options.diffusion_block,
+         .mask = options.mask_id,
+         .find_mask = [&] { return SpareToken(text.tokenizer_json, text.chat_template.source); }},
+        architecture));
     notes.diffusion_block = spec.diffusion.block;
     notes.mask = spec.diffusion.mask;
   }
   CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<LoraModel> model,
                            LoadForTuning(options, files, spec));
   CANVASS_ASSIGN_OR_RETURN(notes.revision, files.Revision());
+  // A run that a release with only prompt format 1 has paused goes on as it began.
+  AdapterNotes in_version_1 = notes;
+  in_version_1.revision = Version1Revision(notes.revision);
+  in_version_1.prompt_version = 1;
+  if (PausedDigest(options.output) == DigestOf(options, in_version_1, cases)) notes = in_version_1;
+  CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter, prompters.Find(notes.prompt_version));
 
   TuneJob job{.options = options,
               .model = *model,
               .objective = {options.loss == "brier", spec.diffusion, options.pass_tokens},
               .notes = notes,
               .digest = DigestOf(options, notes, cases)};
+  if (!other_template.empty()) {
+    const std::string& source = text.chat_template.source;
+    job.chat_template = source.empty() ? kNoChatTemplate : source;
+    job.digest = Sha256(job.digest + job.chat_template);
+  }
   const auto held_out =
       static_cast<size_t>(options.validation_share * static_cast<double>(cases.size()));
   std::deque<TuneExample> examples;
   for (const LabelledCase& labelled : cases) {
     absl::StatusOr<TuneExample> example =
-        WriteExample(prompter, labelled, job, spec.max_positions - notes.diffusion_block);
+        WriteExample(*prompter, labelled, job, spec.max_positions - notes.diffusion_block);
     CANVASS_RETURN_IF_ERROR(
         Within(absl::StrCat(options.cases.input.path, ", line ", labelled.line), example.status()));
     examples.push_back(*std::move(example));

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "common/diffusion.h"
-#include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/prompter.h"
 #include "worker/tune/lora.h"
 
 namespace canvass {

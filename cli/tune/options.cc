@@ -14,7 +14,10 @@ void AddTuneFlags(CLI::App& command, TuneOptions& options) {
   add("-o,--output", options.output,
       "The folder for the adapter. An unfinished run in it is resumed")
       ->required();
-  add("--model", options.model, "A Hugging Face ID[@REVISION], or a folder");
+  add("--model", options.model,
+      "A Hugging Face ID[@REVISION], or a folder; by default as for `serve`");
+  AddChatTemplateFlag(command, options.chat_template);
+  AddPromptFormatFlag(command, options.prompt_format);
   add("--adapter", options.adapter, "An adapter of the same rank and alpha to start from");
   add("--device", options.device, "auto, cpu or cuda[:N]");
   add("--dtype", options.dtype, "Of the frozen weights", CLI::IsMember({"f32", "bf16"}));

@@ -11,7 +11,9 @@ namespace canvass {
 struct TuneOptions {
   CaseOptions cases;
   std::string output;  // A folder.
-  std::string model = WorkerSettings().model;
+  std::string model;   // Empty for the adapter's, or else the default.
+  std::string chat_template;
+  std::string prompt_format;
   std::string adapter;  // To start from; empty for none.
   std::string device = "auto";
   std::string dtype = "f32";

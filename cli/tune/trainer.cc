@@ -99,6 +99,9 @@ class Trainer {
   }
 
   absl::Status WriteAdapter() const {
+    if (!job_.chat_template.empty())
+      CANVASS_RETURN_IF_ERROR(
+          WriteFile(options_.output + kAdapterTemplateFile, job_.chat_template));
     CANVASS_RETURN_IF_ERROR(WriteFile(options_.output + kAdapterConfigFile,
                                       job_.model.AdapterConfig(job_.notes.model)));
     CANVASS_RETURN_IF_ERROR(
@@ -155,5 +158,11 @@ class Trainer {
 }  // namespace
 
 absl::Status Train(const TuneJob& job) { return Trainer(job).Run(); }
+
+std::string PausedDigest(const std::string& folder) {
+  const std::string file = ReadFile(folder + kCheckpointFile).value_or("");
+  const Json note = ParseJson(CheckpointNote(file)).value_or(Json());
+  return Member(note, "digest").is_string() ? Member(note, "digest").get<std::string>() : "";
+}
 
 }  // namespace canvass

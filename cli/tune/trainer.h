@@ -6,7 +6,7 @@
 
 #include "cli/tune/objective.h"
 #include "cli/tune/options.h"
-#include "worker/models/adapter.h"
+#include "worker/checkpoint/adapter.h"
 
 namespace canvass {
 
@@ -18,10 +18,14 @@ struct TuneJob {
   TuneObjective objective;
   std::vector<const TuneExample*> training, validation;
   AdapterNotes notes;
-  std::string digest;  // Of all that the result depends on.
+  std::string chat_template;  // Kept with the adapter, unless it is empty.
+  std::string digest;         // Of all that the result depends on.
 };
 
 // CANCELLED on a stop signal, once the checkpoint is saved.
 absl::Status Train(const TuneJob& job);
+
+// The digest of the run whose checkpoint is in `folder`; empty for none.
+std::string PausedDigest(const std::string& folder);
 
 }  // namespace canvass

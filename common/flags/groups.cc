@@ -2,6 +2,7 @@
 
 #include "common/flags.h"
 #include "common/log.h"
+#include "common/measured/measured_models.h"
 
 namespace canvass {
 namespace {
@@ -105,10 +106,24 @@ CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings) {
   return group;
 }
 
+CLI::Option* AddChatTemplateFlag(CLI::App& app, std::string& path) {
+  return app.add_option("--chat-template", path,
+                        "A Jinja file to use in place of the model's template, or none");
+}
+
+CLI::Option* AddPromptFormatFlag(CLI::App& app, std::string& format) {
+  return app.add_option("--prompt-format", format,
+                        "A version of the wording, or a file with your own; by default the "
+                        "latest. A calibration or an adapter keeps its own");
+}
+
 CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
   CLI::App* group = app.add_option_group("Model");
-  group->add_option("--model", settings.model, "A Hugging Face ID[@REVISION], or a folder")
-      ->capture_default_str();
+  group->add_option("--model", settings.model,
+                    "A Hugging Face ID[@REVISION], or a folder; by default that of the calibration "
+                    "or the adapter, or " +
+                        std::string(kDefaultModel));
+  AddChatTemplateFlag(*group, settings.chat_template);
   group->add_option("--adapter", settings.adapter,
                     "A folder with a LoRA adapter, from `canvass tune` or PEFT");
   group->add_option("--draft-model", settings.draft_model,
@@ -126,7 +141,8 @@ CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
       ->capture_default_str();
   group
       ->add_option("--dtype", settings.dtype,
-                   "auto, f32, bf16 or int8; auto is bf16 if the CPU has it")
+                   "auto, f32, bf16 or int8; auto is int8 for a model measured to lose nothing by "
+                   "it, and otherwise bf16 if the device has it")
       ->capture_default_str();
   group->add_option("--threads", settings.threads, "Threads per worker; by default all usable CPUs")
       ->check(CLI::Range(1, 4096).description(""));

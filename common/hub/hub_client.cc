@@ -20,13 +20,15 @@ namespace canvass {
 namespace {
 
 constexpr int kMaxRedirects = 10;
-constexpr int kMaxFruitlessTries = 3;
+constexpr int kMaxFruitlessTries = 4;
+constexpr const char* kAbsentFromCommit = "absent-from-commit";
 constexpr int64_t kSmallestShownBytes = 1 << 20;
 
 // One HTTP request.
 class Request {
  public:
-  Request(const HubOptions& options, const std::string& url) : url_(url) {
+  Request(const HubOptions& options, const std::string& url)
+      : url_(url), has_token_(!options.token.empty()) {
     Set(CURLOPT_URL, url.c_str());
     Set(CURLOPT_PROTOCOLS_STR, "http,https");
     Set(CURLOPT_USERAGENT, "canvass/" CANVASS_VERSION);
@@ -55,12 +57,19 @@ class Request {
     const long code = Code();
     const std::string answer = absl::StrCat(url_, " answered HTTP ", code);
     if (result == CURLE_RANGE_ERROR || code == 416) return absl::OutOfRangeError(answer);
-    if (code == 404) return absl::NotFoundError(answer);
-    if (code == 401 || code == 403) {
-      return absl::PermissionDeniedError(
-          answer + "; check the name, and set HF_TOKEN if the model is gated or private");
+    if (code == 404) {
+      const bool certain =
+          Header("x-error-code") == "EntryNotFound" && !Header("x-repo-commit").empty();
+      return WithDetail(absl::NotFoundError(answer), kAbsentFromCommit, certain ? "yes" : "");
     }
-    if (code >= 400) return absl::UnavailableError(answer);
+    if (code == 401 || code == 403) return absl::PermissionDeniedError(answer + AccessHint(code));
+    if (code == 408 || code == 429 || code >= 500) {
+      double seconds = 0;
+      if (!absl::SimpleAtod(Header("retry-after"), &seconds) || !(seconds > 0)) seconds = 0;
+      return WithDetail(absl::UnavailableError(answer), kRetryAfterMs,
+                        absl::StrCat(static_cast<int>(std::clamp(seconds * 1000, 1.0, 60'000.0))));
+    }
+    if (code >= 400) return absl::FailedPreconditionError(answer);
     return absl::UnavailableError(
         absl::StrCat(url_, ": ", error_[0] != '\0' ? error_.data() : curl_easy_strerror(result)));
   }
@@ -85,10 +94,23 @@ class Request {
   }
 
  private:
+  const char* AccessHint(long code) const {
+    if (!has_token_) return "; check the name, and set HF_TOKEN if the model is gated or private";
+    if (code == 401) return "; check the name, and that the token is still valid";
+    return "; the token's account has no access. Accept a gated model's terms on its page";
+  }
+
   std::string url_;
+  bool has_token_;
   CURL* curl_ = curl_easy_init();
   std::array<char, CURL_ERROR_SIZE> error_{};
 };
+
+// Waits twice as long after each failure in a row, or as long as the server has asked.
+void BackOff(const absl::Status& status, int failures) {
+  const int own_ms = failures == 0 ? 0 : 250 << failures;
+  std::this_thread::sleep_for(std::chrono::milliseconds(std::max(own_ms, RetryAfterMs(status))));
+}
 
 bool IsHex(std::string_view text, size_t size) {
   return text.size() == size && text.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -157,9 +179,7 @@ absl::Status Verify(int fd, int64_t size, const std::string& expected) {
       absl::StrCat("the download is corrupt: its checksum is ", actual, ", not ", expected));
 }
 
-}  // namespace
-
-absl::StatusOr<RemoteFile> LookUp(const HubOptions& options, const std::string& url) {
+absl::StatusOr<RemoteFile> LookUpOnce(const HubOptions& options, const std::string& url) {
   std::string next = url;
   for (int hop = 0; hop < kMaxRedirects; ++hop) {
     Request request(options, next);
@@ -173,6 +193,20 @@ absl::StatusOr<RemoteFile> LookUp(const HubOptions& options, const std::string& 
     if (!renamed) return Describe(request, url);
   }
   return absl::UnavailableError(url + " redirects without end");
+}
+
+}  // namespace
+
+absl::StatusOr<RemoteFile> LookUp(const HubOptions& options, const std::string& url) {
+  for (int failures = 1;; ++failures) {
+    absl::StatusOr<RemoteFile> file = LookUpOnce(options, url);
+    if (RetryAfterMs(file.status()) == 0 || failures == kMaxFruitlessTries) return file;
+    BackOff(file.status(), failures);
+  }
+}
+
+bool IsAbsentFromCommit(const absl::Status& status) {
+  return !Detail(status, kAbsentFromCommit).empty();
 }
 
 absl::Status Download(const HubOptions& options, const std::string& url, const RemoteFile& file,
@@ -196,7 +230,7 @@ absl::Status Download(const HubOptions& options, const std::string& url, const R
     fruitless = sink.size > furthest ? 0 : fruitless + 1;
     furthest = std::max(furthest, sink.size);
     if (!absl::IsUnavailable(status) || fruitless == kMaxFruitlessTries) return status;
-    std::this_thread::sleep_for(std::chrono::milliseconds(500 * fruitless));
+    BackOff(status, fruitless);
   }
 
   absl::Status verdict = Verify(out.get(), sink.size, file.digest);

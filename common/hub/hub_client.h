@@ -17,8 +17,11 @@ struct RemoteFile {
 };
 
 // NOT_FOUND if the file, revision or model does not exist; PERMISSION_DENIED if the hub refuses;
-// UNAVAILABLE if it cannot be reached.
+// UNAVAILABLE if it cannot be reached. A hub that is busy is asked again a few times.
 absl::StatusOr<RemoteFile> LookUp(const HubOptions& options, const std::string& url);
+
+// Whether the hub itself has said that a commit lacks the file. Any other 404 may be a proxy's.
+bool IsAbsentFromCommit(const absl::Status& status);
 
 // Downloads `url` to `path`, continuing from what is already there and retrying broken transfers.
 // The token is not sent on to other hosts. DATA_LOSS, with `path` removed, if the result does not

@@ -5,19 +5,20 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <iostream>
+#include <random>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/hub/folder_revision.h"
 #include "common/hub/hub_client.h"
 #include "common/hub/qwen_tokenizer.h"
+#include "common/hub/revision.h"
 #include "common/json.h"
 #include "common/status.h"
 
@@ -41,11 +42,60 @@ bool IsPlainPath(std::string_view path) {
   return true;
 }
 
-bool IsCommit(std::string_view revision) {
-  return revision.size() == 40 && std::ranges::all_of(revision, absl::ascii_isxdigit);
+constexpr const char* kUncached = "uncached";
+
+// The unfinished downloads of `blob`, by any program.
+std::vector<fs::path> PartialFiles(const fs::path& blob) {
+  std::vector<fs::path> found;
+  std::error_code ignored;
+  for (const fs::path& path : fs::directory_iterator(blob.parent_path(), ignored)) {
+    if (path.extension() == ".incomplete" && path.string().starts_with(blob.string()))
+      found.push_back(path);
+  }
+  return found;
+}
+
+// Some network file systems ignore locks, so no two processes write to one file. A download starts
+// from a copy of the longest that was left, whose owner may still be at work.
+absl::Status DownloadBlob(const HubOptions& options, const std::string& url,
+                          const RemoteFile& remote, const std::string& blob) {
+  constexpr auto kAbandonedAfter = std::chrono::minutes(10);
+  const std::string own = absl::StrCat(blob, ".", std::random_device()(), ".incomplete");
+  std::error_code error;
+  const std::vector<fs::path> others = PartialFiles(blob);
+  const auto size = [&](const fs::path& path) {
+    return static_cast<int64_t>(fs::file_size(path, error));
+  };
+  if (!others.empty()) fs::copy_file(std::ranges::max(others, {}, size), own, error);
+  for (const fs::path& other : others) {
+    if (fs::last_write_time(other, error) < fs::file_time_type::clock::now() - kAbandonedAfter)
+      fs::remove(other, error);
+  }
+  absl::Status status = Download(options, url, remote, own);
+  if (status.ok()) {
+    fs::rename(own, blob, error);
+    if (!Exists(blob)) return absl::ErrnoToStatus(error.value(), "cannot store " + blob);
+  }
+  // The damage may lie in what was copied.
+  if (status.ok() || absl::IsDataLoss(status)) {
+    for (const fs::path& other : PartialFiles(blob)) fs::remove(other, error);
+  }
+  return status;
+}
+
+// The default one, where a file has several by name. Null for none.
+Json DefaultTemplate(const Json& file) {
+  const Json& templates = Member(file, "chat_template");
+  if (!templates.is_array()) return templates;
+  for (const Json& named : templates) {
+    if (Member(named, "name") == "default") return Member(named, "template");
+  }
+  return templates;
 }
 
 }  // namespace
+
+bool IsUncached(const absl::Status& status) { return !Detail(status, kUncached).empty(); }
 
 absl::StatusOr<ModelFiles> ModelFiles::Open(const std::string& model, HubOptions options) {
   ModelFiles files;
@@ -95,6 +145,12 @@ absl::StatusOr<std::string> ModelFiles::ResolveCommit(const std::string& revisio
     }
     return cached;  // A read-only cache cannot take the newer commit.
   }
+  if (!IsCommit(cached) && absl::IsNotFound(remote.status())) {
+    return absl::NotFoundError(absl::StrCat(
+        "cannot download ", id_, ": ", remote.status().message(),
+        "; check the name. A repository of GGUF files has no config.json, and cannot be run: name "
+        "the model that they were made from"));
+  }
   if (!IsCommit(cached)) return Within("cannot download " + id_, remote.status());
   std::cerr << "using the cached copy of " << id_ << ": " << remote.status().message() << '\n';
   options_.offline = true;
@@ -116,17 +172,28 @@ absl::Status ModelFiles::Fetch(const std::string& file) const {
   if (flock(lock.get(), LOCK_EX) != 0)
     return absl::ErrnoToStatus(errno, "cannot lock " + lock_path);
 
+  if (!Exists(blob)) CANVASS_RETURN_IF_ERROR(DownloadBlob(options_, url, remote, blob));
   std::error_code error;
-  if (!Exists(blob)) {
-    CANVASS_RETURN_IF_ERROR(Download(options_, url, remote, blob + ".incomplete"));
-    fs::rename(blob + ".incomplete", blob, error);
-  }
-  if (!error && !Exists(link)) {
+  if (!Exists(link)) {
     fs::remove(link, error);  // It may be a dangling link.
     fs::create_symlink(fs::path(blob).lexically_relative(fs::path(link).parent_path()), link,
                        error);
   }
-  return absl::ErrnoToStatus(error.value(), "cannot store " + link);
+  return Exists(link) ? absl::OkStatus()
+                      : absl::ErrnoToStatus(error.value(), "cannot store " + link);
+}
+
+std::string ModelFiles::AbsenceMarker(const std::string& file) const {
+  return absl::StrCat(CacheDir(), "/.no_exist/", commit_, "/", file);
+}
+
+// `huggingface_hub` keeps a list of the commit's files when it downloads a snapshot.
+bool ModelFiles::IsKnownAbsent(const std::string& file) const {
+  if (id_.empty() || Exists(AbsenceMarker(file))) return true;
+  const Json tree =
+      ReadJsonObject(absl::StrCat(CacheDir(), "/trees/", commit_, ".json")).value_or(Json());
+  return Member(tree, "format_version") == 1 && Member(tree, "files").is_object() &&
+         Member(Member(tree, "files"), file).is_null();
 }
 
 absl::StatusOr<std::string> ModelFiles::Path(const std::string& file) const {
@@ -134,17 +201,17 @@ absl::StatusOr<std::string> ModelFiles::Path(const std::string& file) const {
   std::string path = folder_ + "/" + file;
   if (Exists(path)) return path;
 
-  const std::string absence_marker = absl::StrCat(CacheDir(), "/.no_exist/", commit_, "/", file);
   absl::Status absent = absl::NotFoundError((id_.empty() ? folder_ : name_) + " has no " + file);
-  if (id_.empty() || Exists(absence_marker)) return absent;
+  if (IsKnownAbsent(file)) return absent;
   if (options_.offline) {
-    return absl::UnavailableError(
-        absl::StrCat(file, " of ", name_, " is not in the cache, and the hub is offline"));
+    return WithDetail(absl::UnavailableError(absl::StrCat(
+                          file, " of ", name_, " is not in the cache, and the hub is offline")),
+                      kUncached, "yes");
   }
   const absl::Status fetched = Fetch(file);
   if (fetched.ok()) return path;
   if (!absl::IsNotFound(fetched)) return Within("cannot download " + file + " of " + id_, fetched);
-  if (Exists(folder_)) WriteFile(absence_marker, "").IgnoreError();  // It only saves a request.
+  if (IsAbsentFromCommit(fetched)) WriteFile(AbsenceMarker(file), "").IgnoreError();
   return absent;
 }
 
@@ -157,7 +224,9 @@ absl::StatusOr<std::vector<std::string>> ModelFiles::WeightPaths() const {
   }
   const absl::StatusOr<std::string> index_path = Path(index_name);
   if (absl::IsNotFound(index_path.status())) {
-    return absl::NotFoundError(absl::StrCat(single.status().message(), " or ", index_name));
+    return absl::NotFoundError(
+        absl::StrCat(single.status().message(), " or ", index_name,
+                     "; weights in other formats, such as GGUF, cannot be run"));
   }
   CANVASS_RETURN_IF_ERROR(index_path.status());
   CANVASS_ASSIGN_OR_RETURN(const Json index, ReadJsonObject(*index_path));
@@ -175,27 +244,10 @@ absl::StatusOr<std::vector<std::string>> ModelFiles::WeightPaths() const {
 
 absl::StatusOr<std::string> ModelFiles::Revision() const {
   if (!id_.empty()) return commit_;
-  Digest digest(Digest::Kind::kSha256);
-  CANVASS_ASSIGN_OR_RETURN(const std::string config_path, Path("config.json"));
-  CANVASS_ASSIGN_OR_RETURN(const std::string config, ReadFile(config_path));
+  CANVASS_ASSIGN_OR_RETURN(const std::string config, ReadFile(folder_ + "/config.json"));
   CANVASS_ASSIGN_OR_RETURN(const std::string tokenizer, TokenizerJson());
-  digest.Add(config);
-  digest.Add(tokenizer);
-  digest.Add(ChatTemplate().value_or(""));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, WeightPaths());
-  for (const std::string& path : paths) {
-    // Hashing every byte would add seconds to each start. Any matrix of real size spans a sample.
-    CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
-    const off_t size = lseek(file.get(), 0, SEEK_END);
-    std::array<char, 4096> sample{};
-    const off_t stride = std::clamp<off_t>(size / 4096, sample.size(), 1 << 20);
-    for (off_t at = 0; at < size; at += stride) {
-      const ssize_t count = pread(file.get(), sample.data(), sample.size(), at);
-      if (count < 0) return absl::ErrnoToStatus(errno, "cannot read " + path);
-      digest.Add({sample.data(), static_cast<size_t>(count)});
-    }
-  }
-  return digest.Finish().substr(0, 12);
+  return FolderRevision(config + tokenizer + ChatTemplate().value_or(""), paths);
 }
 
 absl::StatusOr<std::string> ModelFiles::TokenizerJson() const {
@@ -204,7 +256,7 @@ absl::StatusOr<std::string> ModelFiles::TokenizerJson() const {
     return ReadFile(path);
   };
   absl::StatusOr<std::string> whole = read("tokenizer.json");
-  if (!absl::IsNotFound(whole.status())) return whole;
+  if (!absl::IsNotFound(whole.status()) && !IsUncached(whole.status())) return whole;
   const Json config = ParseJson(read("tokenizer_config.json").value_or("")).value_or(Json());
   if (Member(config, "tokenizer_class") != "Qwen2Tokenizer") return whole;
   CANVASS_ASSIGN_OR_RETURN(const std::string vocabulary, read("vocab.json"));
@@ -213,24 +265,32 @@ absl::StatusOr<std::string> ModelFiles::TokenizerJson() const {
 }
 
 absl::StatusOr<std::string> ModelFiles::ChatTemplate() const {
-  const absl::StatusOr<std::string> own_file = Path("chat_template.jinja");
-  if (own_file.ok()) return ReadFile(*own_file);
-
-  const absl::StatusOr<std::string> config_path = Path("tokenizer_config.json");
-  if (config_path.ok()) {
-    CANVASS_ASSIGN_OR_RETURN(const Json config, ReadJsonObject(*config_path));
-    const Json& templates = Member(config, "chat_template");
-    if (templates.is_string()) return templates.get<std::string>();
-    for (const Json& named : templates) {
-      const Json& text = Member(named, "template");
-      if (Member(named, "name") == "default" && text.is_string()) return text.get<std::string>();
+  absl::Status uncached;
+  for (const std::string name :
+       {"chat_template.jinja", "tokenizer_config.json", "chat_template.json"}) {
+    const absl::StatusOr<std::string> path = Path(name);
+    if (IsUncached(path.status())) uncached.Update(path.status());
+    if (IsUncached(path.status()) || absl::IsNotFound(path.status())) continue;
+    CANVASS_RETURN_IF_ERROR(path.status());
+    Json source;
+    if (name.ends_with(".jinja")) {
+      CANVASS_ASSIGN_OR_RETURN(source, ReadFile(*path));
+    } else {
+      CANVASS_ASSIGN_OR_RETURN(const Json file, ReadJsonObject(*path));
+      source = DefaultTemplate(file);
     }
+    if (source.is_null()) continue;
+    if (source.is_string() && !absl::StripAsciiWhitespace(source.get<std::string>()).empty())
+      return source.get<std::string>();
+    return Invalid(
+        *path, ": the chat template is empty, or none is named \"default\" (see --chat-template)");
   }
   // A template that could not be fetched must not turn a chat model into a base model.
-  for (const absl::Status& status : {own_file.status(), config_path.status()}) {
-    if (!status.ok() && !absl::IsNotFound(status)) return status;
-  }
-  return "";
+  if (uncached.ok()) return "";
+  return absl::UnavailableError(
+      absl::StrCat(uncached.message(),
+                   ", so this may be a chat model whose template is missing. Run `canvass "
+                   "fetch` online, or give `--chat-template none` for a base model"));
 }
 
 }  // namespace canvass

@@ -20,11 +20,10 @@ class ModelFiles {
   // "ID@commit", or the folder's name.
   const std::string& name() const { return name_; }
 
-  // The commit. For a folder, a digest of its configuration and of samples from all through its
-  // weights.
+  // The commit. For a folder it is a digest, for which all the weights are read.
   absl::StatusOr<std::string> Revision() const;
 
-  // The local path of `file`. NOT_FOUND if the model has no such file.
+  // The local path of `file`. NOT_FOUND if the model has no such file. See also IsUncached().
   absl::StatusOr<std::string> Path(const std::string& file) const;
 
   // The paths of the safetensors file, or of all its shards.
@@ -33,13 +32,15 @@ class ModelFiles {
   // The contents of tokenizer.json, or its equivalent if a Qwen tokenizer has only the older files.
   absl::StatusOr<std::string> TokenizerJson() const;
 
-  // The Jinja chat template; empty if the model has none.
+  // The Jinja chat template; empty if the model has none. One that is blank is an error.
   absl::StatusOr<std::string> ChatTemplate() const;
 
  private:
   ModelFiles() = default;
   absl::StatusOr<std::string> ResolveCommit(const std::string& revision);
   absl::Status Fetch(const std::string& file) const;
+  bool IsKnownAbsent(const std::string& file) const;
+  std::string AbsenceMarker(const std::string& file) const;
   std::string Url(const std::string& revision, const std::string& file) const;
   std::string CacheName() const;
   std::string CacheDir() const { return options_.cache_dir + "/" + CacheName(); }
@@ -50,5 +51,8 @@ class ModelFiles {
   std::string id_;  // Empty for a local folder.
   std::string commit_;
 };
+
+// Whether the error is that a file is not in the cache, and the hub cannot be asked about it.
+bool IsUncached(const absl::Status& status);
 
 }  // namespace canvass

@@ -32,9 +32,9 @@ inline absl::StatusOr<std::string> JoinQwenTokenizer(const Json& config,
     int id = 0;
     if (!absl::SimpleAtoi(entry.key(), &id))
       return Invalid("tokenizer_config.json: added_tokens_decoder must be keyed by token ids");
-    file["added_tokens"].push_back({{"id", id},
-                                    {"content", Member(entry.value(), "content")},
-                                    {"special", Member(entry.value(), "special")}});
+    if (!entry.value().is_object())
+      return Invalid("tokenizer_config.json: added_tokens_decoder must hold objects");
+    file["added_tokens"].emplace_back(entry.value())["id"] = id;
   }
   return file.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }

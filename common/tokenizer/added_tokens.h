@@ -22,28 +22,20 @@ class AddedTokens {
     Token id;
   };
 
-  void Add(const std::string& content, Token id) {
-    if (content.empty()) return;
-    ids_.emplace(content, id);
-    lengths_[static_cast<unsigned char>(content[0])].insert(content.size());
-  }
+  struct Entry {
+    Token id;
+    bool strips_left = false;  // The white space beside it belongs to it.
+    bool strips_right = false;
+    bool single_word = false;  // It does not match inside a word.
+  };
 
-  bool Contains(std::string_view content) const { return ids_.contains(content); }
+  void Add(const std::string& content, Entry entry);
 
-  // The longest of those that start first.
-  std::optional<Match> FindFirst(std::string_view text) const {
-    for (size_t at = 0; at < text.size(); ++at) {
-      for (const size_t length : lengths_[static_cast<unsigned char>(text[at])]) {
-        if (length > text.size() - at) continue;
-        const auto found = ids_.find(text.substr(at, length));
-        if (found != ids_.end()) return Match{at, at + length, found->second};
-      }
-    }
-    return std::nullopt;
-  }
+  // The longest of those that start first, from byte `from` on. `text` must be UTF-8.
+  std::optional<Match> FindFirst(std::string_view text, size_t from) const;
 
  private:
-  absl::flat_hash_map<std::string, Token> ids_;
+  absl::flat_hash_map<std::string, Entry> entries_;
   std::array<std::set<size_t, std::greater<>>, 256> lengths_;  // By first byte.
 };
 

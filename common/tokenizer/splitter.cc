@@ -22,9 +22,10 @@ PCRE2_SPTR Units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(te
 
 }  // namespace
 
-Splitter::Splitter(pcre2_code* code) : code_(code, pcre2_code_free) {}
+Splitter::Splitter(pcre2_code* code, bool keeps_gaps)
+    : code_(code, pcre2_code_free), keeps_gaps_(keeps_gaps) {}
 
-absl::StatusOr<Splitter> Splitter::Create(std::string_view pattern) {
+absl::StatusOr<Splitter> Splitter::Create(std::string_view pattern, bool keeps_gaps) {
   // PCRE2 counts U+180E as \s; Unicode and the `tokenizers` library do not.
   const std::string translated = absl::StrReplaceAll(
       pattern,
@@ -35,7 +36,7 @@ absl::StatusOr<Splitter> Splitter::Create(std::string_view pattern) {
                                    &error, &offset, nullptr);
   if (code == nullptr) return Invalid("bad split pattern: ", ErrorText(error));
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, the interpreter runs.
-  return Splitter(code);
+  return Splitter(code, keeps_gaps);
 }
 
 absl::Status Splitter::Split(std::vector<std::string_view>& pieces) const {
@@ -50,11 +51,11 @@ absl::Status Splitter::Split(std::vector<std::string_view>& pieces) const {
                                     PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
       if (found == PCRE2_ERROR_NOMATCH) break;
       if (found < 0) return Invalid("the text cannot be split into words: ", ErrorText(found));
-      if (bounds[0] > done) result.push_back(piece.substr(done, bounds[0] - done));
+      if (keeps_gaps_ && bounds[0] > done) result.push_back(piece.substr(done, bounds[0] - done));
       result.push_back(piece.substr(bounds[0], bounds[1] - bounds[0]));
       done = bounds[1];
     }
-    if (done < piece.size()) result.push_back(piece.substr(done));
+    if (keeps_gaps_ && done < piece.size()) result.push_back(piece.substr(done));
   }
   pieces = std::move(result);
   return absl::OkStatus();

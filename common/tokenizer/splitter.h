@@ -15,15 +15,17 @@ namespace canvass {
 class Splitter {
  public:
   // `pattern` is in the dialect of tokenizer.json.
-  static absl::StatusOr<Splitter> Create(std::string_view pattern);
+  static absl::StatusOr<Splitter> Create(std::string_view pattern, bool keeps_gaps = true);
 
-  // Replaces each piece with its matches and the gaps between them. Pieces must be valid UTF-8.
+  // Replaces each piece with its matches, and the gaps if it keeps them. Pieces must be valid
+  // UTF-8.
   absl::Status Split(std::vector<std::string_view>& pieces) const;
 
  private:
-  explicit Splitter(pcre2_real_code_8* code);
+  Splitter(pcre2_real_code_8* code, bool keeps_gaps);
 
   std::shared_ptr<pcre2_real_code_8> code_;
+  bool keeps_gaps_;
 };
 
 }  // namespace canvass

@@ -71,14 +71,25 @@ bool IsBlank(const Json& token) {
 struct PreTokenizer {
   std::vector<Splitter> splitters;
   bool byte_level = false;
+  std::optional<Tokenizer::Prefix> metaspace;  // Set if a Metaspace step marks the spaces.
 };
+
+// Older files say `add_prefix_space` where newer ones have a scheme.
+Tokenizer::Prefix MetaspacePrefix(const Json& step) {
+  const Json& scheme = Member(step, "prepend_scheme");
+  if (scheme == "never" || Member(step, "add_prefix_space") == false)
+    return Tokenizer::Prefix::kNever;
+  return scheme == "first" ? Tokenizer::Prefix::kAtStartIfMissing : Tokenizer::Prefix::kIfMissing;
+}
 
 absl::StatusOr<PreTokenizer> ParsePreTokenizer(const Json& pre_tokenizer, bool marks_spaces) {
   PreTokenizer parsed;
-  auto& [splitters, byte_level] = parsed;
+  auto& [splitters, byte_level, metaspace] = parsed;
   for (const Json* step : Steps(pre_tokenizer, "pretokenizers")) {
     const Json& type = Member(*step, "type");
     const Json& regex = Member(Member(*step, "pattern"), "Regex");
+    const bool only_matches =
+        Member(*step, "behavior") == "Removed" && Member(*step, "invert") == true;
     std::string pattern;
     if (byte_level) return Unsupported("pre-tokenizer after ByteLevel:", *step);
     // No space is left to split at.
@@ -92,12 +103,19 @@ absl::StatusOr<PreTokenizer> ParsePreTokenizer(const Json& pre_tokenizer, bool m
       pattern = kByteLevelPattern;
     } else if (type == "Digits") {
       pattern = Member(*step, "individual_digits") == true ? R"(\p{N})" : R"(\p{N}+)";
-    } else if (type == "Split" && regex.is_string() && Member(*step, "behavior") == "Isolated") {
+    } else if (type == "Metaspace" && splitters.empty() &&
+               Member(*step, "replacement") == kSpaceMark) {
+      metaspace = MetaspacePrefix(*step);
+      if (Member(*step, "split") == false) continue;
+      pattern = absl::StrCat(kSpaceMark, "[^", kSpaceMark, "]*");
+    } else if (type == "Split" && regex.is_string() &&
+               (only_matches || Member(*step, "behavior") == "Isolated")) {
       pattern = regex.get<std::string>();
     } else {
       return Unsupported("pre-tokenizer", *step);
     }
-    CANVASS_ASSIGN_OR_RETURN(Splitter splitter, Splitter::Create(pattern));
+    CANVASS_ASSIGN_OR_RETURN(Splitter splitter,
+                             Splitter::Create(pattern, /*keeps_gaps=*/!only_matches));
     splitters.push_back(std::move(splitter));
   }
   return parsed;
@@ -177,6 +195,8 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
     } else if (type == "Replace" && MatchesSpaces(*step) &&
                Member(*step, "content") == kSpaceMark) {
       tokenizer.marks_spaces_ = true;
+    } else if (type == "Prepend" && Member(*step, "prepend") == kSpaceMark) {
+      tokenizer.prefix_ = Prefix::kAlways;
     } else {
       return Unsupported("normalizer", *step);
     }
@@ -184,6 +204,10 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
   CANVASS_ASSIGN_OR_RETURN(PreTokenizer steps, ParsePreTokenizer(Member(file, "pre_tokenizer"),
                                                                  tokenizer.marks_spaces_));
   tokenizer.splitters_ = std::move(steps.splitters);
+  if (steps.metaspace) {
+    tokenizer.marks_spaces_ = true;
+    if (tokenizer.prefix_ == Prefix::kNever) tokenizer.prefix_ = *steps.metaspace;
+  }
 
   std::set<Token> reserved;
   AddedTokens added;
@@ -191,9 +215,12 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view tokenizer_json) try 
   for (const Json& token : Member(file, "added_tokens")) {
     const auto content = token.at("content").get<std::string>();
     const auto id = token.at("id").get<Token>();
-    added.Add(content, id);
+    const AddedTokens::Entry entry{id, Member(token, "lstrip") == true,
+                                   Member(token, "rstrip") == true,
+                                   Member(token, "single_word") == true};
+    added.Add(content, entry);
     if (IsBlank(token)) {
-      blanks.Add(content, id);
+      blanks.Add(content, entry);
     } else {
       reserved.insert(id);
     }
@@ -234,36 +261,51 @@ absl::StatusOr<std::vector<std::string>> Tokenizer::ParseSpellings(
   return Invalid("malformed: ", error.what());
 }
 
-absl::Status Tokenizer::AppendText(std::string_view text, std::vector<Token>& tokens) const {
-  if (!IsUtf8(text)) return Invalid("the text is not valid UTF-8");
+absl::Status Tokenizer::AppendText(std::string_view text, After after,
+                                   std::vector<Token>& tokens) const {
+  if (text.empty()) return absl::OkStatus();
   std::string normalized = nfc_ ? ToNfc(text) : std::string(text);
   if (marks_spaces_) normalized = absl::StrReplaceAll(normalized, {{" ", kSpaceMark}});
+  const bool prefixed = after == After::kNothing
+                            ? prefix_ != Prefix::kNever
+                            : after == After::kAddedToken && prefix_ >= Prefix::kIfMissing;
+  if (prefixed && (prefix_ == Prefix::kAlways || !normalized.starts_with(kSpaceMark)))
+    normalized.insert(0, kSpaceMark);
   std::vector<std::string_view> words = {normalized};
   for (const Splitter& splitter : splitters_) CANVASS_RETURN_IF_ERROR(splitter.Split(words));
   for (const std::string_view word : words) bpe_->Encode(word, tokens);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Token>> Tokenizer::Encode(std::string_view text,
+absl::StatusOr<std::vector<Token>> Tokenizer::Encode(std::string_view text, After after,
                                                      const AddedTokens& added) const {
+  if (!IsUtf8(text)) return Invalid("the text is not valid UTF-8");
   std::vector<Token> tokens;
-  while (const std::optional<AddedTokens::Match> match = added.FindFirst(text)) {
-    CANVASS_RETURN_IF_ERROR(AppendText(text.substr(0, match->begin), tokens));
+  size_t done = 0;
+  while (const std::optional<AddedTokens::Match> match = added.FindFirst(text, done)) {
+    CANVASS_RETURN_IF_ERROR(AppendText(text.substr(done, match->begin - done), after, tokens));
     tokens.push_back(match->id);
-    text.remove_prefix(match->end);
+    done = match->end;
+    after = After::kAddedToken;
   }
-  CANVASS_RETURN_IF_ERROR(AppendText(text, tokens));
+  CANVASS_RETURN_IF_ERROR(AppendText(text.substr(done), after, tokens));
   return tokens;
 }
 
-absl::StatusOr<std::vector<Token>> Tokenizer::EncodeText(std::string_view text) const {
-  return Encode(text, *blanks_);
+absl::StatusOr<std::vector<Token>> Tokenizer::EncodeText(std::string_view text, After after) const {
+  return Encode(text, after, *blanks_);
 }
 
-absl::StatusOr<std::vector<Token>> Tokenizer::EncodeMarkup(std::string_view markup) const {
-  return Encode(markup, *added_);
+absl::StatusOr<std::vector<Token>> Tokenizer::EncodeMarkup(std::string_view markup,
+                                                           After after) const {
+  return Encode(markup, after, *added_);
 }
 
-bool Tokenizer::HasAddedToken(std::string_view content) const { return added_->Contains(content); }
+std::vector<AddedTokens::Match> Tokenizer::FindAddedTokens(std::string_view markup) const {
+  std::vector<AddedTokens::Match> matches;
+  while (const auto match = added_->FindFirst(markup, matches.empty() ? 0 : matches.back().end))
+    matches.push_back(*match);
+  return matches;
+}
 
 }  // namespace canvass

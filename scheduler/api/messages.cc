@@ -15,9 +15,10 @@ constexpr std::string_view kStrategyPrefix = "STRATEGY_";
 bool IsSet(const v1::Content& content) { return content.kind_case() != v1::Content::KIND_NOT_SET; }
 
 // Empty if `content` is not set.
-absl::StatusOr<std::string> Text(const v1::Content& content, std::string_view field) {
+absl::StatusOr<std::string> Text(const v1::Content& content, std::string_view field,
+                                 const Phrase& array_item = {}) {
   if (!content.has_json()) return content.text();
-  absl::StatusOr<std::string> text = JsonAsText(content.json());
+  absl::StatusOr<std::string> text = JsonAsText(content.json(), array_item);
   if (!text.ok()) return Fault("json_invalid", {}, Within(field, text.status()));
   return text;
 }
@@ -119,9 +120,9 @@ absl::Status CheckRange(std::string_view field, int value, int most) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadState(const v1::Content& state) {
+absl::StatusOr<std::string> ReadState(const v1::Content& state, const Phrase& array_item) {
   if (!IsSet(state)) return Fault("missing", {"state"}, Invalid("the request has no state"));
-  absl::StatusOr<std::string> text = Text(state, "state");
+  absl::StatusOr<std::string> text = Text(state, "state", array_item);
   CANVASS_RETURN_IF_ERROR(At({"state"}, text.status()));
   return text;
 }
@@ -241,6 +242,15 @@ std::optional<v1::Strategy> StrategyNamed(std::string_view name) {
     if (StrategyName(strategy) == name) return strategy;
   }
   return std::nullopt;
+}
+
+static_assert(static_cast<int>(Layout::kAuto) == v1::LAYOUT_UNSPECIFIED &&
+              static_cast<int>(Layout::kQuestionsFirst) == v1::LAYOUT_QUESTIONS_FIRST);
+
+v1::Layout LayoutNumber(Layout layout) { return static_cast<v1::Layout>(layout); }
+
+Layout LayoutOr(v1::Layout layout, Layout otherwise) {
+  return layout == v1::LAYOUT_UNSPECIFIED ? otherwise : static_cast<Layout>(layout);
 }
 
 std::string_view ConsistencyName(v1::Consistency consistency) {

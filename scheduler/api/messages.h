@@ -11,6 +11,7 @@
 #include "common/diffusion.h"
 #include "common/profile/choice.h"
 #include "common/settings.h"
+#include "scheduler/prompt/phrase.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
@@ -19,7 +20,8 @@ inline constexpr int kMaxLevels = 10;
 
 // These check what they read and turn its content into text. INVALID_ARGUMENT names what is wrong
 // and where.
-absl::StatusOr<std::string> ReadState(const v1::Content& state);
+// `array_item` is the prompt format's.
+absl::StatusOr<std::string> ReadState(const v1::Content& state, const Phrase& array_item = {});
 absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);
 absl::StatusOr<Wishes> ReadOptions(const v1::Options& options);
@@ -36,5 +38,9 @@ std::string StrategyName(v1::Strategy strategy);
 std::optional<v1::Strategy> StrategyNamed(std::string_view name);
 std::string_view ConsistencyName(v1::Consistency consistency);
 v1::Consistency ConsistencyNumber(Consistency consistency);
+
+v1::Layout LayoutNumber(Layout layout);
+// `otherwise` stands for a layout that is unspecified.
+Layout LayoutOr(v1::Layout layout, Layout otherwise);
 
 }  // namespace canvass

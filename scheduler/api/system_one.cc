@@ -83,6 +83,8 @@ absl::Status ParseOption(const std::string& key, const Json& value, v1::Options&
   if (key == "steps") return Store(ParseInteger(value, field), options, &Options::set_steps);
   if (key == "rotations")
     return Store(ParseInteger(value, field), options, &Options::set_rotations);
+  if (key == "prompt_version")
+    return Store(ParseInteger(value, field), options, &Options::set_prompt_version);
   if (key == "label_mass") return Store(ParseFlag(value, field), options, &Options::set_label_mass);
   if (key == "draws") return Store(ParseInteger(value, field), options, &Options::set_draws);
   if (key == "uncalibrated")

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "absl/strings/str_split.h"
+#include "common/hub/revision.h"
+#include "common/measured/measured_models.h"
 #include "common/quote.h"
 #include "common/status.h"
 #include "scheduler/calibration/softmax.h"
@@ -82,7 +84,7 @@ const QuestionCalibration* Calibration::Find(const Question& question) const {
 }
 
 absl::Status Calibration::CheckFits(const Binding& served) const {
-  if (binding.revision != served.revision) {
+  if (!NamesRevision(binding.revision, served.revision)) {
     return Invalid("it was made for the model ", binding.model, " at revision ", binding.revision,
                    ", not for ", served.model, " at ", served.revision);
   }
@@ -92,15 +94,26 @@ absl::Status Calibration::CheckFits(const Binding& served) const {
   }
   if (binding.prompt_version != served.prompt_version) {
     return Invalid("it was made for version ", binding.prompt_version, " of the prompts, not ",
-                   served.prompt_version, "; run `canvass calibrate` again");
+                   served.prompt_version, " (see --prompt-format)");
   }
   if (binding.adapter != served.adapter) {
     return Invalid("it was made with ",
                    binding.adapter.empty() ? "no adapter" : "the adapter " + binding.adapter,
                    ", and the model has ", served.adapter.empty() ? "none" : served.adapter,
-                   " (see --adapter)");
+                   " (see --adapter and --chat-template)");
   }
   return absl::OkStatus();
+}
+
+std::map<Question::Kind, Correction> BuiltInTemperatures(const Binding& served) {
+  const MeasuredModel* measured = FindMeasuredModel(served.model);
+  std::map<Question::Kind, Correction> corrections;
+  if (measured == nullptr || measured->prompt_version != served.prompt_version ||
+      !served.adapter.empty())
+    return corrections;
+  for (size_t kind = 0; kind < kKindNames.size(); ++kind)
+    corrections[static_cast<Question::Kind>(kind)].scale = 1 / measured->temperatures[kind];
+  return corrections;
 }
 
 std::vector<size_t> PredictionSet(std::span<const double> probabilities, double floor) {

@@ -57,7 +57,7 @@ struct Binding {
   std::string dtype;
   int prompt_version = 0;
   // A question that matches is read so.
-  bool questions_first = false;
+  Layout layout = Layout::kStateFirst;
   int rotations = 1;
 };
 
@@ -76,13 +76,16 @@ class Calibration {
   // By content: the order of options never counts, and the id only for an entry `by_prefix`. Null
   // if none matches.
   const QuestionCalibration* Find(const Question& question) const;
-  // INVALID_ARGUMENT says what differs in the model.
+  // INVALID_ARGUMENT says what differs in the model or its prompt format.
   absl::Status CheckFits(const Binding& served) const;
 
  private:
   std::vector<QuestionCalibration> entries_;
   std::multimap<std::string, size_t> by_outcomes_;
 };
+
+// The temperatures that ship with a measured model, if they hold for this binding. Otherwise empty.
+std::map<Question::Kind, Correction> BuiltInTemperatures(const Binding& served);
 
 // Equal for questions of one kind with the same outcomes, in whatever order.
 std::string OutcomesKey(const Question& question);

@@ -1,12 +1,12 @@
 #include "scheduler/calibration/format.h"
 
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
 #include "absl/strings/escaping.h"
 #include "common/digest.h"
+#include "common/file.h"
 #include "common/json_fields.h"
 #include "common/quote.h"
 
@@ -16,7 +16,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little,
               "weights are stored as they lie in memory");
 
-constexpr std::array<std::string_view, 3> kKindNames = {"noul", "choice", "score"};
 constexpr double kLeastNumber = -(1 << 30);
 
 Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
@@ -107,7 +106,7 @@ std::string FormatCalibration(const Calibration& calibration) {
                      {"revision", binding.revision},
                      {"dtype", binding.dtype},
                      {"prompt_version", binding.prompt_version},
-                     {"layout", binding.questions_first ? "questions_first" : "state_first"},
+                     {"layout", kLayoutNames[static_cast<int>(binding.layout)]},
                      {"rotations", binding.rotations},
                      {"adapter", binding.adapter},
                      {"target_error", OrNull(calibration.target_error)},
@@ -129,13 +128,15 @@ absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
                    kCalibrationFormatVersion);
   }
   Calibration calibration;
-  calibration.binding = {
-      fields.Text(root, "model"),           fields.Text(root, "revision"),
-      fields.Text(root, "adapter"),         fields.Text(root, "dtype"),
-      fields.Count(root, "prompt_version"), fields.Text(root, "layout") == "questions_first",
-      fields.Count(root, "rotations", 1)};
-  fields.Check(calibration.binding.questions_first || Member(root, "layout") == "state_first",
-               "layout", "state_first or questions_first");
+  const auto* layout = std::ranges::find(kLayoutNames, fields.Text(root, "layout"));
+  fields.Check(layout != kLayoutNames.end(), "layout", "auto, state_first or questions_first");
+  calibration.binding = {fields.Text(root, "model"),
+                         fields.Text(root, "revision"),
+                         fields.Text(root, "adapter"),
+                         fields.Text(root, "dtype"),
+                         fields.Count(root, "prompt_version", 1),
+                         static_cast<Layout>(layout - kLayoutNames.begin()),
+                         fields.Count(root, "rotations", 1)};
   for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
     if (const auto scale = OptionalNumber(Member(root, "general_scales"), kKindNames[kind], fields))
       calibration.general[static_cast<Question::Kind>(kind)] = {*scale};
@@ -150,6 +151,13 @@ absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
     CANVASS_ASSIGN_OR_RETURN(QuestionCalibration entry, ParseEntry(question));
     calibration.Add(std::move(entry));
   }
+  return calibration;
+}
+
+absl::StatusOr<Calibration> ReadCalibration(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<Calibration> calibration = ParseCalibration(text);
+  CANVASS_RETURN_IF_ERROR(Within(path, calibration.status()));
   return calibration;
 }
 

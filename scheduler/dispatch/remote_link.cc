@@ -126,13 +126,14 @@ class RemoteLink final : public WorkerLink {
                                  {reply.strategies().begin(), reply.strategies().end()},
                                  ReadDiffusion(reply),
                                  std::max(1, reply.rotations()),
+                                 reply.prompt_version(),
                                  reply.questions_first()},
                        .instance = reply.instance(),
                        .cache_tokens = reply.cache_tokens(),
                        .others_tokens = reply.others_tokens(),
                        .draining = reply.draining(),
                        .tokenizer_json = reply.tokenizer_json(),
-                       .chat_template = reply.chat_template(),
+                       .chat_template = {reply.chat_template(), reply.special_tokens_json()},
                        .profile_json = reply.profile_json(),
                        .metrics = reply.metrics()};
   }

@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "common/diffusion.h"
+#include "common/hub/revision.h"
 #include "common/profile/choice.h"
 #include "common/time.h"
 #include "common/token_tree.h"
 
 namespace canvass {
 
-class Prompter;
+class Prompters;
 
 // A model as its workers describe it. Workers with equal fingerprints can stand in for each other.
 struct ServedModel {
@@ -28,12 +29,16 @@ struct ServedModel {
   Diffusion diffusion;
   // Unless a request says otherwise:
   int rotations = 1;
+  // What its adapter was tuned with. The layout counts only if the version is not 0.
+  int prompt_version = 0;
   bool questions_first = false;
-  std::shared_ptr<const Prompter> prompter;
+  std::shared_ptr<const Prompters> prompters;
 
   // Whether `wanted` is its name, with or without the revision.
   bool HasName(const std::string& wanted) const {
-    return wanted == name || name.starts_with(wanted + "@") || wanted == name + "@" + revision;
+    return wanted == name || name.starts_with(wanted + "@") ||
+           (wanted.starts_with(name + "@") &&
+            NamesRevision(wanted.substr(name.size() + 1), revision));
   }
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/chat/chat_template.h"
 #include "scheduler/dispatch/work.h"
 
 namespace canvass {
@@ -20,13 +21,13 @@ class WorkerLink {
   };
 
   struct Description {
-    ServedModel model;     // Without its prompter.
+    ServedModel model;     // Without its prompters.
     std::string instance;  // Differs after a restart.
     int cache_tokens = 0;
     int64_t others_tokens = 0;  // Queued there by other schedulers.
     bool draining = false;
     std::string tokenizer_json;
-    std::string chat_template;
+    ChatTemplate chat_template;
     std::string profile_json;
     std::string metrics;
   };

@@ -108,9 +108,9 @@ absl::Status WorkerPool::Meet(Worker& worker, const std::string& fingerprint) {
     return Invalid("it is of an earlier release, with no profile; upgrade it");
   absl::StatusOr<Profile> profile = ParseProfile(full->profile_json);
   if (!profile.ok()) return Within("its profile", profile.status());
-  const auto prompter = model == nullptr ? options_.make_prompter(*full) : model->prompter;
-  if (!prompter.ok()) return Within(full->model.name, prompter.status());
-  full->model.prompter = *prompter;
+  const auto prompters = model == nullptr ? options_.make_prompters(*full) : model->prompters;
+  if (!prompters.ok()) return Within(full->model.name, prompters.status());
+  full->model.prompters = *prompters;
   worker.Adopt(std::make_shared<const ServedModel>(full->model), full->cache_tokens,
                *std::move(profile));
   return absl::OkStatus();

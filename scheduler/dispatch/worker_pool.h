@@ -25,8 +25,8 @@ class WorkerPool {
   struct Options {
     std::function<std::unique_ptr<WorkerLink>(const WorkerAddress&)> connect;
     // Called once for each model.
-    std::function<absl::StatusOr<std::shared_ptr<const Prompter>>(const WorkerLink::Description&)>
-        make_prompter;
+    std::function<absl::StatusOr<std::shared_ptr<const Prompters>>(const WorkerLink::Description&)>
+        make_prompters;
     Clock::duration check_interval = std::chrono::milliseconds(200);
     // A worker that leaves a check unanswered for this long has stalled.
     Clock::duration timeout = std::chrono::seconds(3);

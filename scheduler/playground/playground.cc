@@ -50,11 +50,11 @@ absl::StatusOr<Json> Curves(const Profile& profile, const Scenario& scenario) {
   return curves;
 }
 
-absl::StatusOr<Json> PredictFor(const Answerer& answerer, const HttpRequest& http) {
+absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const HttpRequest& http) {
   CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
   CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ParseSystemOneRequest(body));
   v1::CountTokensResponse count;
-  CANVASS_RETURN_IF_ERROR(answerer.CountTokens(request, count));
+  CANVASS_RETURN_IF_ERROR(answerer.CountTokens(call, request, count));
   v1::GetProfilesRequest wanted;
   wanted.set_model(count.model());
   v1::GetProfilesResponse found;
@@ -82,8 +82,8 @@ std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answere
     HttpResponse response;
     const absl::Status status =
         door.Serve(kPath, {.request_id = http.id, .gone = http.gone}, http.authorization,
-                   [&](Call& /*call*/) -> absl::Status {
-                     CANVASS_ASSIGN_OR_RETURN(const Json reply, PredictFor(answerer, http));
+                   [&](Call& call) -> absl::Status {
+                     CANVASS_ASSIGN_OR_RETURN(const Json reply, PredictFor(answerer, call, http));
                      response.body = reply.dump();
                      return absl::OkStatus();
                    });
@@ -95,7 +95,7 @@ std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answere
   };
   std::vector<HttpRoute> routes = {{"POST", kPath, predict}};
   for (const WebFile& file : std::initializer_list<WebFile>{
-#include "playground/web_files.inc"
+#include "web_files.inc"
        }) {
     routes.push_back(FileRoute(file));
   }

@@ -2,11 +2,25 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace canvass {
+
+// What files and HTTP call the kinds, in the order of Question::Kind.
+inline constexpr std::array<std::string_view, 3> kKindNames = {"noul", "choice", "score"};
+
+// Whether a question is read after the state or before it.
+enum class Layout {
+  kAuto,  // As the prompt format says for that question and that state.
+  kStateFirst,
+  kQuestionsFirst
+};
+inline constexpr std::array<std::string_view, 3> kLayoutNames = {"auto", "state_first",
+                                                                 "questions_first"};
 
 struct Question {
   enum class Kind { kYesNo, kChoice, kScore };
@@ -26,8 +40,8 @@ struct Question {
   std::vector<Outcome> outcomes;
 
   // How to read it.
-  bool first = false;  // Whether it comes before the state.
-  int rotations = 1;   // The orders of a choice's options to average over.
+  Layout layout = Layout::kStateFirst;
+  int rotations = 1;  // The orders of a choice's options to average over.
   bool read_labels = true;
   int hidden_percent = 0;  // If positive, the hidden state at this depth where the reply starts.
   bool label_mass = false;

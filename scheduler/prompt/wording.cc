@@ -9,127 +9,147 @@
 namespace canvass {
 namespace {
 
-constexpr std::string_view kFence = R"(""")";
+constexpr std::string_view kGap = "\n\n";
 
-// Nothing, if `text` is empty.
-std::string Line(std::string_view text) { return text.empty() ? "" : absl::StrCat(text, "\n"); }
-
-std::string Part(std::string_view lead, std::string_view text) {
-  return text.empty() ? "" : absl::StrCat(lead, text);
-}
-
-// The fixed words come first, so that all yes/no questions share them in the tree.
-WordedQuestion WordYesNo(const Question& question) {
-  return {.text = absl::StrCat("Answer yes or no.", Part(" ", question.instructions),
-                               Part("\nYes means: ", question.outcomes[0].description),
-                               Part("\nNo means: ", question.outcomes[1].description)),
-          .labels = {{"Yes", "yes"}, {"No", "no"}}};
-}
-
-// Escaped as in JSON, so that no name holds the quote that ends a label.
+// Escaped as in JSON, so that no name holds a quote or a line break that could end a label.
 std::string Spelling(std::string_view name) {
   const std::string quoted = JsonString(name);
   return quoted.substr(1, quoted.size() - 2);
 }
 
-WordedQuestion WordChoice(const Question& question, size_t first_option) {
-  WordedQuestion worded{.text = "Options:\n"};
-  for (const Question::Outcome& option : question.outcomes) {
-    // Many tokenizers join the quote and a full stop, so the end of a name has two spellings.
-    const std::string name = Spelling(option.name);
-    worded.labels.push_back({name + "\"", name + "\"."});
+// A to Z, and then AA, AB and so on.
+std::string Letters(size_t place) {
+  const std::string last(1, static_cast<char>('A' + place % 26));
+  return place < 26 ? last : Letters(place / 26 - 1) + last;
+}
+
+// Sorts as `name` does, except that a longer run of digits comes after a shorter one.
+std::string NaturalKey(std::string_view name) {
+  std::string key;
+  while (!name.empty()) {
+    const size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    if (digits > 0) key += {'0', static_cast<char>(std::min<size_t>(digits, 255))};
+    const size_t taken = std::max<size_t>(digits, 1);
+    key += name.substr(0, taken);
+    name.remove_prefix(taken);
   }
+  return key;
+}
+
+// The outcomes' indices in the order in which they are listed.
+std::vector<size_t> ListingOrder(const Question& question, bool natural, size_t first_option) {
   std::vector<size_t> order = question.ByName();
+  if (natural) {
+    std::vector<std::string> keys;
+    keys.reserve(order.size());
+    for (const Question::Outcome& outcome : question.outcomes)
+      keys.push_back(NaturalKey(outcome.name));
+    std::ranges::stable_sort(order, {}, [&](size_t i) -> const std::string& { return keys[i]; });
+  }
   std::ranges::rotate(order, order.begin() + static_cast<ptrdiff_t>(first_option));
-  for (const size_t i : order) {
-    const Question::Outcome& option = question.outcomes[i];
-    absl::StrAppend(&worded.text, "- ", Spelling(option.name), Part(": ", option.description),
-                    "\n");
-  }
-  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
-                  "Answer with the name of one option.");
-  return worded;
+  return order;
 }
 
-// Models read a scale from 1 better than one from 0. Ten levels start at 0 even so, to keep each
-// label a single digit.
-WordedQuestion WordScore(const Question& question) {
-  const size_t count = question.outcomes.size();
-  const size_t lowest = count < 10 ? 1 : 0;
-  WordedQuestion worded{.text = "Scale:\n"};
-  for (size_t level = 0; level < count; ++level) {
-    absl::StrAppend(&worded.text, lowest + level, ": ", question.outcomes[level].description, "\n");
-    worded.labels.push_back({absl::StrCat(lowest + level)});
-  }
-  absl::StrAppend(&worded.text, "\n", Line(question.instructions), "Answer with a number from ",
-                  lowest, " (lowest) to ", lowest + count - 1, " (highest).");
-  return worded;
+std::string ShownName(const Question& question, size_t outcome) {
+  if (question.kind == Question::Kind::kYesNo) return outcome == 0 ? "Yes" : "No";
+  const auto& [name, description] = question.outcomes[outcome];
+  return Spelling(question.kind == Question::Kind::kChoice ? name : description);
 }
 
-WordedQuestion WordLetteredChoice(const Question& question) {
-  WordedQuestion worded{.text = "Options:\n"};
-  worded.labels.resize(question.outcomes.size());
-  std::string letter = "A";
-  for (const size_t i : question.ByName()) {
-    const Question::Outcome& option = question.outcomes[i];
-    absl::StrAppend(&worded.text, letter, ") ", Spelling(option.name),
-                    Part(": ", option.description), "\n");
-    worded.labels[i] = {letter};
-    ++letter[0];
-  }
-  absl::StrAppend(&worded.text, "\n", Line(question.instructions),
-                  "Answer with the letter of one option.");
-  return worded;
-}
+struct FilledWording {
+  std::string question;
+  std::string reminder;
+  std::vector<std::vector<std::string>> labels;
+};
 
-WordedQuestion WordByKind(const Question& question, bool lettered, size_t first_option = 0) {
-  if (question.kind == Question::Kind::kYesNo) return WordYesNo(question);
-  if (question.kind == Question::Kind::kScore) return WordScore(question);
-  return lettered ? WordLetteredChoice(question) : WordChoice(question, first_option);
+FilledWording Fill(const PromptFormat::ByKind& wordings, const Question& question,
+                   std::span<const size_t> order) {
+  const PromptFormat::Wording& wording = wordings[static_cast<int>(question.kind)];
+  // Models read a scale from 1 better than one from 0. Ten levels start at 0 even so, to keep each
+  // label a single digit.
+  const size_t lowest = order.size() == 10 ? 0 : 1;
+  FilledWording filled;
+  filled.labels.resize(order.size());
+  std::string outcomes;
+  std::string names;
+  for (size_t place = 0; place < order.size(); ++place) {
+    const std::string name = ShownName(question, order[place]);
+    const std::string lower_name = absl::AsciiStrToLower(name);
+    const std::string number = absl::StrCat(lowest + place);
+    const std::string letter = Letters(place);
+    const Fillings fillings = {{"{name}", name},
+                               {"{lower_name}", lower_name},
+                               {"{description}", question.outcomes[order[place]].description},
+                               {"{number}", number},
+                               {"{letter}", letter}};
+    outcomes += wording.outcome.Fill(fillings);
+    absl::StrAppend(&names, place > 0 ? ", " : "", name);
+    for (const std::string& label : wording.labels)
+      filled.labels[order[place]].push_back(absl::StrReplaceAll(label, fillings));
+  }
+  const std::string first = absl::StrCat(lowest);
+  const std::string last = absl::StrCat(lowest + order.size() - 1);
+  const Fillings fillings = {{"{instructions}", question.instructions},
+                             {"{outcomes}", outcomes},
+                             {"{names}", names},
+                             {"{lowest}", first},
+                             {"{highest}", last}};
+  filled.question = wording.question.Fill(fillings);
+  filled.reminder = wording.reminder.Fill(fillings);
+  return filled;
 }
 
 }  // namespace
 
-std::string WordState(std::string_view state) {
-  return absl::StrCat("Text:\n", kFence, "\n", Line(absl::StripTrailingAsciiWhitespace(state)));
+std::string StateLines(std::string_view state) {
+  state = absl::StripTrailingAsciiWhitespace(state);
+  return state.empty() ? "" : absl::StrCat(state, "\n");
 }
 
-std::string_view ReplyStart(Question::Kind kind) {
-  return kind == Question::Kind::kChoice ? "The best option is \"" : "";
+std::string WordAfterState(const PromptFormat& format, std::string_view text) {
+  return absl::StrCat(format.after_state, kGap, text);
 }
 
-std::string WordPromptAfterState(std::string_view prompt) {
-  return absl::StrCat(kFence, "\n\n", prompt);
+WordedQuestion WordQuestion(const PromptFormat& format, const Question& question,
+                            size_t first_option) {
+  auto [text, reminder, labels] =
+      Fill(format.wordings, question, ListingOrder(question, format.natural_order, first_option));
+  if (question.layout != Layout::kQuestionsFirst)
+    return {"", WordAfterState(format, text), std::move(labels)};
+  return {absl::StrCat(text, kGap, format.before_state),
+          reminder.empty() ? format.after_state : WordAfterState(format, reminder),
+          std::move(labels)};
 }
 
-WordedQuestion WordQuestion(const Question& question, size_t first_option) {
-  WordedQuestion worded = WordByKind(question, /*lettered=*/false, first_option);
-  worded.text = question.first ? absl::StrCat(worded.text, "\n\n", WordState(""))
-                               : WordPromptAfterState(worded.text);
-  return worded;
+// A question that comes first reads the state for itself. The limit on the state's length keeps
+// that from more than doubling the question's tokens.
+Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state) {
+  if (question.kind != Question::Kind::kChoice || !format.questions_first_from ||
+      std::ssize(question.outcomes) < *format.questions_first_from)
+    return Layout::kStateFirst;
+  size_t bytes = question.instructions.size();
+  for (const auto& [name, description] : question.outcomes)
+    bytes += name.size() + description.size();
+  return state.size() <= bytes ? Layout::kQuestionsFirst : Layout::kStateFirst;
 }
 
-std::string WordStateLast(std::string_view state) {
-  return absl::StrCat(Line(absl::StripTrailingAsciiWhitespace(state)), kFence);
-}
-
-JointWording WordJointly(std::string_view state, std::span<const Question> questions,
-                         bool state_first) {
+JointWording WordJointly(const PromptFormat& format, std::string_view state,
+                         std::span<const Question> questions, bool state_first) {
   JointWording wording;
-  std::string asked = "Questions:\n";
+  std::string asked = format.joint_heading;
   for (const Question& question : questions) {
     if (question.outcomes.size() == 1) continue;
-    WordedQuestion worded = WordByKind(question, /*lettered=*/true);
+    FilledWording filled =
+        Fill(format.joint_wordings, question, ListingOrder(question, format.natural_order, 0));
     const size_t number = wording.lines.size() + 1;
-    absl::StrAppend(&asked, number, ". ", worded.text, "\n");
+    absl::StrAppend(&asked, number, ". ", filled.question, "\n");
     wording.lines.push_back(
-        {absl::StrCat(number > 1 ? "\n" : "", number, ":"), std::move(worded.labels)});
+        {absl::StrCat(number > 1 ? "\n" : "", number, ":"), std::move(filled.labels)});
   }
   asked += "\n";
-  const std::string text = WordState(state) + WordPromptAfterState("");
+  const std::string text = format.before_state + StateLines(state) + WordAfterState(format, "");
   wording.message =
-      absl::StrCat(state_first ? text : asked, state_first ? asked : text,
-                   "Answer each question about the text, one a line, after its number.");
+      absl::StrCat(state_first ? text : asked, state_first ? asked : text, format.joint_ending);
   return wording;
 }
 

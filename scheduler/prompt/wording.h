@@ -1,4 +1,4 @@
-// The words that states and questions are put in. docs/prompts.md has the measurements behind them.
+// Puts states and questions into a prompt format's words.
 #pragma once
 
 #include <span>
@@ -6,32 +6,36 @@
 #include <string_view>
 #include <vector>
 
+#include "scheduler/prompt/prompt_format.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
 
-// Calibrations are bound to this. Raise it with any change to what the model reads for a question.
-inline constexpr int kPromptVersion = 1;
+// The user's message is made of pieces that are encoded alone, so that questions can share them.
+// They meet after a line break, where no tokenizer merges:
+//
+//   the state first:     format.before_state + StateLines()  |  lead, which is empty  |  tail
+//   the question first:  lead, which ends with before_state  |  StateLines()          |  tail
 
-// The user's message is WordState() followed by WordedQuestion::text. They meet after a line break
-// and before punctuation, where no tokenizer merges, so that each can be encoded alone.
-std::string WordState(std::string_view state);
+// The state less its trailing white space, and a line break unless nothing is left.
+std::string StateLines(std::string_view state);
 
 struct WordedQuestion {
-  std::string text;
+  std::string lead;
+  std::string tail;
   std::vector<std::vector<std::string>> labels;  // For each outcome, the ways of saying it.
 };
 
-// Our own beginning of the model's reply, which the labels follow.
-std::string_view ReplyStart(Question::Kind kind);
+// The order of a choice's options does not affect the text. They are listed by name, starting from
+// number `first_option`. The question's layout must be settled.
+WordedQuestion WordQuestion(const PromptFormat& format, const Question& question,
+                            size_t first_option = 0);
 
-// The order of a choice's options does not affect `text`. They are listed by name, starting from
-// number `first_option`. For a question that comes first, WordStateLast() follows the text.
-WordedQuestion WordQuestion(const Question& question, size_t first_option = 0);
-std::string WordStateLast(std::string_view state);
+// What Layout::kAuto comes to. It depends on that one question and the state, and on nothing else.
+Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state);
 
-// The user's message for a generation about a state follows WordState() too.
-std::string WordPromptAfterState(std::string_view prompt);
+// The tail of a message that has the state first and then `text`.
+std::string WordAfterState(const PromptFormat& format, std::string_view text);
 
 // On a joint canvas an answer is one token, so a choice's options get a letter each.
 inline constexpr int kMaxJointOptions = 26;
@@ -48,7 +52,7 @@ struct JointWording {
 };
 
 // One message with the state and all the questions, numbered in order.
-JointWording WordJointly(std::string_view state, std::span<const Question> questions,
-                         bool state_first);
+JointWording WordJointly(const PromptFormat& format, std::string_view state,
+                         std::span<const Question> questions, bool state_first);
 
 }  // namespace canvass

@@ -6,8 +6,7 @@
 
 #include "common/status.h"
 #include "scheduler/api/messages.h"
-#include "scheduler/prompt/prompt.h"
-#include "scheduler/prompt/wording.h"
+#include "scheduler/prompt/prompter.h"
 #include "scheduler/service/trace.h"
 
 namespace canvass {
@@ -37,12 +36,15 @@ void WriteError(const absl::Status& status, v1::StateResult& result) {
   result.mutable_error()->set_message(status.message());
 }
 
-void SetReading(const v1::Options& options, const ServedModel& model,
+Layout DefaultLayout(const ServedModel& model, const Prompter& prompter) {
+  if (model.prompt_version == 0) return prompter.default_layout();
+  return model.questions_first ? Layout::kQuestionsFirst : Layout::kStateFirst;
+}
+
+void SetReading(const v1::Options& options, const ServedModel& model, const Prompter& prompter,
                 std::vector<Question>& questions) {
   for (Question& question : questions) {
-    question.first = options.layout() == v1::LAYOUT_UNSPECIFIED
-                         ? model.questions_first
-                         : options.layout() == v1::LAYOUT_QUESTIONS_FIRST;
+    question.layout = LayoutOr(options.layout(), DefaultLayout(model, prompter));
     question.rotations = options.rotations() > 0 ? options.rotations() : model.rotations;
     question.hidden_percent = options.hidden_depth_percent();
     question.label_mass = options.label_mass();
@@ -67,11 +69,16 @@ absl::Status CheckBatchSize(int states, const std::vector<Question>& questions) 
 struct Answerer::Inquiry {
   const Caller& caller;
   std::shared_ptr<const ServedModel> model;
+  const Prompter& prompter;
   std::vector<Question> questions;
   Wishes wishes;
   Denoising denoising;
   const v1::Options& options;
   Calibrator calibrator;
+
+  absl::StatusOr<std::string> StateText(const v1::Content& state) const {
+    return ReadState(state, prompter.format().array_item);
+  }
 
   bool MayBeJoint() const {
     return wishes.consistency == Consistency::kJoint && model->diffusion.denoises();
@@ -95,20 +102,21 @@ class Answerer::Task {
         answered_(inquiry.questions.size()) {}
 
   absl::Status WritePrompt(const v1::Content& state) {
-    CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadState(state));
+    CANVASS_ASSIGN_OR_RETURN(const std::string text, inquiry_.StateText(state));
     const ServedModel& model = *inquiry_.model;
     const int most = answerer_.limits_.max_request_tokens;
     // Ahead of a joint canvas, which reads the state once, a copy for each question is of no use.
     std::vector<Question> after_state;
     if (inquiry_.wishes.only_joint) after_state = inquiry_.questions;
-    for (Question& question : after_state) question.first = false;
+    for (Question& question : after_state) question.layout = Layout::kStateFirst;
     CANVASS_ASSIGN_OR_RETURN(
-        prompt_, model.prompter->Write(text, after_state.empty() ? inquiry_.questions : after_state,
-                                       {model.max_tokens, most}));
+        prompt_,
+        inquiry_.prompter.Write(text, after_state.empty() ? inquiry_.questions : after_state,
+                                {model.max_tokens, most}));
     if (!inquiry_.MayBeJoint()) return absl::OkStatus();
     const bool state_first = inquiry_.options.layout() == v1::LAYOUT_STATE_FIRST;
-    joint_ = model.prompter->WriteJoint(text, inquiry_.questions, state_first,
-                                        std::min(model.max_tokens, most));
+    joint_ = inquiry_.prompter.WriteJoint(text, inquiry_.questions, state_first,
+                                          std::min(model.max_tokens, most));
     if (joint_.ok()) work_.joint_tree = &joint_->tokens.tree;
     return inquiry_.wishes.only_joint ? joint_.status() : absl::OkStatus();
   }
@@ -183,10 +191,13 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
 }
 
 template <typename Request>
-absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& request) const {
+absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& request,
+                                                    bool needs_questions) const {
   const v1::Options& options = request.options();
-  CANVASS_ASSIGN_OR_RETURN(std::vector<Question> questions,
-                           ReadQuestions(request.questions(), limits_));
+  std::vector<Question> questions;
+  if (needs_questions || !request.questions().empty()) {
+    CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
+  }
   CANVASS_ASSIGN_OR_RETURN(Wishes wishes, ReadOptions(options));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
   call.notes = {{"model", model->name}, {"questions", static_cast<double>(questions.size())}};
@@ -194,11 +205,14 @@ absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& r
   if (options.hidden_depth_percent() > 0 && questions.size() > kMaxHiddenStates)
     return Invalid("hidden_depth_percent takes up to ", kMaxHiddenStates, " questions");
   wishes.only_joint = wishes.only_joint && model->diffusion.denoises();
-  SetReading(options, *model, questions);
-  Calibrator calibrator(options.uncalibrated() ? nullptr : calibration_.Get(), *model, options,
+  std::shared_ptr<const Calibration> calibration = calibration_.Get();
+  CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
+                           ChoosePrompter(*model, calibration.get(), options.prompt_version()));
+  SetReading(options, *model, *prompter, questions);
+  Calibrator calibrator(std::move(calibration), *model, prompter->format().version, options,
                         questions, wishes);
-  return Inquiry{call.caller, model,   std::move(questions), wishes,
-                 denoising,   options, std::move(calibrator)};
+  return Inquiry{call.caller, model,     *prompter, std::move(questions),
+                 wishes,      denoising, options,   std::move(calibrator)};
 }
 
 absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
@@ -247,29 +261,43 @@ absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& req
   return call.caller.Waiting();
 }
 
-absl::Status Answerer::CountTokens(const v1::AnswerRequest& request,
+absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
                                    v1::CountTokensResponse& response) const {
-  CANVASS_ASSIGN_OR_RETURN(const std::string state, ReadState(request.state()));
-  std::vector<Question> questions;
-  if (!request.questions().empty()) {
-    CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
-  }
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
-  CANVASS_ASSIGN_OR_RETURN(Wishes wishes, ReadOptions(request.options()));
-  SetReading(request.options(), *model, questions);
-  const Calibrator calibrator(request.options().uncalibrated() ? nullptr : calibration_.Get(),
-                              *model, request.options(), questions, wishes);
+  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry,
+                           Inquire(call, request, /*needs_questions=*/false));
+  CANVASS_ASSIGN_OR_RETURN(const std::string state, inquiry.StateText(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
+  CANVASS_ASSIGN_OR_RETURN(const Prompt alone, inquiry.prompter.Write(state, {}, {most, most}));
   CANVASS_ASSIGN_OR_RETURN(const Prompt prompt,
-                           model->prompter->Write(state, questions, {most, most}));
+                           inquiry.prompter.Write(state, inquiry.questions, {most, most}));
   const TokenTree& tree = prompt.tokens.tree;
+  const ServedModel* model = inquiry.model.get();
   response.set_model(model->name);
   response.set_revision(model->revision);
   response.set_input_tokens(tree.NumTokens());
-  response.set_state_tokens(static_cast<int>(tree.nodes[0].tokens.size()));
+  response.set_state_tokens(alone.tokens.tree.NumTokens());
   response.set_longest_prompt_tokens(tree.Depth());
   response.set_max_tokens(model->max_tokens);
   response.set_max_request_tokens(limits_.max_request_tokens);
+  return absl::OkStatus();
+}
+
+absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
+                                   v1::ShowPromptsResponse& response) const {
+  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
+  CANVASS_ASSIGN_OR_RETURN(const std::string state, inquiry.StateText(request.state()));
+  size_t bytes = 0;
+  for (const Question& question : inquiry.questions) {
+    const Prompter::Shown shown = inquiry.prompter.Show(state, question);
+    bytes += shown.text.size();
+    if (bytes > kMaxRequestBytes)
+      return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");
+    v1::ShownPrompt& prompt = *response.add_prompts();
+    prompt.set_id(question.id);
+    prompt.set_text(shown.text);
+    for (const auto& labels : shown.labels)
+      prompt.mutable_labels()->Add(labels.begin(), labels.end());
+  }
   return absl::OkStatus();
 }
 
@@ -297,9 +325,10 @@ void Answerer::ListModels(v1::ListModelsResponse& response) const {
     model.set_model_type(served->model_type);
     model.set_dtype(served->dtype);
     model.set_max_tokens(served->max_tokens);
-    model.set_prompt_version(kPromptVersion);
+    const Prompter& prompter = *ChoosePrompter(*served, calibration_.Get().get()).value();
+    model.set_prompt_version(prompter.format().version);
     model.set_rotations(served->rotations);
-    model.set_layout(served->questions_first ? v1::LAYOUT_QUESTIONS_FIRST : v1::LAYOUT_STATE_FIRST);
+    model.set_layout(LayoutNumber(DefaultLayout(*served, prompter)));
     model.set_calibration(calibration_.DigestFor(*served));
     for (const std::string& name : served->strategies) {
       if (const auto strategy = StrategyNamed(name)) model.add_strategies(*strategy);

@@ -47,8 +47,10 @@ class Answerer {
   absl::Status Generate(Call& call, const v1::GenerateRequest& request,
                         v1::GenerateResponse& response,
                         const std::function<void(const v1::GenerateResponse&)>& emit = nullptr);
-  absl::Status CountTokens(const v1::AnswerRequest& request,
+  absl::Status CountTokens(Call& call, const v1::AnswerRequest& request,
                            v1::CountTokensResponse& response) const;
+  absl::Status ShowPrompts(Call& call, const v1::AnswerRequest& request,
+                           v1::ShowPromptsResponse& response) const;
   absl::Status GetProfiles(const v1::GetProfilesRequest& request,
                            v1::GetProfilesResponse& response) const;
   void ListModels(v1::ListModelsResponse& response) const;
@@ -59,7 +61,8 @@ class Answerer {
 
   absl::StatusOr<std::shared_ptr<const ServedModel>> FindModel(const std::string& name) const;
   template <typename Request>
-  absl::StatusOr<Inquiry> Inquire(Call& call, const Request& request) const;
+  absl::StatusOr<Inquiry> Inquire(Call& call, const Request& request,
+                                  bool needs_questions = true) const;
 
   const WorkerPool& pool_;
   Dispatcher& dispatcher_;

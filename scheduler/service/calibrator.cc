@@ -1,24 +1,33 @@
 #include "scheduler/service/calibrator.h"
 
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/log.h"
 #include "common/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/calibration/format.h"
-#include "scheduler/prompt/wording.h"
 
 namespace canvass {
 namespace {
 
-Binding BindingOf(const ServedModel& model) {
-  return Binding::Of(model.name, model.revision, model.dtype, kPromptVersion);
+Binding BindingOf(const ServedModel& model, int prompt_version) {
+  return Binding::Of(model.name, model.revision, model.dtype, prompt_version);
+}
+
+// Whether the model is the calibration's, and can be read in its format.
+absl::Status CheckModel(const Calibration& calibration, const ServedModel& model) {
+  const int version = calibration.binding.prompt_version;
+  CANVASS_RETURN_IF_ERROR(calibration.CheckFits(BindingOf(model, version)));
+  return model.prompters->Find(version).status();
 }
 
 // A calibration is fitted on exact answers.
 absl::Status CheckReading(const Binding& binding, const ServedModel& model,
                           const v1::Options& options, const Wishes& wishes) {
-  if (options.layout() ==
-      (binding.questions_first ? v1::LAYOUT_STATE_FIRST : v1::LAYOUT_QUESTIONS_FIRST))
-    return Invalid("it was made for the other layout");
+  if (LayoutOr(options.layout(), binding.layout) != binding.layout)
+    return Invalid("it was made for another layout");
   if (options.rotations() > 0 && options.rotations() != binding.rotations)
     return Invalid("it was made for ", binding.rotations, " rotations");
   const bool forced_canvas =
@@ -30,10 +39,17 @@ absl::Status CheckReading(const Binding& binding, const ServedModel& model,
 
 }  // namespace
 
+absl::StatusOr<const Prompter*> ChoosePrompter(const ServedModel& model,
+                                               const Calibration* calibration, int version) {
+  if (version == 0 && calibration != nullptr && CheckModel(*calibration, model).ok())
+    version = calibration->binding.prompt_version;
+  return model.prompters->Find(version == 0 ? model.prompt_version : version);
+}
+
 absl::Status CalibrationFile::CheckRequired(const Calibration& calibration) const {
   absl::Status fit;
   for (const auto& model : pool_.Models()) {
-    fit = calibration.CheckFits(BindingOf(*model));
+    fit = CheckModel(calibration, *model);
     if (fit.ok()) break;
   }
   if (!required_ && !fit.ok()) Log("the calibration fits no model that is served: ", fit.message());
@@ -60,16 +76,24 @@ std::shared_ptr<const Calibration> CalibrationFile::Get() const {
 
 std::string CalibrationFile::DigestFor(const ServedModel& model) const {
   const auto calibration = Get();
-  return calibration != nullptr && calibration->CheckFits(BindingOf(model)).ok()
-             ? calibration->digest
-             : "";
+  return calibration != nullptr && CheckModel(*calibration, model).ok() ? calibration->digest : "";
 }
 
 Calibrator::Calibrator(std::shared_ptr<const Calibration> calibration, const ServedModel& model,
-                       const v1::Options& options, std::vector<Question>& questions, Wishes& wishes)
-    : calibration_(std::move(calibration)), matches_(questions.size()) {
-  if (calibration_ == nullptr) return;
-  absl::Status fit = calibration_->CheckFits(BindingOf(model));
+                       int prompt_version, const v1::Options& options,
+                       std::vector<Question>& questions, Wishes& wishes)
+    : matches_(questions.size()) {
+  if (options.uncalibrated()) return;
+  const Binding served = BindingOf(model, prompt_version);
+  calibration_ = std::move(calibration);
+  if (calibration_ != nullptr) Match(served, model, options, questions, wishes);
+  built_in_ = BuiltInTemperatures(served);
+  NoteBuiltIn(questions);
+}
+
+void Calibrator::Match(const Binding& served, const ServedModel& model, const v1::Options& options,
+                       std::vector<Question>& questions, Wishes& wishes) {
+  absl::Status fit = calibration_->CheckFits(served);
   fit.Update(CheckReading(calibration_->binding, model, options, wishes));
   if (!fit.ok()) {
     note_ = absl::StrCat(calibration_->digest, " was not applied: ", fit.message());
@@ -80,7 +104,7 @@ Calibrator::Calibrator(std::shared_ptr<const Calibration> calibration, const Ser
     matches_[i] = calibration_->Find(questions[i]);
     if (matches_[i] == nullptr) continue;
     ++matched;
-    questions[i].first = calibration_->binding.questions_first;
+    questions[i].layout = calibration_->binding.layout;
     questions[i].rotations = calibration_->binding.rotations;
     questions[i].hidden_percent = matches_[i]->hidden_percent;
     questions[i].read_labels = matches_[i]->correction.scale != 0 ||
@@ -93,19 +117,41 @@ Calibrator::Calibrator(std::shared_ptr<const Calibration> calibration, const Ser
                        " questions", general ? ", and its general temperatures to others" : "");
 }
 
+void Calibrator::NoteBuiltIn(std::span<const Question> questions) {
+  std::set<Question::Kind> kinds;
+  for (size_t i = 0; i < questions.size() && !built_in_.empty(); ++i) {
+    if (matches_[i] == nullptr && General(questions[i].kind) == nullptr)
+      kinds.insert(questions[i].kind);
+  }
+  if (kinds.empty()) return;
+  const auto write = [&](std::string* out, Question::Kind kind) {
+    absl::StrAppendFormat(out, "%s %.3g", kKindNames[static_cast<int>(kind)],
+                          1 / built_in_.at(kind).scale);
+  };
+  absl::StrAppend(&note_, note_.empty() ? "" : "; ",
+                  "built-in temperatures: ", absl::StrJoin(kinds, ", ", write));
+}
+
+// The file's temperature for that kind, or null.
+const Correction* Calibrator::General(Question::Kind kind) const {
+  return applied_ && calibration_->general.contains(kind) ? &calibration_->general.at(kind)
+                                                          : nullptr;
+}
+
 absl::StatusOr<v1::Answer> Calibrator::Answer(size_t index, const Question& question,
                                               const Estimate& estimate) const {
   const QuestionCalibration* match = matches_[index];
   if (match == nullptr) {
-    const bool general = applied_ && calibration_->general.contains(question.kind);
-    v1::Answer answer = WriteAnswer(
-        question, general
-                      ? calibration_->general.at(question.kind).Apply(estimate.probabilities, {})
-                      : estimate.probabilities);
+    const Correction* general = General(question.kind);
+    const Correction* temperature =
+        general == nullptr && !built_in_.empty() ? &built_in_.at(question.kind) : general;
+    v1::Answer answer = WriteAnswer(question, temperature == nullptr
+                                                  ? estimate.probabilities
+                                                  : temperature->Apply(estimate.probabilities, {}));
     if (estimate.standard_error) answer.set_standard_error(*estimate.standard_error);
     answer.mutable_hidden_state()->Add(estimate.hidden_state.begin(), estimate.hidden_state.end());
     if (calibration_ != nullptr)
-      answer.mutable_calibration()->set_method(general ? "general" : "uncalibrated");
+      answer.mutable_calibration()->set_method(general != nullptr ? "general" : "uncalibrated");
     return answer;
   }
   CANVASS_ASSIGN_OR_RETURN(const std::vector<double> probabilities,

@@ -9,9 +9,14 @@
 #include "canvass/v1/canvass.pb.h"
 #include "scheduler/calibration/calibration.h"
 #include "scheduler/dispatch/worker_pool.h"
-#include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/prompter.h"
 
 namespace canvass {
+
+// The prompter for the format `version`. If that is 0, it is for the format of `calibration` if
+// that is of this model, or else for the adapter's or the server's. `calibration` may be null.
+absl::StatusOr<const Prompter*> ChoosePrompter(const ServedModel& model,
+                                               const Calibration* calibration, int version = 0);
 
 // Thread-safe.
 class CalibrationFile {
@@ -39,13 +44,15 @@ class CalibrationFile {
   std::shared_ptr<const Calibration> calibration_;
 };
 
-// Writes the answers to one request's questions, with what a calibration has for them.
+// Writes the answers to one request's questions, with what a calibration has for them, or
+// else with the model's built-in temperatures.
 class Calibrator {
  public:
   // `calibration` may be null. The questions that it matches, and `wishes` if there are any, are
   // set to the reading that it was fitted on.
   Calibrator(std::shared_ptr<const Calibration> calibration, const ServedModel& model,
-             const v1::Options& options, std::vector<Question>& questions, Wishes& wishes);
+             int prompt_version, const v1::Options& options, std::vector<Question>& questions,
+             Wishes& wishes);
 
   absl::StatusOr<v1::Answer> Answer(size_t index, const Question& question,
                                     const Estimate& estimate) const;
@@ -53,7 +60,13 @@ class Calibrator {
   const std::string& note() const { return note_; }
 
  private:
+  void Match(const Binding& served, const ServedModel& model, const v1::Options& options,
+             std::vector<Question>& questions, Wishes& wishes);
+  void NoteBuiltIn(std::span<const Question> questions);
+  const Correction* General(Question::Kind kind) const;
+
   std::shared_ptr<const Calibration> calibration_;
+  std::map<Question::Kind, Correction> built_in_;
   std::vector<const QuestionCalibration*> matches_;  // One for each question, or null.
   std::string note_;
   bool applied_ = false;

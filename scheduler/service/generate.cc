@@ -4,7 +4,7 @@
 
 #include "common/status.h"
 #include "scheduler/api/messages.h"
-#include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/prompter.h"
 #include "scheduler/service/answerer.h"
 #include "scheduler/service/trace.h"
 
@@ -12,16 +12,16 @@ namespace canvass {
 namespace {
 
 absl::StatusOr<std::vector<Token>> PromptTokens(const v1::GenerateRequest& request,
-                                                const ServedModel& model, int max_tokens) {
+                                                const Prompter& prompter, int max_tokens) {
   if (!request.prompt_tokens().empty()) {
     CANVASS_RETURN_IF_ERROR(CheckLength("the prompt is", request.prompt_tokens_size(), max_tokens));
     return std::vector(request.prompt_tokens().begin(), request.prompt_tokens().end());
   }
   std::optional<std::string> state;
   if (request.has_state()) {
-    CANVASS_ASSIGN_OR_RETURN(state, ReadState(request.state()));
+    CANVASS_ASSIGN_OR_RETURN(state, ReadState(request.state(), prompter.format().array_item));
   }
-  return model.prompter->WriteOpenEnded(state, request.prompt(), request.raw(), max_tokens);
+  return prompter.WriteOpenEnded(state, request.prompt(), request.raw(), max_tokens);
 }
 
 // Only a guess for the queue, so impossible lengths are merely kept in bounds.
@@ -72,10 +72,12 @@ absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
   CANVASS_RETURN_IF_ERROR(CheckGenerateRequest(request));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
   call.notes = {{"model", model->name}};
+  CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
+                           ChoosePrompter(*model, calibration_.Get().get()));
   TokenTree tree{{{}}};
   CANVASS_ASSIGN_OR_RETURN(
       tree.nodes[0].tokens,
-      PromptTokens(request, *model, std::min(model->max_tokens, limits_.max_request_tokens)));
+      PromptTokens(request, *prompter, std::min(model->max_tokens, limits_.max_request_tokens)));
   if (tree.nodes[0].tokens.empty()) return Invalid("the prompt has no tokens");
 
   // The seed is fixed here, so that a retry writes the same text.

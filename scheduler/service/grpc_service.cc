@@ -47,7 +47,13 @@ class CanvassService final : public v1::Canvass::Service {
   grpc::Status CountTokens(grpc::ServerContext* context, const v1::AnswerRequest* request,
                            v1::CountTokensResponse* response) override {
     return Serve("CountTokens", *context,
-                 [&](Call& /*call*/) { return answerer_.CountTokens(*request, *response); });
+                 [&](Call& call) { return answerer_.CountTokens(call, *request, *response); });
+  }
+
+  grpc::Status ShowPrompts(grpc::ServerContext* context, const v1::AnswerRequest* request,
+                           v1::ShowPromptsResponse* response) override {
+    return Serve("ShowPrompts", *context,
+                 [&](Call& call) { return answerer_.ShowPrompts(call, *request, *response); });
   }
 
   grpc::Status GetProfiles(grpc::ServerContext* context, const v1::GetProfilesRequest* request,

@@ -6,7 +6,7 @@
 #include "scheduler/api/faults.h"
 #include "scheduler/api/generate_json.h"
 #include "scheduler/api/system_one.h"
-#include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/prompter.h"
 
 namespace canvass {
 namespace {

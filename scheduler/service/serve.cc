@@ -10,7 +10,7 @@
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/remote_link.h"
 #include "scheduler/playground/playground.h"
-#include "scheduler/prompt/prompt.h"
+#include "scheduler/prompt/prompter.h"
 #include "scheduler/service/grpc_service.h"
 #include "scheduler/service/http_routes.h"
 
@@ -23,17 +23,21 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
   for (const std::string& name : settings.worker_dns)
     CANVASS_RETURN_IF_ERROR(Within("--worker-dns " + name, ParseEndpoint(name).status()));
   CANVASS_ASSIGN_OR_RETURN(const Dialer dialer, Dialer::Create(settings.worker_link));
+  CANVASS_ASSIGN_OR_RETURN(const PromptFormats formats,
+                           PromptFormats::Load(settings.prompt_format));
   return WorkerPool::Options{
       .connect =
           [dialer](const WorkerAddress& worker) {
             return DialWorker(dialer, worker.address, worker.host);
           },
-      .make_prompter = [](const WorkerLink::Description& model)
-          -> absl::StatusOr<std::shared_ptr<const Prompter>> {
-        CANVASS_ASSIGN_OR_RETURN(
-            Prompter prompter,
-            Prompter::Create(model.tokenizer_json, model.chat_template, model.model.model_type));
-        return std::make_shared<const Prompter>(std::move(prompter));
+      .make_prompters = [formats](const WorkerLink::Description& worker)
+          -> absl::StatusOr<std::shared_ptr<const Prompters>> {
+        CANVASS_ASSIGN_OR_RETURN(Prompters prompters,
+                                 Prompters::Create(worker.tokenizer_json, worker.chat_template,
+                                                   worker.model.model_type, formats));
+        CANVASS_RETURN_IF_ERROR(
+            Within("its adapter", prompters.Find(worker.model.prompt_version).status()));
+        return std::make_shared<const Prompters>(std::move(prompters));
       },
       .timeout = FromSeconds(settings.worker_timeout_seconds)};
 }

@@ -49,8 +49,9 @@ absl::Status RunTrees(const std::string& folder) {
     CANVASS_ASSIGN_OR_RETURN(const Json run, ParseJson(line));
     CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
                              Load(folder, {.dtype = run.at("dtype"), .plain = run.at("plain")},
-                                  {.mask = run.value("mask", Diffusion::kNoMask),
-                                   .model_name = folder.substr(folder.rfind('/'))}));
+                                  {.attention = run.value("diffusion", "auto"),
+                                   .block = run.value("block", 0),
+                                   .mask = run.value("mask", Diffusion::kNoMask)}));
     Engine engine(*loaded.model, run.at("pass_tokens"));
     Json results;
     for (const Json& nodes : run.at("trees")) {

@@ -99,7 +99,7 @@ class DispatchTest : public testing::Test {
                 [this](const WorkerAddress& at) {
                   return std::make_unique<FakeLink>(remotes[std::stoi(at.address)]);
                 },
-            .make_prompter =
+            .make_prompters =
                 [this](const WorkerLink::Description& /*model*/) {
                   ++prompters;
                   return nullptr;

@@ -71,12 +71,13 @@ class RandomModel {
         "num_attention_heads": 6, "num_key_value_heads": 2, "global_head_dim": 32,
         "sliding_window": 19, "sliding_window_pattern": 2, "query_pre_attn_scalar": 24,
         "hidden_size_per_layer_input": 8, "enable_moe_block": true, "top_k_experts": 2,
-        "num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16,
+        "num_experts": 3, "num_local_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16,
         "shared_expert_intermediate_size": 16, "full_attention_interval": 2,
         "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 12,
         "linear_value_head_dim": 20, "hc_count": 2, "hc_lowrank": 8, "indexer_n_heads": 3,
         "indexer_kv_heads": 1, "indexer_head_dim": 24, "indexer_budget": 24,
         "indexer_compress_ratio": 4, "ple_layer_ids": [1], "heads_per_ngram": 1,
+        "residual_multiplier": 0.6, "attention_multiplier": 0.2, "no_rope_layer_interval": 2,
         "eos_token_id": 7, "mask_token_id": 63, "block_size": 8)",
                         own, "}");
   }

@@ -25,7 +25,8 @@ TEST(WeightsTest, AnUpdateFarBelowOneStepOfBf16IsKeptOnAverage) {
   tensors["w"].update =
       std::make_shared<LowRankUpdate>(FilledTensor(1, 300, 1), FilledTensor(300, 1, 1), 5e-4);
   Kernels kernels(c10::kCPU, c10::kBFloat16);
-  const at::Tensor rounded = Weights(tensors, kernels).View("w", {300, 300}).to(at::kBFloat16);
+  const at::Tensor rounded =
+      Weights(Checkpoint(tensors), kernels).View("w", {300, 300}).to(at::kBFloat16);
   EXPECT_NEAR(rounded.to(at::kDouble).mean().item<double>() - 1, 5e-4, 5e-5);
 }
 
@@ -66,7 +67,8 @@ TEST(WeightsTest, NoPageOfTheFileStaysInMemoryOnceItsTensorsAreCopied) {
     const std::string path = folder.Write("model.safetensors", ZerosFile(shapes, misalignment));
     const StoredTensors tensors = MapSafetensors({{path}}).value();
     Kernels kernels(c10::kCPU, c10::kBFloat16);
-    const Weights weights(tensors, kernels);
+    const Checkpoint checkpoint(tensors);
+    const Weights weights(checkpoint, kernels);
     const auto first = weights.Projection("a", 1000, 700, /*bias=*/true);
     const auto second = weights.Inputs("c", 700, 1000, {0, 1000});
     for (const char* name : {"b.norm", "d.norm"}) {

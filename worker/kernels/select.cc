@@ -66,8 +66,8 @@ absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options, int i
 #endif
 
 absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
-  CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(options.device, 1));
-  if (options.dtype == "int8" && (gpu != kNoGpu || options.plain || !kHasTunedKernels))
+  CANVASS_ASSIGN_OR_RETURN([[maybe_unused]] const int gpu, ChooseGpu(options.device, 1));
+  if (options.dtype == "int8" && !CanRunInt8(options))
     return Invalid("int8 needs the tuned kernels of an x86-64 CPU; use bf16 or f32");
 #ifdef CANVASS_CUDA
   if (gpu != kNoGpu) return SelectForGpu(options, gpu);
@@ -76,6 +76,10 @@ absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
 }
 
 }  // namespace
+
+bool CanRunInt8(const KernelOptions& options) {
+  return kHasTunedKernels && !options.plain && ChooseGpu(options.device, 1).value_or(0) == kNoGpu;
+}
 
 absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
   if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16" &&

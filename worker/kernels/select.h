@@ -27,6 +27,9 @@ struct SelectedKernels {
   std::string summary;  // For the log.
 };
 
+// Whether the device and kernels that the options choose have int8.
+bool CanRunInt8(const KernelOptions& options);
+
 // On a GPU, runs the self-check. Also sets the process's thread count and tunes its allocator.
 absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options);
 

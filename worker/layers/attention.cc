@@ -8,6 +8,38 @@
 namespace canvass {
 namespace {
 
+// A projection whose outputs are normed all together. So each rank computes them all, and then
+// keeps its own.
+class NormedProjection final : public Linear {
+ public:
+  // `letter` is "q" or "k".
+  NormedProjection(const DecoderSpec& model, const Weights& weights, const std::string& letter,
+                   int64_t outputs, Slice own, bool bias)
+      : projection_(weights.Projection(letter + "_proj", outputs, model.hidden_size, bias)),
+        norm_(model, weights, letter + "_norm", outputs),
+        own_(own) {}
+
+  at::Tensor Apply(const at::Tensor& x) override {
+    return Take(norm_.Overwrite(projection_->Apply(x)), {{own_}}, 1).contiguous();
+  }
+
+ private:
+  std::unique_ptr<Linear> projection_;
+  Norm norm_;
+  Slice own_;
+};
+
+// The projection to `heads` heads of queries, keys or values, of which this rank keeps its share.
+std::unique_ptr<Linear> LoadHeads(const DecoderSpec& model, const AttentionSpec& spec,
+                                  const Weights& weights, const std::string& letter,
+                                  int64_t heads) {
+  const int64_t outputs = heads * spec.head_dim;
+  const Slice own = weights.rank().Heads(heads).Times(spec.head_dim);
+  if (spec.wide_qk_norm && letter != "v")
+    return std::make_unique<NormedProjection>(model, weights, letter, outputs, own, spec.qkv_bias);
+  return weights.Outputs(letter + "_proj", outputs, model.hidden_size, {{own}}, spec.qkv_bias);
+}
+
 class Attention final : public Mixer {
  public:
   Attention(const DecoderSpec& model, const AttentionSpec& spec, const Weights& weights,
@@ -16,19 +48,19 @@ class Attention final : public Mixer {
     const int64_t hidden = model.hidden_size;
     const int64_t dim = spec.head_dim;
     const Slice heads = weights.rank().Heads(spec.heads);
-    LoadQueries(weights, hidden, heads);
+    if (spec.output_gate) {
+      LoadGatedQueries(weights, hidden, heads);
+    } else {
+      query_ = LoadHeads(model, spec, weights, "q", spec.heads);
+    }
     output_ =
         weights.Inputs("o_proj", hidden, spec.heads * dim, heads.Times(dim), spec.output_bias);
     if (spec.qk_norm) query_norm_ = Norm(model, weights, "q_norm", dim).weight();
     if (spec.sharing == AttentionSpec::Sharing::kBorrows) return;
 
     const Slice kv_heads = weights.rank().Heads(spec.kv_heads);
-    const auto load = [&](const char* name) {
-      return weights.Outputs(name, spec.kv_heads * dim, hidden, {{kv_heads.Times(dim)}},
-                             spec.qkv_bias);
-    };
-    key_ = load("k_proj");
-    if (!spec.values_from_keys) value_ = load("v_proj");
+    key_ = LoadHeads(model, spec, weights, "k", spec.kv_heads);
+    if (!spec.values_from_keys) value_ = LoadHeads(model, spec, weights, "v", spec.kv_heads);
     if (spec.qk_norm) key_norm_ = Norm(model, weights, "k_norm", dim).weight();
     if (spec.value_norm) value_norm_ = Norm::Weightless(model, dim, kernels_);
     if (spec.indexer) indexer_.emplace(model, spec, weights.Under("indexer"), pools);
@@ -61,13 +93,8 @@ class Attention final : public Mixer {
   }
 
  private:
-  void LoadQueries(const Weights& weights, int64_t hidden, Slice heads) {
+  void LoadGatedQueries(const Weights& weights, int64_t hidden, Slice heads) {
     const int64_t width = int64_t{spec_.heads} * spec_.head_dim;
-    if (!spec_.output_gate) {
-      query_ =
-          weights.Outputs("q_proj", width, hidden, {{heads.Times(spec_.head_dim)}}, spec_.qkv_bias);
-      return;
-    }
     const at::Tensor both = weights.View("q_proj.weight", {2 * width, hidden});
     const at::Tensor bias =
         spec_.qkv_bias ? weights.View("q_proj.bias", {2 * width}) : at::Tensor();

@@ -6,6 +6,20 @@
 #include <string>
 
 namespace canvass {
+namespace {
+
+// Qwen3-VL's published checkpoints store each expert's matrix transposed. As in `transformers`, the
+// shape tells which it is.
+at::Tensor Stacked(const Weights& weights, const std::string& name,
+                   const std::vector<int64_t>& shape) {
+  const std::vector<int64_t> transposed = {shape[0], shape[2], shape[1]};
+  const StoredTensor* stored = weights.Find(name).tensor;
+  if (stored == nullptr || stored->shape == shape || stored->shape != transposed)
+    return weights.View(name, shape);
+  return weights.View(name, transposed).transpose(1, 2).contiguous();
+}
+
+}  // namespace
 
 Experts::Experts(const ExpertsSpec& spec, int hidden_size, const Weights& weights,
                  at::Tensor scales)
@@ -14,10 +28,11 @@ Experts::Experts(const ExpertsSpec& spec, int hidden_size, const Weights& weight
   std::vector<at::Tensor> gates, ups, downs;
   const bool stacked = weights.Has("gate_up_proj") || weights.Has("down_proj");
   if (stacked) {
-    const at::Tensor gate_up = weights.View("gate_up_proj", {spec.count, 2 * width, hidden_size});
+    const at::Tensor gate_up =
+        Stacked(weights, "gate_up_proj", {spec.count, 2 * width, hidden_size});
     gates = gate_up.narrow(1, 0, width).unbind();
     ups = gate_up.narrow(1, width, width).unbind();
-    downs = weights.View("down_proj", {spec.count, hidden_size, width}).unbind();
+    downs = Stacked(weights, "down_proj", {spec.count, hidden_size, width}).unbind();
   }
   const Slice own = weights.rank().Columns(width);
   for (int i = 0; i < spec.count; ++i) {

@@ -12,18 +12,19 @@ constexpr int64_t kHeadRows = 2048;
 
 }  // namespace
 
-at::Tensor Head::Capped(const at::Tensor& logits) const {
+at::Tensor Head::Scaled(const at::Tensor& logits) const {
+  if (divisor_ != 1) logits.div_(divisor_);
   return cap_ > 0 ? logits.div_(cap_).tanh_().mul(cap_) : logits;
 }
 
 at::Tensor Head::Labels(const at::Tensor& normed, const at::Tensor& rows,
                         const at::Tensor& labels) const {
-  return Capped(kernels_.LabelLogits(normed, matrix_, rows, labels));
+  return Scaled(kernels_.LabelLogits(normed, matrix_, rows, labels));
 }
 
 at::Tensor Head::All(const at::Tensor& normed) {
   if (packed_ == nullptr) packed_ = kernels_.MakeLinear(matrix_, {});
-  return Capped(packed_->Apply(normed.to(kernels_.dtype())));
+  return Scaled(packed_->Apply(normed.to(kernels_.dtype())));
 }
 
 at::Tensor Head::SoftEmbeddings(const at::Tensor& normed) {

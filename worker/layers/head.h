@@ -17,6 +17,7 @@ class Head {
   Head(const DecoderSpec& model, const at::Tensor& matrix, Kernels& kernels)
       : kernels_(kernels),
         matrix_(kernels.Place(matrix)),
+        divisor_(model.logit_divisor),
         cap_(model.logit_cap),
         embedding_scale_(model.embedding_scale) {}
 
@@ -29,10 +30,11 @@ class Head {
   at::Tensor SoftEmbeddings(const at::Tensor& normed);
 
  private:
-  at::Tensor Capped(const at::Tensor& logits) const;
+  at::Tensor Scaled(const at::Tensor& logits) const;
 
   Kernels& kernels_;
   at::Tensor matrix_;
+  float divisor_;
   float cap_;
   float embedding_scale_;
   std::unique_ptr<Linear> packed_;  // Made when first needed, which for answers is never.

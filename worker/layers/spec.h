@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/diffusion.h"
+#include "worker/checkpoint/tensor_names.h"
 #include "worker/kernels/shapes.h"
 
 namespace canvass {
@@ -41,8 +42,9 @@ struct AttentionSpec {
   std::shared_ptr<const Rope> rope;
   bool qkv_bias = false;
   bool output_bias = false;
-  bool qk_norm = false;           // RMSNorm on each query and key head, before RoPE.
-  bool value_norm = false;        // RMSNorm without a weight on each value head.
+  bool qk_norm = false;       // RMSNorm on each query and key head, before RoPE.
+  bool wide_qk_norm = false;  // RMSNorm over all the query heads together, and likewise the keys.
+  bool value_norm = false;    // RMSNorm without a weight on each value head.
   bool values_from_keys = false;  // The key projection serves as the value projection.
   bool output_gate = false;       // q_proj gives each head a sigmoid gate after its query.
   Sharing sharing = Sharing::kNone;
@@ -86,13 +88,22 @@ struct LayerSpec {
   std::optional<NgramSpec> ngrams;  // For HyperWiring.
 };
 
-// How a layer's blocks join the residual:
+// A wiring says how a layer's blocks join the residual.
 
-// A norm before each block.
-struct PreNormWiring {};
+// One residual stream. Each block may have a norm on its input, on its output or on both.
+struct BlockWiring {
+  // The roles of the four norms. One that is empty is left out.
+  struct Norms {
+    std::string before_mixer = "input_layernorm";
+    std::string after_mixer;
+    std::string before_mlp = "post_attention_layernorm";
+    std::string after_mlp;
+  };
 
-// A norm before and after each block.
-struct SandwichWiring {
+  Norms norms;
+  float residual_scale = 1;  // Multiplies each block's output.
+  // Whether experts run beside the MLP, each with norms of its own, and not in its place.
+  bool experts_beside_mlp = false;
   int per_layer_width = 0;  // Of each layer's own embedding of the token; 0 for none.
   bool layer_scalar = false;
   // If set, where the scalars for causal rows are. The layers' own are then for canvases.
@@ -112,14 +123,13 @@ struct DecoderSpec {
   float norm_epsilon = 0;
   float norm_offset = 0;  // Added to the norms' stored weights.
   float embedding_scale = 1;
+  float logit_divisor = 1;
   float logit_cap = 0;  // 0 for none.
   bool tied_head = false;
-  std::variant<PreNormWiring, SandwichWiring, HyperWiring> wiring;
+  std::variant<BlockWiring, HyperWiring> wiring;
   std::vector<LayerSpec> layers;
   Diffusion diffusion;
-  // The names of tensors, where they are not the usual ones.
-  std::string body_name;
-  std::string head_name;
+  TensorNames names;
 };
 
 }  // namespace canvass

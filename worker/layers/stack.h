@@ -32,9 +32,7 @@ class Stack {
 };
 
 // One for each wiring. `body` holds "embed_tokens" and "layers".
-std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const PreNormWiring& wiring,
-                                 const Weights& body, CachePools& pools);
-std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const SandwichWiring& wiring,
+std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const BlockWiring& wiring,
                                  const Weights& body, CachePools& pools);
 std::unique_ptr<Stack> LoadStack(const DecoderSpec& model, const HyperWiring& wiring,
                                  const Weights& body, CachePools& pools);

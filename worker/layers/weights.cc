@@ -27,13 +27,13 @@ void RoundToBf16WithoutBias(const at::Tensor& floats) {
 }  // namespace
 
 void Weights::Refuse(const std::string& name, const std::string& why) const {
-  throw std::invalid_argument(absl::StrCat("tensor ", prefix_, name, " ", why));
+  throw std::invalid_argument(absl::StrCat("tensor ", Find(name).name, " ", why));
 }
 
 at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool integers) const {
   const auto refuse = [&](const auto&... why) { Refuse(name, absl::StrCat(why...)); };
   if (!Has(name)) refuse("is missing from the weights");
-  const StoredTensor& stored = tensors_.at(prefix_ + name);
+  const StoredTensor& stored = *Find(name).tensor;
 
   static const std::map<std::string, at::ScalarType> kTypes = {
       {"F32", at::kFloat}, {"BF16", at::kBFloat16}, {"F16", at::kHalf}, {"I64", at::kLong}};
@@ -61,13 +61,26 @@ at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool in
 }
 
 at::Tensor Weights::View(const std::string& name, at::IntArrayRef shape) const {
-  at::Tensor tensor = Read(name, shape, /*integers=*/false);
-  const LowRankUpdate* update = tensors_.at(prefix_ + name).update.get();
+  const std::optional<Checkpoint::Place::Rows> rows = Find(name).rows;
+  std::vector<int64_t> stored_shape = shape.vec();
+  if (rows) stored_shape[0] = rows->total;
+  const at::Tensor whole = WithUpdate(name, Read(name, stored_shape, /*integers=*/false));
+  return rows ? whole.narrow(0, rows->first, rows->count) : whole;
+}
+
+at::Tensor Weights::WithUpdate(const std::string& name, const at::Tensor& tensor) const {
+  const Checkpoint::Place place = Find(name);
+  const LowRankUpdate* update = place.tensor->update.get();
   if (update == nullptr) return tensor;
-  const StoredTensors factors = {{name + " (lora_A)", update->a}, {name + " (lora_B)", update->b}};
-  const Weights adapter(factors, kernels_);
-  const at::Tensor a = adapter.View(name + " (lora_A)", {kAnyRows, tensor.size(-1)});
-  const at::Tensor b = adapter.View(name + " (lora_B)", {tensor.size(0), a.size(0)});
+  const std::string a_name = place.name + " (lora_A)";
+  const std::string b_name = place.name + " (lora_B)";
+  const StoredTensors factors = {{a_name, update->a}, {b_name, update->b}};
+  const Checkpoint checkpoint(factors);
+  const Weights adapter(checkpoint, kernels_);
+  const at::Tensor a = adapter.View(a_name, {kAnyRows, tensor.size(-1)});
+  const at::Tensor b = adapter.View(b_name, {tensor.size(0), a.size(0)});
+  if (!a.isfinite().all().item<bool>() || !b.isfinite().all().item<bool>())
+    Refuse(name, "has an update in the adapter that holds NaN or infinity");
   const at::Tensor merged =
       tensor.to(at::kFloat).addmm(b.to(at::kFloat), a.to(at::kFloat), 1, update->scale);
   if (kernels_.dtype() == at::kBFloat16) RoundToBf16WithoutBias(merged);
@@ -93,7 +106,7 @@ std::unique_ptr<Linear> Weights::Outputs(const std::string& name, int64_t output
   const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), own);
   std::unique_ptr<Linear> linear =
       kernels_.MakeLinear(weight, bias ? Take(View(name + ".bias", {outputs}), own) : at::Tensor());
-  return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
+  return Adapt(name, outputs, inputs, std::move(linear));
 }
 
 std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs, int64_t inputs,
@@ -101,7 +114,16 @@ std::unique_ptr<Linear> Weights::Inputs(const std::string& name, int64_t outputs
   const at::Tensor weight = Take(View(name + ".weight", {outputs, inputs}), {{own}}, 1);
   std::unique_ptr<Linear> linear = kernels_.MakeLinear(
       weight, bias && rank_.index == 0 ? View(name + ".bias", {outputs}) : at::Tensor());
-  return kernels_.Adapt(prefix_ + name, outputs, inputs, std::move(linear));
+  return Adapt(name, outputs, inputs, std::move(linear));
+}
+
+// PEFT has no name for an update to one part of a fused projection, so those are not tuned.
+std::unique_ptr<Linear> Weights::Adapt(const std::string& name, int64_t outputs, int64_t inputs,
+                                       std::unique_ptr<Linear> linear) const {
+  const Checkpoint::Place place = Find(name + ".weight");
+  if (place.rows) return linear;
+  return kernels_.Adapt(place.name.substr(0, place.name.rfind('.')), outputs, inputs,
+                        std::move(linear));
 }
 
 at::Tensor Take(const at::Tensor& tensor, std::span<const Slice> slices, int dim) {

@@ -8,17 +8,20 @@
 #include <string>
 #include <vector>
 
+#include "worker/checkpoint/checkpoint.h"
 #include "worker/kernels/kernels.h"
-#include "worker/layers/safetensors.h"
 
 namespace canvass {
 
-// The tensors under one name prefix. A tensor that is missing, misshapen or of the wrong type
-// throws std::invalid_argument, which names it. `tensors` and `kernels` must outlive this.
+// The tensors whose roles have one prefix. A tensor that is missing, misshapen or of the wrong type
+// throws std::invalid_argument, which names it. `checkpoint` and `kernels` must outlive this.
 class Weights {
  public:
-  Weights(const StoredTensors& tensors, Kernels& kernels, std::string prefix = "")
-      : tensors_(tensors), kernels_(kernels), prefix_(std::move(prefix)), rank_(kernels.collectives().rank()) {}
+  Weights(const Checkpoint& checkpoint, Kernels& kernels, std::string prefix = "")
+      : checkpoint_(checkpoint),
+        kernels_(kernels),
+        prefix_(std::move(prefix)),
+        rank_(kernels.collectives().rank()) {}
 
   // The tensors under "name.".
   Weights Under(const std::string& name) const {
@@ -33,8 +36,9 @@ class Weights {
     return whole;
   }
   Rank rank() const { return rank_; }
-  Weights Root() const { return {tensors_, kernels_}; }
-  bool Has(const std::string& name) const { return tensors_.contains(prefix_ + name); }
+  Weights Root() const { return {checkpoint_, kernels_}; }
+  bool Has(const std::string& name) const { return Find(name).tensor != nullptr; }
+  Checkpoint::Place Find(const std::string& name) const { return checkpoint_.Find(prefix_ + name); }
   Kernels& kernels() const { return kernels_; }
   // Throws an error that says `why` about the tensor.
   [[noreturn]] void Refuse(const std::string& name, const std::string& why) const;
@@ -59,8 +63,11 @@ class Weights {
 
  private:
   at::Tensor Read(const std::string& name, at::IntArrayRef shape, bool integers) const;
+  at::Tensor WithUpdate(const std::string& name, const at::Tensor& tensor) const;
+  std::unique_ptr<Linear> Adapt(const std::string& name, int64_t outputs, int64_t inputs,
+                                std::unique_ptr<Linear> linear) const;
 
-  const StoredTensors& tensors_;
+  const Checkpoint& checkpoint_;
   Kernels& kernels_;
   std::string prefix_;
   Rank rank_;

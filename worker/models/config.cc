@@ -27,6 +27,8 @@ bool IsCount(const Json& value) {
   return value.is_number_integer() && value >= 0 && value <= kMaxSize;
 }
 
+bool IsPositive(const Json& value) { return value.is_number() && value > 0; }
+
 }  // namespace
 
 absl::StatusOr<Config> Config::Read(const std::string& path) {
@@ -35,6 +37,8 @@ absl::StatusOr<Config> Config::Read(const std::string& path) {
 }
 
 bool Config::Has(const std::string& key) const { return !Member(*json_, key).is_null(); }
+
+bool Config::IsNull(const std::string& key) const { return json_->contains(key) && !Has(key); }
 
 Config Config::Section(const std::string& key) const {
   return Config({json_, &Member(*json_, key)});
@@ -70,8 +74,7 @@ double Config::Amount(const std::string& key, double fallback) const {
 }
 
 double Config::Number(const std::string& key, std::optional<double> fallback) const {
-  return Get(*json_, key, fallback, "a positive number",
-             [](const Json& value) { return value.is_number() && value > 0; });
+  return Get(*json_, key, fallback, "a positive number", IsPositive);
 }
 
 bool Config::Flag(const std::string& key, bool fallback) const {
@@ -89,6 +92,13 @@ std::vector<int> Config::Counts(const std::string& key) const {
   return Get(*json_, key, std::optional(std::vector<int>()), "a list of integers from 0 up",
              [](const Json& list) {
                return list.is_array() && std::all_of(list.begin(), list.end(), IsCount);
+             });
+}
+
+std::vector<float> Config::Numbers(const std::string& key) const {
+  return Get(*json_, key, std::optional(std::vector<float>()), "a list of positive numbers",
+             [](const Json& list) {
+               return list.is_array() && std::all_of(list.begin(), list.end(), IsPositive);
              });
 }
 

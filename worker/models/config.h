@@ -19,6 +19,8 @@ class Config {
   static absl::StatusOr<Config> Read(const std::string& path);
 
   bool Has(const std::string& key) const;
+  // Whether the key is there with the value null, which Has() counts as absent.
+  bool IsNull(const std::string& key) const;
   // The object under `key`, or an empty one.
   Config Section(const std::string& key) const;
   std::vector<std::string> Keys() const;
@@ -33,6 +35,7 @@ class Config {
   std::string Text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
   // Empty if absent. A lone number counts as a list of one.
   std::vector<int> Counts(const std::string& key) const;
+  std::vector<float> Numbers(const std::string& key) const;  // Positive.
   std::vector<std::string> Texts(const std::string& key) const;
 
  private:

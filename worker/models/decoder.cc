@@ -37,21 +37,13 @@ auto Guarded(const Kernels& kernels, Action action) -> absl::StatusOr<decltype(a
   }
 }
 
-// Multimodal checkpoints keep their language model under a longer name.
-Weights Body(const DecoderSpec& spec, const Weights& root) {
-  if (!spec.body_name.empty()) return root.Under(spec.body_name);
-  for (const char* name : {"model.language_model", "language_model.model"}) {
-    if (root.Under(name).Has("embed_tokens.weight")) return root.Under(name);
-  }
-  return root.Under("model");
-}
-
-at::Tensor HeadMatrix(const DecoderSpec& spec, const Weights& root, const at::Tensor& embeddings) {
-  std::string name = spec.head_name;
-  if (name.empty())
-    name = root.Has("language_model.lm_head.weight") ? "language_model.lm_head" : "lm_head";
-  name += ".weight";
-  return spec.tied_head && !root.Has(name) ? embeddings : root.View(name, embeddings.sizes());
+at::Tensor HeadMatrix(const DecoderSpec& spec, const Checkpoint& checkpoint, const Weights& root,
+                      const at::Tensor& embeddings) {
+  const std::string name = checkpoint.head() + "weight";
+  if (!spec.tied_head || root.Has(name)) return root.View(name, embeddings.sizes());
+  if (root.Has("score.weight"))
+    root.Refuse("score.weight", "is a classifier's head; Canvass needs a language model");
+  return embeddings;
 }
 
 bool StoresAnything(const LayerSpec& layer) {
@@ -70,11 +62,11 @@ class Decoder final : public Model {
   Decoder(DecoderSpec spec, const StoredTensors& tensors, std::shared_ptr<Kernels> kernels,
           int64_t cache_bytes, int pass_tokens)
       : spec_(std::move(spec)), kernels_(std::move(kernels)), cache_bytes_(cache_bytes) {
-    const Weights root(tensors, *kernels_);
-    const Weights body = Body(spec_, root);
+    const Checkpoint checkpoint(tensors, spec_.names);
+    const Weights body(checkpoint, *kernels_, checkpoint.body());
     embeddings_ =
         kernels_->Place(body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size}));
-    head_.emplace(spec_, HeadMatrix(spec_, root, embeddings_), *kernels_);
+    head_.emplace(spec_, HeadMatrix(spec_, checkpoint, body.Root(), embeddings_), *kernels_);
     if (spec_.diffusion.random_noise) conditioning_.emplace(spec_, body.Under("self_conditioning"));
 
     CachePools pools(kernels_->device());
@@ -174,7 +166,8 @@ class Decoder final : public Model {
       const auto rows =
           std::ssize(RowsOf(pass, i) == Rows::kAll ? packed.tokens : packed.read_rows);
       for (int n = stack_->Sums(i); rows > 0 && n > 0; --n) {
-        if (++sums > done) kernels_->collectives().Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
+        if (++sums > done)
+          kernels_->collectives().Sum(at::zeros({rows, spec_.hidden_size}, kernels_->device()));
       }
     }
   }

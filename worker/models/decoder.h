@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "worker/layers/safetensors.h"
+#include "worker/checkpoint/safetensors.h"
 #include "worker/layers/spec.h"
 #include "worker/models/model.h"
 

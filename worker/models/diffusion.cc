@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 
@@ -12,9 +10,9 @@ namespace {
 
 using Reading = Diffusion::Attention;
 
-// `name` is the model's, in lower case.
-absl::StatusOr<Reading> SettleAttention(const std::string& flag, const std::string& name,
-                                        const Diffusion& own) {
+constexpr int kUsualBlock = 32;
+
+absl::StatusOr<Reading> SettleAttention(const std::string& flag, const Diffusion& own) {
   if (flag != "auto") {
     const auto* found = std::ranges::find(Diffusion::kAttentionNames, flag);
     if (found != Diffusion::kAttentionNames.end())
@@ -23,21 +21,9 @@ absl::StatusOr<Reading> SettleAttention(const std::string& flag, const std::stri
                    absl::StrJoin(Diffusion::kAttentionNames, ", "));
   }
   if (own.denoises() || own.autoregressive) return own.attention;
-  const bool blocks = absl::StrContains(name, "bd3lm");
-  if (blocks != absl::StrContains(name, "mdlm"))
-    return blocks ? Reading::kBlockCausal : Reading::kBidirectional;
   return Invalid(
-      "neither the files nor the name say how this model attends; give --diffusion block_causal "
-      "for BD3LM or --diffusion bidirectional for MDLM");
-}
-
-// SDAR's other block sizes are told only by their names, such as "SDAR-8B-Chat-b32".
-int UsualBlock(const std::string& model_type, const std::string& name) {
-  if (!model_type.starts_with("sdar")) return 32;
-  for (const int block : {8, 16, 32, 64}) {
-    if (absl::StrContains(name, absl::StrCat("-b", block))) return block;
-  }
-  return 4;
+      "the files do not say how this model attends; give --diffusion block_causal for BD3LM or "
+      "--diffusion bidirectional for MDLM");
 }
 
 bool OnlyAttends(const DecoderSpec& spec) {
@@ -68,9 +54,7 @@ absl::Status SettleMask(const DiffusionOptions& options, DecoderSpec& spec) {
 absl::Status SettleDiffusion(const DiffusionOptions& options, Architecture& architecture) {
   DecoderSpec& spec = architecture.spec;
   Diffusion& diffusion = spec.diffusion;
-  const std::string name = absl::AsciiStrToLower(options.model_name);
-  CANVASS_ASSIGN_OR_RETURN(const Reading attention,
-                           SettleAttention(options.attention, name, diffusion));
+  CANVASS_ASSIGN_OR_RETURN(const Reading attention, SettleAttention(options.attention, diffusion));
   if (diffusion.random_noise && attention != diffusion.attention)
     return Invalid("a model of type ", architecture.model_type, " takes no other --diffusion");
   diffusion.attention = attention;
@@ -83,7 +67,12 @@ absl::Status SettleDiffusion(const DiffusionOptions& options, Architecture& arch
   if (!OnlyAttends(spec)) return Invalid("a model with recurrent layers has no diffusion mode");
   diffusion.autoregressive = diffusion.autoregressive && attention == Reading::kCausalPrefix;
   if (options.block != 0) diffusion.block = options.block;
-  if (diffusion.block == 0) diffusion.block = UsualBlock(architecture.model_type, name);
+  if (diffusion.block == 0 && architecture.model_type.starts_with("sdar")) {
+    return Invalid(
+        "the files do not say what block this model was trained on; give --diffusion-block, which "
+        "is 4 unless its model card says otherwise");
+  }
+  if (diffusion.block == 0) diffusion.block = kUsualBlock;
   if (diffusion.block < 2 || diffusion.block > Diffusion::kMaxBlock) {
     return Invalid("the diffusion block is ", diffusion.block, " tokens; it must be from 2 to ",
                    Diffusion::kMaxBlock, " (see --diffusion-block)");

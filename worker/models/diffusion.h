@@ -13,7 +13,6 @@ struct DiffusionOptions {
   std::string attention = "auto";  // Or one of Diffusion::kAttentionNames.
   int block = 0;                   // 0 means the model's.
   Token mask = Diffusion::kNoMask;
-  std::string model_name;
   // The tokenizer's mask token, or kNoMask. Called only if nothing else gives one.
   std::function<absl::StatusOr<Token>()> find_mask = [] { return Diffusion::kNoMask; };
 };

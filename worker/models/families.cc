@@ -3,6 +3,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/status.h"
 #include "worker/models/families/readers.h"
@@ -34,6 +35,28 @@ const Family& FindFamily(const std::string& type) {
       absl::StrCat("unknown model type \"", type, "\"; supported: ", absl::StrJoin(known, ", ")));
 }
 
+// The family of a multimodal model's text part. One wrapper may hold any of several.
+const Family& FindInnerFamily(const std::string& wrapper, const std::string& type) {
+  std::vector<std::string_view> known;
+  for (const Family& family : kFamilies) {
+    if (family.wrapper != wrapper) continue;
+    if (type == family.type || type == wrapper) return family;
+    known.push_back(family.type);
+  }
+  throw std::invalid_argument(absl::StrCat("unknown model type \"", type, "\" inside \"", wrapper,
+                                           "\"; supported there: ", absl::StrJoin(known, ", ")));
+}
+
+// With tied embeddings, such a checkpoint has every tensor that a language model needs.
+void RefuseOtherTasks(const Config& config) {
+  for (const std::string& name : config.Texts("architectures")) {
+    for (const char* task : {"Classification", "QuestionAnswering", "Reward"}) {
+      if (absl::StrContains(name, task))
+        throw std::invalid_argument("it is a " + name + ", and Canvass needs a language model");
+    }
+  }
+}
+
 void RefuseQuantised(const Config& config) {
   for (const char* key : {"quantization_config", "quantization"}) {
     if (!config.Has(key)) continue;
@@ -56,17 +79,13 @@ absl::StatusOr<Architecture> ReadArchitecture(const std::string& config_path) tr
   const std::string type = config.Text("model_type");
   const Family& family = FindFamily(type);
   RefuseQuantised(config);
+  RefuseOtherTasks(config);
   if (type == family.type || !config.Has("text_config"))
     return Architecture{type, family.read(config)};
 
   const Config text = config.Section("text_config");
-  if (const std::string inner = text.Text("model_type", type);
-      inner != family.type && inner != type) {
-    return Invalid(config_path, ": unknown model type \"", inner, "\" inside \"", type,
-                   "\"; supported there: ", family.type);
-  }
   RefuseQuantised(text);
-  Architecture architecture{type, family.read(text)};
+  Architecture architecture{type, FindInnerFamily(type, text.Text("model_type", type)).read(text)};
   architecture.spec.tied_head |= config.Flag("tie_word_embeddings", false);
   Diffusion& diffusion = architecture.spec.diffusion;
   diffusion.block = config.Size("canvas_length", diffusion.block);

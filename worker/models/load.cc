@@ -1,8 +1,8 @@
 #include "worker/models/load.h"
 
 #include "common/status.h"
+#include "worker/checkpoint/adapter.h"
 #include "worker/kernels/kernels.h"
-#include "worker/models/adapter.h"
 #include "worker/models/decoder.h"
 #include "worker/models/families.h"
 

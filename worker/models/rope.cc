@@ -51,15 +51,50 @@ void RescaleAsYarn(const Config& section, double original, double theta, Rope& r
   rope.scale = static_cast<float>(section.Number("attention_factor", usual));
 }
 
+// These are the factors for sequences of up to `original` tokens. See ReadMaxPositions().
+void RescaleAsLongRope(const Config& section, double original, int max_positions, Rope& rope) {
+  const std::vector<float> factors = section.Numbers("short_factor");
+  if (factors.size() != rope.frequencies.size())
+    throw std::invalid_argument("short_factor must have a number for each pair that is rotated");
+  for (size_t i = 0; i < factors.size(); ++i) rope.frequencies[i] /= factors[i];
+  const double factor = std::max(1.0, section.Number("factor", max_positions / original));
+  rope.scale = static_cast<float>(
+      section.Number("attention_factor", std::sqrt(1 + std::log(factor) / std::log(original))));
+}
+
+// Phi states this beside its RoPE section, and the other families inside it.
+int OriginalPositions(const Config& config) {
+  const char* key = "original_max_position_embeddings";
+  return RopeSection(config).Size(key, config.Size(key, config.Size("max_position_embeddings")));
+}
+
 }  // namespace
 
-Rope ReadRope(const Config& section, int head_dim, const RopeDefaults& defaults) {
+std::string RopeType(const Config& section) {
   const std::string type = section.Text("rope_type", section.Text("type", "default"));
+  return type == "su" ? "longrope" : type;
+}
+
+int ReadMaxPositions(const Config& config) {
+  const int stated = config.Size("max_position_embeddings");
+  const Config section = RopeSection(config);
+  // Past its original length, LongRoPE changes the frequencies of the earlier tokens too, so no
+  // prefix could be shared between a short prompt and a long one.
+  if (RopeType(section) == "longrope") return std::min(stated, OriginalPositions(config));
+  if (RopeType(section) != "yarn") return stated;
+  // Qwen's model cards add YaRN without raising the stated length.
+  const int original = section.Size("original_max_position_embeddings", 0);
+  return static_cast<int>(std::clamp<double>(original * section.Number("factor"), stated, 1 << 30));
+}
+
+Rope ReadRope(const Config& section, int head_dim, const RopeDefaults& defaults) {
+  const std::string type = RopeType(section);
   const bool proportional = type == "proportional";
   if (type != "default" && type != "linear" && type != "llama3" && type != "yarn" &&
-      !proportional) {
-    throw std::invalid_argument("unsupported RoPE type \"" + type +
-                                "\"; supported: default, linear, llama3, proportional, yarn");
+      type != "longrope" && !proportional) {
+    throw std::invalid_argument(
+        "unsupported RoPE type \"" + type +
+        "\"; supported: default, linear, llama3, longrope, proportional, yarn");
   }
   const double share = section.Number("partial_rotary_factor", defaults.share.value_or(1));
   if (share != 1 && !defaults.share && !proportional) {
@@ -88,6 +123,7 @@ Rope ReadRope(const Config& section, int head_dim, const RopeDefaults& defaults)
       section.Number("original_max_position_embeddings", defaults.original_positions);
   if (type == "llama3") RescaleAsLlama3(section, original, rope);
   if (type == "yarn") RescaleAsYarn(section, original, theta, rope);
+  if (type == "longrope") RescaleAsLongRope(section, original, defaults.max_positions, rope);
   return rope;
 }
 
@@ -103,7 +139,8 @@ Rope ReadModelRope(const Config& config, int head_dim, std::optional<double> def
   return ReadRope(RopeSection(config), head_dim,
                   {.theta = config.Number("rope_theta", 1e4),
                    .share = default_share ? std::optional(share) : std::nullopt,
-                   .original_positions = config.Size("max_position_embeddings")});
+                   .original_positions = OriginalPositions(config),
+                   .max_positions = config.Size("max_position_embeddings")});
 }
 
 }  // namespace canvass

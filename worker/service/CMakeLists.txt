@@ -1,8 +1,8 @@
 add_executable(canvass-worker
   ../main.cc ../profile/sampler.cc ../profile/store.cc batcher.cc direct_server.cc load.cc metrics.cc
-  serve.cc service.cc vocabulary.cc)
+  serve.cc service.cc vocabulary.cc watched_weights.cc)
 set_target_properties(canvass-worker PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-worker PRIVATE
-  canvass_engine canvass_grammar canvass_http canvass_hub canvass_parallel canvass_profile canvass_proto
+  canvass_engine canvass_grammar canvass_http canvass_hub canvass_measured canvass_parallel canvass_profile canvass_proto
   canvass_tokenizer canvass_worker_proto canvass_flags)
 set_target_properties(canvass-worker PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/canvass")

@@ -2,11 +2,15 @@
 
 #include "common/digest.h"
 #include "common/file.h"
+#include "common/hub/revision.h"
+#include "common/hub/text_files.h"
+#include "common/measured/measured_models.h"
 #include "common/status.h"
 #include "common/tokenizer/tokenizer.h"
-#include "worker/models/adapter.h"
+#include "worker/checkpoint/adapter.h"
 #include "worker/parallel/ranks.h"
 #include "worker/service/vocabulary.h"
+#include "worker/service/watched_weights.h"
 #include "worker/strategies/strategies.h"
 
 namespace canvass {
@@ -15,12 +19,6 @@ namespace {
 namespace wire = worker::v1;
 
 constexpr int64_t kDraftCacheBytes = int64_t{1} << 30;
-
-absl::Status AddTokenizer(const ModelFiles& files, wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_tokenizer_json(), files.TokenizerJson());
-  CANVASS_ASSIGN_OR_RETURN(*description.mutable_chat_template(), files.ChatTemplate());
-  return absl::OkStatus();
-}
 
 void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& description) {
   for (const Planner& planner : Planners(diffusion)) description.add_strategies(planner.name);
@@ -33,37 +31,48 @@ void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& descripti
   mode.set_autoregressive(diffusion.autoregressive);
 }
 
-KernelOptions KernelsFor(const WorkerSettings& settings) {
+// `model` is the name that the precision is chosen for, and is empty if the weights are adapted.
+KernelOptions KernelsFor(const WorkerSettings& settings, std::string_view model) {
   const std::string& folder = settings.weights_dir;
-  return {.device = settings.device,
-          .dtype = settings.dtype,
-          .plain = settings.plain_kernels,
-          .threads = settings.threads,
-          .pass_tokens = settings.pass_tokens,
-          .weights_dir = folder.empty()     ? CacheFolder("weights")
-                         : folder == "none" ? ""
-                                            : folder};
+  KernelOptions options{.device = settings.device,
+                        .dtype = settings.dtype,
+                        .plain = settings.plain_kernels,
+                        .threads = settings.threads,
+                        .pass_tokens = settings.pass_tokens,
+                        .weights_dir = folder.empty()     ? CacheFolder("weights")
+                                       : folder == "none" ? ""
+                                                          : folder};
+  const MeasuredModel* measured = FindMeasuredModel(model);
+  if (options.dtype == "auto" && measured != nullptr && measured->int8_by_default &&
+      CanRunInt8(options))
+    options.dtype = "int8";
+  return options;
 }
 
-// Takes on what the adapter was tuned for, and adds it to the revision.
-absl::Status DescribeAdapter(const std::string& folder, const ModelFiles& files,
-                             DiffusionOptions& diffusion, wire::DescribeResponse& description) {
-  CANVASS_ASSIGN_OR_RETURN(const AdapterNotes notes, ReadAdapterNotes(folder));
-  CANVASS_ASSIGN_OR_RETURN(const std::string revision, files.Revision());
-  if (!notes.revision.empty() && notes.revision != revision) {
-    return Invalid("it was made for the model ", notes.model, " at revision ", notes.revision,
-                   ", not for ", files.name(), " at ", revision);
-  }
+// Takes on what the adapter was tuned for.
+void ApplyAdapterNotes(const AdapterNotes& notes, DiffusionOptions& diffusion,
+                       wire::DescribeResponse& description) {
   if (notes.diffusion_block > 0 && diffusion.attention == "auto") {
     diffusion.attention = "causal_prefix";
     if (diffusion.block == 0) diffusion.block = notes.diffusion_block;
     if (diffusion.mask == Diffusion::kNoMask) diffusion.mask = notes.mask;
   }
+  if (notes.prompt_version == 0) return;
+  description.set_prompt_version(notes.prompt_version);
   description.set_questions_first(notes.questions_first);
-  CANVASS_ASSIGN_OR_RETURN(const std::string config, ReadFile(folder + kAdapterConfigFile));
-  CANVASS_ASSIGN_OR_RETURN(const std::string weights, ReadFile(folder + kAdapterWeightsFile));
-  description.set_revision("+" + Sha256(config + weights).substr(0, 12));
-  return absl::OkStatus();
+}
+
+// "+DIGEST" of what the flags change in the model, or nothing.
+absl::StatusOr<std::string> RevisionSuffix(const std::string& adapter,
+                                           const std::optional<std::string>& other_template) {
+  if (adapter.empty() && !other_template) return "";
+  std::string changes = other_template.value_or("");
+  for (const char* file : {kAdapterConfigFile, kAdapterWeightsFile}) {
+    CANVASS_ASSIGN_OR_RETURN(const std::string contents,
+                             adapter.empty() ? "" : ReadFile(adapter + file));
+    changes += contents;
+  }
+  return "+" + Sha256(changes).substr(0, 12);
 }
 
 absl::StatusOr<std::vector<std::string>> SpellingsOf(const ModelFiles& files) {
@@ -74,28 +83,45 @@ absl::StatusOr<std::vector<std::string>> SpellingsOf(const ModelFiles& files) {
 }  // namespace
 
 absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
-                                            wire::DescribeResponse& description) {
+                                            wire::DescribeResponse& description,
+                                            std::vector<Token>& end_tokens) {
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
-  const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
-    CANVASS_RETURN_IF_ERROR(AddTokenizer(files, description));  // The small files come first.
-    return files.WeightPaths();
-  };
+  CANVASS_RETURN_IF_ERROR(ReadArchitecture(config_path).status());
+  const std::string other_template = TemplateFor(settings.chat_template, settings.adapter);
+  CANVASS_ASSIGN_OR_RETURN(const TextFiles text, ReadTextFiles(files, other_template));
+  description.set_tokenizer_json(text.tokenizer_json);
+  description.set_chat_template(text.chat_template.source);
+  description.set_special_tokens_json(text.chat_template.special_tokens);
+  end_tokens = text.end_tokens;
+
   DiffusionOptions diffusion{.attention = settings.diffusion,
                              .block = settings.diffusion_block,
                              .mask = settings.mask_id,
-                             .model_name = files.name().substr(0, files.name().find('@')),
-                             .find_mask = [&] { return FindMaskToken(files); }};
-  if (!settings.adapter.empty()) {
-    CANVASS_RETURN_IF_ERROR(
-        Within("the adapter " + settings.adapter,
-               DescribeAdapter(settings.adapter, files, diffusion, description)));
-  }
+                             .find_mask = [&] { return FindMaskToken(text.tokenizer_json); }};
+  CANVASS_ASSIGN_OR_RETURN(const AdapterNotes notes, ReadAdapterNotes(settings.adapter));
+  ApplyAdapterNotes(notes, diffusion, description);
+  CANVASS_ASSIGN_OR_RETURN(
+      const std::string suffix,
+      RevisionSuffix(settings.adapter, other_template.empty()
+                                           ? std::nullopt
+                                           : std::optional(text.chat_template.source)));
+  FileStamps stamps;
+  const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
+    CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, files.WeightPaths());
+    stamps.Add(paths);
+    CANVASS_ASSIGN_OR_RETURN(const std::string revision, files.Revision());
+    description.set_revision(revision + suffix);
+    if (notes.revision.empty() || NamesRevision(notes.revision, revision)) return paths;
+    return Invalid("the adapter ", settings.adapter, ": it was made for the model ", notes.model,
+                   " at revision ", notes.revision, ", not for ", files.name(), " at ", revision);
+  };
   CANVASS_ASSIGN_OR_RETURN(
       LoadedModel loaded,
-      LoadAsLeader(settings.tensor_parallel, config_path, weight_paths, KernelsFor(settings),
+      LoadAsLeader(settings.tensor_parallel, config_path, weight_paths,
+                   KernelsFor(settings, settings.adapter.empty() ? files.name() : ""),
                    settings.cache_bytes, diffusion, settings.adapter));
-  CANVASS_ASSIGN_OR_RETURN(const std::string revision, files.Revision());
-  description.set_revision(revision + description.revision());
+  CANVASS_RETURN_IF_ERROR(stamps.Check(/*replaced_too=*/true));
+  loaded.model = std::make_unique<WatchedWeights>(std::move(loaded.model), std::move(stamps));
   description.set_name(files.name());
   description.set_model_type(loaded.model_type);
   description.set_dtype(loaded.dtype);
@@ -116,9 +142,10 @@ absl::StatusOr<LoadedModel> LoadDraftModel(const WorkerSettings& settings,
       left != own.end() && right != targets.end())
     return Invalid("its token ", left - own.begin(), " is not that of ", target.name(),
                    "; the two must have the same tokenizer");
-  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(
-                                                   config_path, [&] { return files.WeightPaths(); },
-                                                   KernelsFor(settings), kDraftCacheBytes));
+  CANVASS_ASSIGN_OR_RETURN(LoadedModel loaded,
+                           LoadModel(
+                               config_path, [&] { return files.WeightPaths(); },
+                               KernelsFor(settings, files.name()), kDraftCacheBytes));
   if (!loaded.model->limits().diffusion.autoregressive) return Invalid("it has no causal mode");
   return loaded;
 }

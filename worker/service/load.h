@@ -8,9 +8,11 @@
 
 namespace canvass {
 
-// With its adapter. Also fills in what its files say of it.
+// Loads the model with its adapter, once its small files have been checked. Fills in what they say
+// of it.
 absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
-                                            worker::v1::DescribeResponse& description);
+                                            worker::v1::DescribeResponse& description,
+                                            std::vector<Token>& end_tokens);
 
 // Its `model` is null if there is none. INVALID_ARGUMENT unless it has the tokens of `target`.
 absl::StatusOr<LoadedModel> LoadDraftModel(const WorkerSettings& settings,

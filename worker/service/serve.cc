@@ -15,8 +15,8 @@
 #include "common/resources.h"
 #include "common/status.h"
 #include "common/watched_file.h"
+#include "worker/checkpoint/adapter.h"
 #include "worker/models/splitting.h"
-
 #include "worker/profile/store.h"
 #include "worker/service/direct_server.h"
 #include "worker/service/load.h"
@@ -61,12 +61,15 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
   CANVASS_RETURN_IF_ERROR(ReadTlsFiles(server_settings.tls).status());  // Before a long download.
 
   wire::DescribeResponse description;
+  CANVASS_ASSIGN_OR_RETURN(const std::string name, ModelFor(settings.model, settings.adapter));
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(settings.model, HubOptions::FromEnvironment()));
+                           ModelFiles::Open(name, HubOptions::FromEnvironment()));
   // First, since on a GPU the served model's cache takes what memory is left.
   const absl::StatusOr<LoadedModel> draft = LoadDraftModel(settings, files);
   CANVASS_RETURN_IF_ERROR(Within("--draft-model", draft.status()));
-  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded, LoadServedModel(settings, files, description));
+  std::vector<Token> end_tokens;
+  CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
+                           LoadServedModel(settings, files, description, end_tokens));
   SplittingModel model(*loaded.model);
   const Profile key{
       .model = description.name(),
@@ -82,7 +85,7 @@ absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server_s
   Speculator speculator;
   if (draft->model != nullptr) speculator.draft_model.emplace(*draft->model);
   Vocabulary vocabulary(description.tokenizer_json(), model.limits().vocab_size,
-                        ReadEndTokens(files));
+                        std::move(end_tokens));
   Engine engine(model, settings.pass_tokens);
   description.set_fingerprint(Sha256(description.SerializeAsString()));
   description.set_max_tokens(engine.max_tokens());

@@ -7,24 +7,8 @@
 
 namespace canvass {
 
-std::vector<Token> ReadEndTokens(const ModelFiles& files) {
-  for (const char* name : {"generation_config.json", "config.json"}) {
-    const absl::StatusOr<std::string> path = files.Path(name);
-    const Json config = path.ok() ? ReadJsonObject(*path).value_or(Json()) : Json();
-    for (const Json* section : {&config, &Member(config, "text_config")}) {
-      std::vector<Token> tokens;
-      for (const Json& id : Member(*section, "eos_token_id")) {  // A lone number is a list of one.
-        if (id.is_number_integer()) tokens.push_back(id.get<Token>());
-      }
-      if (!tokens.empty()) return tokens;
-    }
-  }
-  return {};
-}
-
-absl::StatusOr<Token> FindMaskToken(const ModelFiles& files) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string text, files.TokenizerJson());
-  const absl::StatusOr<Json> file = ParseJson(text);
+absl::StatusOr<Token> FindMaskToken(const std::string& tokenizer_json) {
+  const absl::StatusOr<Json> file = ParseJson(tokenizer_json);
   CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", file.status()));
   for (const std::string_view name : Diffusion::kMaskNames) {
     for (const Json& token : Member(*file, "added_tokens")) {

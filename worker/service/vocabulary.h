@@ -7,17 +7,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/hub/model_files.h"
 #include "common/token_tree.h"
 #include "worker/grammar/schema_grammars.h"
 
 namespace canvass {
 
-// The tokens at which the model's files say to stop. None if they cannot be read.
-std::vector<Token> ReadEndTokens(const ModelFiles& files);
-
 // The added token that has one of the usual names for a mask, or Diffusion::kNoMask.
-absl::StatusOr<Token> FindMaskToken(const ModelFiles& files);
+absl::StatusOr<Token> FindMaskToken(const std::string& tokenizer_json);
 
 // Each part is made when a generation first needs it. Thread-safe.
 class Vocabulary {

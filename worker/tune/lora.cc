@@ -118,7 +118,8 @@ class TorchLoraModel final : public LoraModel {
 
   absl::Status Restore(const StoredTensors& tensors) override try {
     const at::NoGradGuard no_grad;
-    const Weights stored(tensors, *kernels_);
+    const canvass::Checkpoint file(tensors);
+    const Weights stored(file, *kernels_);
     for (const auto& [name, factor] : kernels_->factors) {
       factor.value.copy_(stored.View(name, factor.value.sizes()));
       if (!stored.Has(name + ".mean")) continue;

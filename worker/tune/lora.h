@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "worker/layers/safetensors.h"
+#include "worker/checkpoint/safetensors.h"
 #include "worker/layers/spec.h"
 #include "worker/pass.h"
 

@@ -7,7 +7,7 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "worker/models/adapter.h"
+#include "worker/checkpoint/adapter.h"
 #include "worker/strategies/noise.h"
 
 namespace canvass {

@@ -14,7 +14,7 @@
 namespace canvass::cuda {
 namespace {
 
-std::set<std::string> SwitchedOff(const GpuKernels& kernels) {
+std::set<std::string> SwitchedOff(GpuKernels& kernels) {
   std::set<std::string> names;
   const GpuStatus status = *kernels.runner().Status();
   for (const auto& [name, on] : status.enabled) {

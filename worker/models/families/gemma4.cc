@@ -56,8 +56,9 @@ DecoderSpec Gemma4(const Config& own) {
   Require(config.Text("use_bidirectional_attention", "") != "all",
           "use_bidirectional_attention \"all\" is not supported");
   DecoderSpec spec = ReadGemma(config);
-  spec.wiring = SandwichWiring{.per_layer_width = config.Count("hidden_size_per_layer_input"),
-                               .layer_scalar = true};
+  auto& wiring = std::get<BlockWiring>(spec.wiring);
+  wiring.per_layer_width = config.Count("hidden_size_per_layer_input");
+  wiring.experts_beside_mlp = wiring.layer_scalar = true;
 
   std::vector<bool> full = ReadFullLayers(config, "sliding_attention", 6);
   full.back() = true;
@@ -68,7 +69,8 @@ DecoderSpec Gemma4(const Config& own) {
     LayerSpec& layer = spec.layers[i];
     if (config.Flag("enable_moe_block", false)) {
       layer.experts =
-          ReadExperts(config, "top_k_experts", /*renormalize=*/true, layer.mlp.activation);
+          ReadExperts(config, "top_k_experts", /*renormalize=*/true,
+                      {config.Size("moe_intermediate_size"), false, layer.mlp.activation});
     }
     auto& attention = layer.mixer.emplace<AttentionSpec>(ReadGemma4Attention(config, i, full[i]));
     AttentionSpec*& lender = latest[full[i]];

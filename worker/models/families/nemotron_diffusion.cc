@@ -5,8 +5,7 @@ namespace canvass {
 
 DecoderSpec NemotronDiffusion(const Config& own) {
   DecoderSpec spec = Ministral3(own);
-  spec.body_name = "encoder";
-  spec.head_name = "diffusion_head";
+  spec.names = {.body = "encoder.", .head = "diffusion_head."};
   spec.diffusion = {.attention = Diffusion::Attention::kCausalPrefix,
                     .block = own.Size("block_size", 32),
                     .mask = own.Count("mask_token_id", 100)};

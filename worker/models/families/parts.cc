@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -18,7 +19,7 @@ DecoderSpec ReadOutline(const Config& config) {
   Require(num_layers <= kMaxLayers, absl::StrCat("num_hidden_layers must be at most ", kMaxLayers));
   return {.vocab_size = config.Size("vocab_size"),
           .hidden_size = config.Size("hidden_size"),
-          .max_positions = config.Size("max_position_embeddings"),
+          .max_positions = ReadMaxPositions(config),
           .norm_epsilon = static_cast<float>(config.Number("rms_norm_eps", 1e-6)),
           .tied_head = config.Flag("tie_word_embeddings", false),
           .layers = std::vector<LayerSpec>(num_layers)};
@@ -71,21 +72,29 @@ std::vector<bool> ReadFullLayers(const Config& config, const std::string& other_
   for (int i = 0; i < num_layers; ++i) {
     full[i] = types.empty() ? (i + 1) % interval == 0 : types[i] != other_type;
     if (types.empty() || !full[i] || types[i] == "full_attention") continue;
-    Require(types[i] == "indexed_attention" && config.Has("indexer_n_heads"),
+    const bool indexed = types[i] == "indexed_attention" || types[i] == "qwen_sparse_attention";
+    Require(indexed && config.Has("indexer_n_heads"),
             "unsupported layer type \"" + types[i] + "\"");
   }
   return full;
 }
 
 ExpertsSpec ReadExperts(const Config& config, const std::string& chosen_key, bool renormalize,
-                        Activation activation) {
+                        const MlpSpec& each) {
   const ExpertsSpec experts{
       .count = config.Size(config.Has("num_local_experts") ? "num_local_experts" : "num_experts"),
       .chosen = config.Size(chosen_key),
       .renormalize = renormalize,
-      .each = {.width = config.Size("moe_intermediate_size"), .activation = activation}};
+      .each = each};
   Require(experts.chosen <= experts.count, chosen_key + " must not exceed num_experts");
   return experts;
+}
+
+void ReplaceMlpsWithExperts(const Config& config, DecoderSpec& spec) {
+  for (LayerSpec& layer : spec.layers) {
+    layer.experts = ReadExperts(config, "num_experts_per_tok", /*renormalize=*/true,
+                                std::exchange(layer.mlp, {}));
+  }
 }
 
 void AddQwenExperts(const Config& config, bool renormalize, bool shared, DecoderSpec& spec) {
@@ -99,7 +108,7 @@ void AddQwenExperts(const Config& config, bool renormalize, bool shared, Decoder
     }
     layer.mlp = shared ? ReadMlp(config, "shared_expert_intermediate_size") : MlpSpec();
     layer.experts = ReadExperts(config, "num_experts_per_tok", renormalize,
-                                ReadActivation(config, "hidden_act"));
+                                ReadMlp(config, "moe_intermediate_size"));
   }
 }
 
@@ -133,7 +142,8 @@ DecoderSpec ReadGemma(const Config& own) {
   const Config config = own.WithDefaults(R"({"max_position_embeddings": 131072,
       "tie_word_embeddings": true, "hidden_activation": "gelu_pytorch_tanh"})");
   DecoderSpec spec = ReadOutline(config);
-  spec.wiring = SandwichWiring();
+  spec.wiring = BlockWiring{.norms = {"input_layernorm", "post_attention_layernorm",
+                                      "pre_feedforward_layernorm", "post_feedforward_layernorm"}};
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.hidden_size));
   spec.logit_cap = static_cast<float>(config.Number("final_logit_softcapping", 0));
   for (LayerSpec& layer : spec.layers) {

@@ -33,7 +33,10 @@ DecoderSpec ReadUniform(const Config& config, const AttentionSpec& attention);
 std::vector<bool> ReadFullLayers(const Config& config, const std::string& other_type, int interval);
 
 ExpertsSpec ReadExperts(const Config& config, const std::string& chosen_key, bool renormalize,
-                        Activation activation);
+                        const MlpSpec& each);
+
+// Replaces each layer's MLP by experts of the same width, as in Mixtral.
+void ReplaceMlpsWithExperts(const Config& config, DecoderSpec& spec);
 
 // Qwen's feed-forward blocks: experts, with a shared one if `shared`, in the layers that
 // `mlp_only_layers` and `decoder_sparse_step` leave them, and a dense MLP in the rest.

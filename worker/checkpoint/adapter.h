@@ -5,13 +5,15 @@
 #include <string>
 
 #include "common/diffusion.h"
-#include "worker/layers/safetensors.h"
+#include "worker/checkpoint/safetensors.h"
 
 namespace canvass {
 
 inline constexpr const char* kAdapterConfigFile = "/adapter_config.json";
 inline constexpr const char* kAdapterWeightsFile = "/adapter_model.safetensors";
 inline constexpr const char* kAdapterNotesFile = "/canvass.json";
+// Only for an adapter that was tuned with --chat-template.
+inline constexpr const char* kAdapterTemplateFile = "/canvass_template.jinja";
 
 // What `canvass tune` knows of an adapter and PEFT's files have no place for.
 struct AdapterNotes {
@@ -26,8 +28,15 @@ struct AdapterNotes {
 };
 
 std::string FormatAdapterNotes(const AdapterNotes& notes);
-// The defaults, for an adapter that has none.
+// The defaults, for an adapter that has none or an empty `folder`.
 absl::StatusOr<AdapterNotes> ReadAdapterNotes(const std::string& folder);
+
+// The value of --model: `flag` if that is given, or else the model that the adapter in `folder` was
+// made for, or else the default.
+absl::StatusOr<std::string> ModelFor(const std::string& flag, const std::string& folder);
+
+// The value of --chat-template: `flag` if that is given, or else the adapter's own, if any.
+std::string TemplateFor(const std::string& flag, const std::string& adapter);
 
 // The name of a factor, 'A' or 'B', of the update to a checkpoint's projection.
 std::string AdapterTensorName(std::string_view projection, char factor);

@@ -1,4 +1,4 @@
-#include "worker/layers/safetensors.h"
+#include "worker/checkpoint/safetensors.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

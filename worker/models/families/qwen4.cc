@@ -1,4 +1,4 @@
-// Qwen3.8 Flash Next: Qwen3.5's blocks on hyper-connections, with sparse attention and n-grams.
+// Qwen4 and Qwen3.8 Flash Next: Qwen3.5's blocks on hyper-connections, with sparse attention.
 #include "worker/models/families/parts.h"
 
 namespace canvass {
@@ -32,15 +32,13 @@ NgramSpec ReadNgrams(const Config& config) {
   return ngrams;
 }
 
-}  // namespace
-
-DecoderSpec Qwen4Exp(const Config& own) {
+// Everything but the feed-forward blocks and the n-grams.
+DecoderSpec ReadQwen4(const Config& own) {
   const Config config = own.WithDefaults(R"({"num_key_value_heads": 2, "partial_rotary_factor": 1,
-      "num_experts": 512, "num_experts_per_tok": 10, "moe_intermediate_size": 512,
-      "shared_expert_intermediate_size": 512, "hc_count": 4, "hc_lowrank": 320})");
+      "hc_count": 4, "hc_lowrank": 320, "indexer_kv_heads": 1, "indexer_head_dim": 256,
+      "indexer_budget": 2048, "indexer_compress_ratio": 4})");
   DecoderSpec spec = ReadQwenHybrid(config);
   spec.wiring = HyperWiring{.streams = config.Size("hc_count"), .rank = config.Size("hc_lowrank")};
-  AddQwenExperts(config, config.Flag("norm_topk_prob", true), /*shared=*/true, spec);
   for (LayerSpec& layer : spec.layers) {
     if (auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
       attention->indexer = ReadIndexer(config, *attention->rope);
@@ -48,6 +46,23 @@ DecoderSpec Qwen4Exp(const Config& own) {
       std::get<DeltaNetSpec>(layer.mixer).output_gate = ReadActivation(config, "output_gate_type");
     }
   }
+  return spec;
+}
+
+}  // namespace
+
+DecoderSpec Qwen4(const Config& own) {
+  const Config config = own.WithDefaults(R"({"intermediate_size": 12288, "indexer_n_heads": 16})");
+  DecoderSpec spec = ReadQwen4(config);
+  for (LayerSpec& layer : spec.layers) layer.mlp = ReadMlp(config);
+  return spec;
+}
+
+DecoderSpec Qwen4Moe(const Config& own) {
+  const Config config = own.WithDefaults(R"({"num_experts": 512, "num_experts_per_tok": 10,
+      "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512, "indexer_n_heads": 4})");
+  DecoderSpec spec = ReadQwen4(config);
+  AddQwenExperts(config, config.Flag("norm_topk_prob", true), /*shared=*/true, spec);
   for (const int id : config.Counts("ple_layer_ids")) {
     Require(id >= 1 && id <= std::ssize(spec.layers), "ple_layer_ids must name layers, from 1");
     spec.layers[id - 1].ngrams = ReadNgrams(config);

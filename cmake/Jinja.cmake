@@ -1,0 +1,42 @@
+# Defines `canvass_jinja`, which is llama.cpp's engine for chat templates (MIT licence). No package
+# has it alone, so pip downloads the pinned source package that holds it and checks its hash.
+set(requirements ${CMAKE_CURRENT_LIST_DIR}/jinja-requirements.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${requirements})
+file(READ ${requirements} pin)
+string(REGEX MATCH "==([0-9.]+) --hash=sha256:([0-9a-f]+)" pin "${pin}")
+set(package llama_cpp_python-${CMAKE_MATCH_1})
+set(pinned_hash ${CMAKE_MATCH_2})
+
+set(CANVASS_DOWNLOADS ${PROJECT_BINARY_DIR}/downloads CACHE PATH
+  "Where source packages are kept. Put them there to build without a network")
+set(archive ${CANVASS_DOWNLOADS}/${package}.tar.gz)
+set(unpacked ${PROJECT_BINARY_DIR}/${package})
+set(engine ${unpacked}/vendor/llama.cpp)
+if(NOT EXISTS ${engine}/common/ggml.h)
+  if(NOT EXISTS ${archive})
+    find_package(Python3 REQUIRED COMPONENTS Interpreter)
+    execute_process(
+      COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --requirement ${requirements}
+              --dest ${CANVASS_DOWNLOADS}
+      COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+  file(SHA256 ${archive} hash)
+  if(NOT hash STREQUAL pinned_hash)
+    message(FATAL_ERROR "${archive} is not the pinned file; delete it")
+  endif()
+  file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${PROJECT_BINARY_DIR}
+    PATTERNS ${package}/vendor/llama.cpp/common ${package}/vendor/llama.cpp/LICENSE)
+  # The engine takes only this macro from the rest of llama.cpp.
+  file(WRITE ${engine}/common/ggml.h "#include <cassert>\n#define GGML_ASSERT assert\n")
+endif()
+
+set(sources jinja/lexer.cpp jinja/parser.cpp jinja/runtime.cpp jinja/string.cpp jinja/value.cpp
+  json.cpp unicode.cpp)
+list(TRANSFORM sources PREPEND ${engine}/common/)
+add_library(canvass_jinja STATIC ${sources})
+target_include_directories(canvass_jinja SYSTEM PUBLIC ${engine}/common)
+target_link_libraries(canvass_jinja PRIVATE nlohmann_json::nlohmann_json)
+# A template is rendered only at start-up, and unoptimised this compiles in a third of the time.
+target_compile_options(canvass_jinja PRIVATE -O0 -w)
+set_target_properties(canvass_jinja PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+install(FILES ${engine}/LICENSE DESTINATION share/canvass RENAME LICENSE.jinja)

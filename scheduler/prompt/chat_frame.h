@@ -1,0 +1,45 @@
+// The tokens that a model expects round a user's message.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/chat/chat_template.h"
+#include "common/tokenizer/tokenizer.h"
+#include "scheduler/prompt/prompt_format.h"
+
+namespace canvass {
+
+// The markup is cut at its added tokens. The plain text that lies between those and the message may
+// merge with the message, so it is encoded with it.
+struct ChatFrame {
+  struct Opening {
+    std::string markup;
+    std::vector<Token> tokens;  // Of `markup`.
+    std::string text;
+  };
+  struct Closing {
+    std::string text;
+    std::string markup;
+    std::vector<Token> tokens;  // Of `markup`.
+    // A label that opens the reply may need a space, or the tokenizer's own.
+    std::string label_lead;
+    Tokenizer::After labels_after = Tokenizer::After::kText;
+  };
+
+  // For a model with no template it has only the start token and `format.base_reply`.
+  static absl::StatusOr<ChatFrame> Create(const Tokenizer& tokenizer, const ChatTemplate& chat,
+                                          std::string_view model_type, const PromptFormat& format);
+
+  bool is_chat = false;
+  bool trims = false;  // As in ChatMarkup.
+  Opening opening;
+  Opening bare_opening;  // Of a sequence that is no chat.
+  Closing closing;       // Up to the reply.
+  std::array<Closing, kKindNames.size()> to_labels;
+};
+
+}  // namespace canvass

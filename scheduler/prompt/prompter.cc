@@ -1,0 +1,333 @@
+#include "scheduler/prompt/prompter.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/strings/ascii.h"
+#include "common/quote.h"
+#include "common/status.h"
+#include "common/unicode.h"
+#include "scheduler/prompt/wording.h"
+
+namespace canvass {
+namespace {
+
+void Append(std::vector<Token>& tokens, std::span<const Token> more) {
+  tokens.insert(tokens.end(), more.begin(), more.end());
+}
+
+bool ComesFirst(const Question& question) { return question.layout == Layout::kQuestionsFirst; }
+
+size_t RotationsOf(const Question& question) {
+  const bool rotates = question.kind == Question::Kind::kChoice && question.read_labels;
+  return rotates ? std::min<size_t>(question.rotations, question.outcomes.size()) : 1;
+}
+
+// The user's whole message for one question.
+std::string Message(const PromptFormat& format, const WordedQuestion& worded,
+                    std::string_view state) {
+  return absl::StrCat(worded.lead.empty() ? format.before_state : worded.lead, StateLines(state),
+                      worded.tail);
+}
+
+constexpr std::string_view kWithState = "together with the state it is";
+
+// Gives each label of `line` the one token that its slot is read for, and appends to `lead` what
+// comes before the slot. The space goes with the labels only if that makes each a single token.
+absl::StatusOr<std::vector<Label>> SlotLabels(const Tokenizer& tokenizer,
+                                              const JointWording::Line& line,
+                                              std::vector<Token>& lead) {
+  std::vector<Label> spaced;
+  std::vector<Label> bare;
+  for (int outcome = 0; outcome < std::ssize(line.labels); ++outcome) {
+    for (const std::string& spelling : line.labels[outcome]) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> with_space, tokenizer.EncodeText(" " + spelling));
+      CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> without, tokenizer.EncodeText(spelling));
+      if (without.empty()) return Invalid("the tokenizer cannot spell ", spelling);
+      spaced.push_back({std::move(with_space), outcome});
+      bare.push_back({{without[0]}, outcome});  // Labels differ in their first letters.
+    }
+  }
+  if (std::ranges::all_of(spaced, [](const Label& label) { return label.tokens.size() == 1; }))
+    return spaced;
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> space, tokenizer.EncodeText(" "));
+  Append(lead, space);
+  return bare;
+}
+
+}  // namespace
+
+absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
+  if (tokens <= limit) return absl::OkStatus();
+  return WithDetail(Invalid(what, " too long: ", tokens, " tokens, and the limit is ", limit),
+                    kTooManyTokens, "yes");
+}
+
+absl::StatusOr<Prompters> Prompters::Create(std::string_view tokenizer_json,
+                                            const ChatTemplate& chat, std::string_view model_type,
+                                            const PromptFormats& formats) {
+  const absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Parse(tokenizer_json);
+  if (!tokenizer.ok()) return Within("tokenizer.json", tokenizer.status());
+  Prompters prompters;
+  prompters.default_version_ = formats.default_version;
+  for (const auto& [version, format] : formats.by_version) {
+    CANVASS_ASSIGN_OR_RETURN(ChatFrame frame,
+                             ChatFrame::Create(*tokenizer, chat, model_type, *format));
+    prompters.by_version_.try_emplace(version, *tokenizer, format, std::move(frame));
+  }
+  return prompters;
+}
+
+absl::StatusOr<const Prompter*> Prompters::Find(int version) const {
+  const auto found = by_version_.find(version == 0 ? default_version_ : version);
+  if (found != by_version_.end()) return &found->second;
+  return Invalid("there is no prompt format of version ", version, " here (see --prompt-format)");
+}
+
+// Questions that come first branch after the opening, and a tree's root cannot be empty.
+Layout Prompter::default_layout() const {
+  return format_->questions_first_from && !frame_.opening.tokens.empty() ? Layout::kAuto
+                                                                         : Layout::kStateFirst;
+}
+
+Question Prompter::Settled(Question question, std::string_view state_text) const {
+  if (question.layout == Layout::kAuto) question.layout = default_layout();
+  if (question.layout == Layout::kAuto)
+    question.layout = ChooseLayout(*format_, question, state_text);
+  return question;
+}
+
+// Megabytes of text take seconds and much memory to encode, so they are refused on their beginning
+// if that alone is well over the limit.
+absl::Status Prompter::Encode(std::string_view text, std::string_view what, int limit,
+                              std::vector<Token>& tokens, Tokenizer::After after) const {
+  for (size_t bytes = 128 << 10; bytes < text.size() / 2; bytes *= 2) {
+    size_t end = bytes;
+    while (IsContinuationByte(text[end])) --end;
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> first,
+                             tokenizer_.EncodeText(text.substr(0, end)));
+    if (std::ssize(first) > limit + int64_t{1024}) {
+      return Within(absl::StrCat("going by the first ", end, " of ", text.size(), " bytes"),
+                    CheckLength(what, std::ssize(first), limit));
+    }
+  }
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Token> more, tokenizer_.EncodeText(text, after));
+  Append(tokens, more);
+  return absl::OkStatus();
+}
+
+absl::Status Prompter::EncodeFirst(const ChatFrame::Opening& opening, std::string_view text,
+                                   std::string_view what, int limit,
+                                   std::vector<Token>& tokens) const {
+  return Encode(
+      absl::StrCat(opening.text, text), what, limit, tokens,
+      opening.tokens.empty() ? Tokenizer::After::kNothing : Tokenizer::After::kAddedToken);
+}
+
+absl::Status Prompter::EncodeLast(std::string_view text, const ChatFrame::Closing& closing,
+                                  std::string_view what, int limit,
+                                  std::vector<Token>& tokens) const {
+  CANVASS_RETURN_IF_ERROR(Encode(absl::StrCat(text, closing.text), what, limit, tokens));
+  Append(tokens, closing.tokens);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Token>> Prompter::EncodeWhole(std::string_view message,
+                                                         const ChatFrame::Closing& closing,
+                                                         std::string_view what, int limit) const {
+  std::vector<Token> tokens = frame_.opening.tokens;
+  CANVASS_RETURN_IF_ERROR(
+      EncodeFirst(frame_.opening, absl::StrCat(message, closing.text), what, limit, tokens));
+  Append(tokens, closing.tokens);
+  return tokens;
+}
+
+absl::StatusOr<std::vector<Token>> Prompter::EncodeLabel(Question::Kind kind,
+                                                         const std::string& label) const {
+  const ChatFrame::Closing& closing = frame_.to_labels[static_cast<int>(kind)];
+  return tokenizer_.EncodeText(closing.label_lead + label, closing.labels_after);
+}
+
+// The root is what requests are routed by: the state, or else a lone question that comes first.
+absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text,
+                                                     std::span<const Question> questions,
+                                                     int max_tokens, StateTokens& state) const {
+  constexpr std::string_view kWhat = "the state is";
+  const std::vector<Token>& opening = frame_.opening.tokens;
+  const std::string lines = StateLines(state_text);
+  const size_t leading = std::ranges::count_if(questions, ComesFirst);
+  std::vector<Token> root = opening;
+  if (leading == 0 || leading < questions.size()) {
+    CANVASS_RETURN_IF_ERROR(
+        EncodeFirst(frame_.opening, format_->before_state + lines, kWhat, max_tokens, root));
+    CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, std::ssize(root), max_tokens));
+  }
+  if (leading == 0) return TokenTreeBuilder(std::move(root));
+
+  CANVASS_RETURN_IF_ERROR(Encode(lines, kWhat, max_tokens, state.last));
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWhat, std::ssize(opening) + std::ssize(state.last), max_tokens));
+  if (questions.size() == 1 && RotationsOf(questions[0]) == 1) {
+    CANVASS_RETURN_IF_ERROR(EncodeFirst(frame_.opening, WordQuestion(*format_, questions[0]).lead,
+                                        "the question is", max_tokens, root));
+    state.root_has_question = true;
+    return TokenTreeBuilder(std::move(root));
+  }
+  if (opening.empty())
+    return Invalid(
+        "with this model's tokenizer, questions_first takes one question in one rotation");
+  TokenTreeBuilder builder(opening);
+  state.first =
+      builder.Extend(TokenTreeBuilder::kEndOfState, std::span(root).subspan(opening.size()));
+  builder.Keep(state.first);
+  return builder;
+}
+
+absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text, std::span<const Question> asked,
+                                       const Limits& limits) const {
+  std::vector<Question> questions;
+  for (const Question& question : asked) questions.push_back(Settled(question, state_text));
+  StateTokens state;
+  CANVASS_ASSIGN_OR_RETURN(TokenTreeBuilder builder,
+                           StartTree(state_text, questions, limits.prompt_tokens, state));
+  Prompt prompt;
+  for (const Question& question : questions) {
+    Prompt::Reading& reading =
+        prompt.readings.emplace_back(Prompt::Reading{.outcomes = question.outcomes.size()});
+    const size_t rotations = RotationsOf(question);
+    for (size_t i = 0; i < rotations; ++i) {
+      const absl::Status added = AddRotation(question, i * reading.outcomes / rotations, state,
+                                             limits.prompt_tokens, builder, reading);
+      if (!added.ok()) return Within("question " + Quoted(question.id), added);
+    }
+    CANVASS_RETURN_IF_ERROR(CheckLength(
+        absl::StrCat("the state and the first ", prompt.readings.size(), " questions are"),
+        builder.NumTokens(), limits.request_tokens));
+  }
+  prompt.tokens = builder.Build();
+  return prompt;
+}
+
+absl::StatusOr<Prompt> Prompter::WriteJoint(std::string_view state_text,
+                                            std::span<const Question> questions, bool state_first,
+                                            int max_tokens) const {
+  constexpr std::string_view kWhat = "for a joint canvas, the state and all the questions are";
+  for (const Question& question : questions) {
+    if (question.outcomes.size() <= kMaxJointOptions) continue;
+    return Invalid("question ", Quoted(question.id), " has ", question.outcomes.size(),
+                   " options, and a joint canvas takes up to ", kMaxJointOptions);
+  }
+  const JointWording wording = WordJointly(*format_, state_text, questions, state_first);
+  CANVASS_ASSIGN_OR_RETURN(std::vector<Token> tokens,
+                           EncodeWhole(wording.message, frame_.closing, kWhat, max_tokens));
+
+  TokenTreeBuilder builder(std::move(tokens));
+  TokenTreeBuilder::Cursor at = TokenTreeBuilder::kEndOfState;
+  Prompt prompt;
+  auto line = wording.lines.begin();
+  for (const Question& question : questions) {
+    std::vector<Label> labels = {Label{}};
+    if (question.outcomes.size() > 1) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> lead, tokenizer_.EncodeText(line->lead));
+      CANVASS_ASSIGN_OR_RETURN(labels, SlotLabels(tokenizer_, *line++, lead));
+      at = builder.Extend(at, lead);
+    }
+    prompt.readings.push_back(
+        {{LabelTree(std::move(labels), static_cast<int>(question.outcomes.size()), builder, at)}});
+  }
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWhat, builder.NumTokens() + std::ssize(wording.lines), max_tokens));
+  prompt.tokens = builder.Build();
+  return prompt;
+}
+
+absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
+    const std::optional<std::string>& state_text, std::string_view text, bool raw,
+    int max_tokens) const {
+  constexpr std::string_view kWhat = "the prompt is";
+  const bool chat = frame_.is_chat && !raw;
+  const ChatFrame::Opening& opening = chat ? frame_.opening : frame_.bare_opening;
+  const ChatFrame::Closing closing = chat ? frame_.closing : ChatFrame::Closing();
+  std::string own = state_text ? WordAfterState(*format_, text) : std::string(text);
+  if (chat && frame_.trims) absl::StripAsciiWhitespace(&own);
+  own += closing.text;
+  std::vector<Token> tokens = opening.tokens;
+  if (state_text) {
+    CANVASS_RETURN_IF_ERROR(EncodeFirst(opening, format_->before_state + StateLines(*state_text),
+                                        "the state is", max_tokens, tokens));
+  }
+  CANVASS_RETURN_IF_ERROR(state_text ? Encode(own, kWhat, max_tokens, tokens)
+                                     : EncodeFirst(opening, own, kWhat, max_tokens, tokens));
+  Append(tokens, closing.tokens);
+  CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, std::ssize(tokens), max_tokens));
+  return tokens;
+}
+
+absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view state_text,
+                                                           const Question& question,
+                                                           int outcome) const {
+  const WordedQuestion worded = WordQuestion(*format_, Settled(question, state_text));
+  Exchange exchange;
+  CANVASS_ASSIGN_OR_RETURN(
+      exchange.prompt,
+      EncodeWhole(Message(*format_, worded, state_text),
+                  frame_.to_labels[static_cast<int>(question.kind)], kWithState, INT_MAX));
+  CANVASS_ASSIGN_OR_RETURN(exchange.reply, EncodeLabel(question.kind, worded.labels[outcome][0]));
+  return exchange;
+}
+
+Prompter::Shown Prompter::Show(std::string_view state_text, const Question& question) const {
+  WordedQuestion worded = WordQuestion(*format_, Settled(question, state_text));
+  const ChatFrame::Closing& closing = frame_.to_labels[static_cast<int>(question.kind)];
+  for (std::vector<std::string>& labels : worded.labels) {
+    for (std::string& label : labels) label.insert(0, closing.label_lead);
+  }
+  return {absl::StrCat(frame_.opening.markup, frame_.opening.text,
+                       Message(*format_, worded, state_text), closing.text, closing.markup),
+          std::move(worded.labels)};
+}
+
+absl::Status Prompter::AddRotation(const Question& question, size_t first_option,
+                                   const StateTokens& state, int max_tokens,
+                                   TokenTreeBuilder& builder, Prompt::Reading& reading) const {
+  TokenTreeBuilder::Cursor end = ComesFirst(question) ? TokenTreeBuilder::kEndOfState : state.first;
+  if (question.outcomes.size() == 1) {
+    reading.labels.emplace_back(std::vector{Label{}}, 1, builder, end);
+    return absl::OkStatus();
+  }
+
+  const WordedQuestion worded = WordQuestion(*format_, question, first_option);
+  std::vector<Token> tokens;
+  if (ComesFirst(question)) {
+    if (!state.root_has_question) {
+      CANVASS_RETURN_IF_ERROR(
+          EncodeFirst(frame_.opening, worded.lead, kWithState, max_tokens, tokens));
+    }
+    end = builder.Extend(end, std::exchange(tokens, state.last));
+    builder.Keep(end);
+  }
+  CANVASS_RETURN_IF_ERROR(EncodeLast(worded.tail, frame_.to_labels[static_cast<int>(question.kind)],
+                                     kWithState, max_tokens, tokens));
+  CANVASS_RETURN_IF_ERROR(
+      CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
+  end = builder.Extend(end, tokens);
+  if (first_option == 0 && question.hidden_percent > 0)
+    reading.hidden_ticket = builder.ReadExtra(end, {question.hidden_percent});
+  if (!question.read_labels) return absl::OkStatus();
+
+  const int num_outcomes = static_cast<int>(worded.labels.size());
+  std::vector<Label> labels;
+  for (int outcome = 0; outcome < num_outcomes; ++outcome) {
+    for (const std::string& spelling : worded.labels[outcome]) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, EncodeLabel(question.kind, spelling));
+      labels.push_back({std::move(label), outcome});
+    }
+  }
+  const LabelTree& tree =
+      reading.labels.emplace_back(std::move(labels), num_outcomes, builder, end);
+  if (first_option == 0 && question.label_mass && tree.depth() > 0)
+    reading.total_ticket = builder.ReadExtra(tree.first_fork(), {});
+  return CheckLength(kWithState, tree.depth(), max_tokens);
+}
+
+}  // namespace canvass
