@@ -11,6 +11,7 @@ dependencies:
   - ccache=4.14
   - mold=2.40
   - pkg-config=0.29
+  - pip # Downloads the sources of the Jinja engine.
   - cuda-version=13.0 # Pins the rest of the toolkit.
   - cuda-nvcc
   - cuda-cudart-dev

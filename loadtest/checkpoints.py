@@ -73,7 +73,9 @@ def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> No
             "linear_value_head_dim": shape.delta_dim,
         }
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "tokenizer.json").write_text("{}")  # A worker only passes it on.
+    # Prompts are sent as token ids, so the tokenizer only has to pass the worker's check.
+    tokenizer = {"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {}, "merges": []}}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     safetensors.torch.save_file(weights, folder / "model.safetensors")
 
 

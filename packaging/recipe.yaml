@@ -18,6 +18,7 @@ outputs:
         - ninja
         - ccache
         - pkg-config
+        - pip # Downloads the sources of the Jinja engine.
         - if: device == "cuda"
           then: [cuda-version, cuda-nvcc]
       host:
@@ -48,8 +49,10 @@ outputs:
           CANVASS_CUDA: ${{ "ON" if device == "cuda" else "OFF" }}
           CANVASS_TUNED_CPU: ${{ "OFF" if device == "cuda" else "ON" }}
         content:
+          - unset PIP_NO_INDEX PIP_NO_BUILD_ISOLATION PIP_NO_DEPENDENCIES
           - >-
-            cmake $CMAKE_ARGS -B build -G Ninja -DCMAKE_PREFIX_PATH="$PREFIX"
+            cmake $CMAKE_ARGS -B build -G Ninja -DPython3_EXECUTABLE="$BUILD_PREFIX/bin/python"
+            -DCMAKE_PREFIX_PATH="$PREFIX"
             -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_BUILD_TYPE=Release
             -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_UNITY_BUILD=ON
             -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCANVASS_TESTS=OFF

@@ -39,7 +39,7 @@ if(CANVASS_PROGRAMS)
   add_subdirectory(cli)
   # Lets the Python tests reach what the public interface does not show.
   add_test_program(probe HELPER SOURCES oracle/probe.cc
-    LIBRARIES canvass_engine canvass_models canvass_tokenizer)
+    LIBRARIES canvass_chat canvass_engine canvass_models canvass_tokenizer)
   if(CANVASS_TUNED_CPU)
     add_dependencies(tests matmul-limit)
   endif()

@@ -42,7 +42,7 @@ def diffusion_server(denoiser_named):
 
         @functools.cache
         def start(name):
-            model = f"--model={denoiser_named(name).folder}"
-            return stack.enter_context(run_server(model, "--dtype=f32", "--threads=1"))
+            flags = denoiser_named(name).flags
+            return stack.enter_context(run_server(*flags, "--dtype=f32", "--threads=1"))
 
         yield start

@@ -55,6 +55,8 @@ absl::StatusOr<ChatFrame> ChatFrame::Create(const Tokenizer& tokenizer, const Ch
   for (size_t kind = 0; kind < frame.to_labels.size(); ++kind) {
     CANVASS_ASSIGN_OR_RETURN(frame.to_labels[kind],
                              Close(tokenizer, markup, format.wordings[kind].reply));
+    CANVASS_ASSIGN_OR_RETURN(frame.first_to_labels[kind],
+                             Close(tokenizer, markup, format.first_wordings[kind].reply));
   }
   return frame;
 }

@@ -34,12 +34,19 @@ struct ChatFrame {
   static absl::StatusOr<ChatFrame> Create(const Tokenizer& tokenizer, const ChatTemplate& chat,
                                           std::string_view model_type, const PromptFormat& format);
 
+  // The question's layout must be settled.
+  const Closing& ToLabels(const Question& question) const {
+    const bool first = question.layout == Layout::kQuestionsFirst;
+    return (first ? first_to_labels : to_labels)[static_cast<int>(question.kind)];
+  }
+
   bool is_chat = false;
   bool trims = false;  // As in ChatMarkup.
   Opening opening;
   Opening bare_opening;  // Of a sequence that is no chat.
   Closing closing;       // Up to the reply.
-  std::array<Closing, kKindNames.size()> to_labels;
+  // Up to the labels of each kind of question, when it comes after the state and before it.
+  std::array<Closing, kKindNames.size()> to_labels, first_to_labels;
 };
 
 }  // namespace canvass

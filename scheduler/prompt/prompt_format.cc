@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "common/file.h"
 #include "common/json_fields.h"
+#include "common/quote.h"
 
 namespace canvass {
 namespace {
@@ -16,7 +17,8 @@ constexpr std::pair<std::string_view, std::string_view> kBuiltInFormats[] = {
 constexpr int kFirstFileVersion = 1000;
 
 constexpr std::string_view kOutcomePlaces = "{name} {lower_name} {description} {number} {letter}";
-constexpr std::string_view kQuestionPlaces = "{instructions} {outcomes} {names} {lowest} {highest}";
+constexpr std::string_view kQuestionPlaces =
+    "{instructions} {outcomes} {reversed_outcomes} {names} {lowest} {highest}";
 
 // A misspelt placeholder would otherwise be shown to the model as it is.
 bool HasOnlyPlaces(std::string_view text, std::string_view places) {
@@ -27,6 +29,15 @@ bool HasOnlyPlaces(std::string_view text, std::string_view places) {
       return false;
   }
   return true;
+}
+
+// A misspelt field would otherwise be passed over, since many may be left out.
+absl::Status CheckFields(const Json& object, std::initializer_list<std::string_view> known) {
+  if (!object.is_null() && !object.is_object()) return Invalid("it must be an object");
+  for (const auto& [key, value] : object.items()) {
+    if (std::ranges::count(known, key) == 0) return Invalid("unknown field ", Quoted(key));
+  }
+  return absl::OkStatus();
 }
 
 std::vector<std::string> ReadTexts(const Json& json, std::string_view key, std::string_view places,
@@ -40,28 +51,46 @@ std::vector<std::string> ReadTexts(const Json& json, std::string_view key, std::
   return texts;
 }
 
-absl::StatusOr<PromptFormat::ByKind> ReadWordings(const Json& json, bool joint) {
+// A field that `given` leaves out is as in `usual`.
+absl::StatusOr<PromptFormat::Wording> ReadWording(const Json& given, const Json& usual) {
+  CANVASS_RETURN_IF_ERROR(
+      CheckFields(given, {"outcome", "question", "reminder", "reply", "labels"}));
+  Json own = {{"reminder", Json::array()}};
+  for (const Json* from : {&usual, &given}) {
+    if (from->is_object()) own.update(*from);
+  }
+  JsonFields fields;
+  PromptFormat::Wording wording{.outcome = {ReadTexts(own, "outcome", kOutcomePlaces, fields)},
+                                .question = {ReadTexts(own, "question", kQuestionPlaces, fields)},
+                                .reminder = {ReadTexts(own, "reminder", kQuestionPlaces, fields)},
+                                .reply = fields.Text(own, "reply"),
+                                .labels = ReadTexts(own, "labels", kOutcomePlaces, fields)};
+  const auto is_fixed = [](const std::string& label) { return HasOnlyPlaces(label, ""); };
+  fields.Check(!wording.labels.empty() && std::ranges::none_of(wording.labels, is_fixed), "labels",
+               "one or more, each with a placeholder");
+  CANVASS_RETURN_IF_ERROR(fields.status());
+  return wording;
+}
+
+absl::StatusOr<PromptFormat::ByKind> ReadWordings(const Json& file, std::string_view section) {
+  const Json& given = Member(file, section);
+  CANVASS_RETURN_IF_ERROR(
+      Within(section, CheckFields(given, {"noul", "choice", "score", "heading", "ending"})));
   PromptFormat::ByKind wordings;
   for (size_t kind = 0; kind < wordings.size(); ++kind) {
-    const Json& own = Member(json, kKindNames[kind]);
-    PromptFormat::Wording& wording = wordings[kind];
-    JsonFields fields;
-    wording.outcome = {ReadTexts(own, "outcome", kOutcomePlaces, fields)};
-    wording.question = {ReadTexts(own, "question", kQuestionPlaces, fields)};
-    wording.labels = ReadTexts(own, "labels", kOutcomePlaces, fields);
-    fields.Check(!wording.labels.empty(), "labels", "one or more");
-    if (!joint) {
-      wording.reminder = {ReadTexts(own, "reminder", kQuestionPlaces, fields)};
-      wording.reply = fields.Text(own, "reply");
-    }
-    CANVASS_RETURN_IF_ERROR(
-        Within(absl::StrCat(joint ? "joint." : "", kKindNames[kind]), fields.status()));
+    const std::string_view name = kKindNames[kind];
+    auto wording = ReadWording(Member(given, name), Member(Member(file, "state_first"), name));
+    CANVASS_RETURN_IF_ERROR(Within(absl::StrCat(section, ".", name), wording.status()));
+    wordings[kind] = *std::move(wording);
   }
   return wordings;
 }
 
 absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json& json,
                                                                       int version) {
+  CANVASS_RETURN_IF_ERROR(CheckFields(
+      json, {"system", "own_systems", "base_reply", "before_state", "after_state", "array_item",
+             "natural_order", "questions_first_from", "state_first", "questions_first", "joint"}));
   JsonFields fields;
   const Json& joint = Member(json, "joint");
   PromptFormat format{.version = version,
@@ -79,8 +108,9 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
   if (!Member(json, "questions_first_from").is_null())
     format.questions_first_from = fields.Count(json, "questions_first_from");
   CANVASS_RETURN_IF_ERROR(fields.status());
-  CANVASS_ASSIGN_OR_RETURN(format.wordings, ReadWordings(json, /*joint=*/false));
-  CANVASS_ASSIGN_OR_RETURN(format.joint_wordings, ReadWordings(joint, /*joint=*/true));
+  CANVASS_ASSIGN_OR_RETURN(format.wordings, ReadWordings(json, "state_first"));
+  CANVASS_ASSIGN_OR_RETURN(format.first_wordings, ReadWordings(json, "questions_first"));
+  CANVASS_ASSIGN_OR_RETURN(format.joint_wordings, ReadWordings(json, "joint"));
   return std::make_shared<const PromptFormat>(std::move(format));
 }
 

@@ -37,6 +37,7 @@ struct PromptFormat {
   // By default, a choice of this many options comes before a state that is no longer than it.
   std::optional<int> questions_first_from;
   ByKind wordings;
+  ByKind first_wordings;  // For a question that comes before the state.
 
   // A joint canvas has all the questions in one message, and one token for each answer.
   std::string joint_heading, joint_ending;

@@ -142,9 +142,9 @@ absl::StatusOr<std::vector<Token>> Prompter::EncodeWhole(std::string_view messag
   return tokens;
 }
 
-absl::StatusOr<std::vector<Token>> Prompter::EncodeLabel(Question::Kind kind,
+absl::StatusOr<std::vector<Token>> Prompter::EncodeLabel(const Question& question,
                                                          const std::string& label) const {
-  const ChatFrame::Closing& closing = frame_.to_labels[static_cast<int>(kind)];
+  const ChatFrame::Closing& closing = frame_.ToLabels(question);
   return tokenizer_.EncodeText(closing.label_lead + label, closing.labels_after);
 }
 
@@ -264,21 +264,22 @@ absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
 }
 
 absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view state_text,
-                                                           const Question& question,
+                                                           const Question& asked,
                                                            int outcome) const {
-  const WordedQuestion worded = WordQuestion(*format_, Settled(question, state_text));
+  const Question question = Settled(asked, state_text);
+  const WordedQuestion worded = WordQuestion(*format_, question);
   Exchange exchange;
   CANVASS_ASSIGN_OR_RETURN(
-      exchange.prompt,
-      EncodeWhole(Message(*format_, worded, state_text),
-                  frame_.to_labels[static_cast<int>(question.kind)], kWithState, INT_MAX));
-  CANVASS_ASSIGN_OR_RETURN(exchange.reply, EncodeLabel(question.kind, worded.labels[outcome][0]));
+      exchange.prompt, EncodeWhole(Message(*format_, worded, state_text), frame_.ToLabels(question),
+                                   kWithState, INT_MAX));
+  CANVASS_ASSIGN_OR_RETURN(exchange.reply, EncodeLabel(question, worded.labels[outcome][0]));
   return exchange;
 }
 
-Prompter::Shown Prompter::Show(std::string_view state_text, const Question& question) const {
-  WordedQuestion worded = WordQuestion(*format_, Settled(question, state_text));
-  const ChatFrame::Closing& closing = frame_.to_labels[static_cast<int>(question.kind)];
+Prompter::Shown Prompter::Show(std::string_view state_text, const Question& asked) const {
+  const Question question = Settled(asked, state_text);
+  WordedQuestion worded = WordQuestion(*format_, question);
+  const ChatFrame::Closing& closing = frame_.ToLabels(question);
   for (std::vector<std::string>& labels : worded.labels) {
     for (std::string& label : labels) label.insert(0, closing.label_lead);
   }
@@ -306,8 +307,8 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
     end = builder.Extend(end, std::exchange(tokens, state.last));
     builder.Keep(end);
   }
-  CANVASS_RETURN_IF_ERROR(EncodeLast(worded.tail, frame_.to_labels[static_cast<int>(question.kind)],
-                                     kWithState, max_tokens, tokens));
+  CANVASS_RETURN_IF_ERROR(
+      EncodeLast(worded.tail, frame_.ToLabels(question), kWithState, max_tokens, tokens));
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
   end = builder.Extend(end, tokens);
@@ -319,7 +320,7 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
   std::vector<Label> labels;
   for (int outcome = 0; outcome < num_outcomes; ++outcome) {
     for (const std::string& spelling : worded.labels[outcome]) {
-      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, EncodeLabel(question.kind, spelling));
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, EncodeLabel(question, spelling));
       labels.push_back({std::move(label), outcome});
     }
   }

@@ -48,7 +48,7 @@ class Prompter {
   struct Exchange {
     std::vector<Token> prompt, reply;
   };
-  absl::StatusOr<Exchange> WriteExchange(std::string_view state_text, const Question& question,
+  absl::StatusOr<Exchange> WriteExchange(std::string_view state_text, const Question& asked,
                                          int outcome) const;
 
   // What Write() has the model read for one question, as text, and each outcome's labels.
@@ -56,7 +56,7 @@ class Prompter {
     std::string text;
     std::vector<std::vector<std::string>> labels;
   };
-  Shown Show(std::string_view state_text, const Question& question) const;
+  Shown Show(std::string_view state_text, const Question& asked) const;
 
   // For a generation. With a state, it begins as the questions about that state do.
   absl::StatusOr<std::vector<Token>> WriteOpenEnded(const std::optional<std::string>& state_text,
@@ -81,7 +81,7 @@ class Prompter {
   absl::StatusOr<std::vector<Token>> EncodeWhole(std::string_view message,
                                                  const ChatFrame::Closing& closing,
                                                  std::string_view what, int limit) const;
-  absl::StatusOr<std::vector<Token>> EncodeLabel(Question::Kind kind,
+  absl::StatusOr<std::vector<Token>> EncodeLabel(const Question& question,
                                                  const std::string& label) const;
 
   // The state's tokens, as far as the questions need them.

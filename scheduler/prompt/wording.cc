@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/quote.h"
 
 namespace canvass {
@@ -70,7 +71,7 @@ FilledWording Fill(const PromptFormat::ByKind& wordings, const Question& questio
   const size_t lowest = order.size() == 10 ? 0 : 1;
   FilledWording filled;
   filled.labels.resize(order.size());
-  std::string outcomes;
+  std::vector<std::string> lines;
   std::string names;
   for (size_t place = 0; place < order.size(); ++place) {
     const std::string name = ShownName(question, order[place]);
@@ -82,15 +83,18 @@ FilledWording Fill(const PromptFormat::ByKind& wordings, const Question& questio
                                {"{description}", question.outcomes[order[place]].description},
                                {"{number}", number},
                                {"{letter}", letter}};
-    outcomes += wording.outcome.Fill(fillings);
+    lines.push_back(wording.outcome.Fill(fillings));
     absl::StrAppend(&names, place > 0 ? ", " : "", name);
     for (const std::string& label : wording.labels)
       filled.labels[order[place]].push_back(absl::StrReplaceAll(label, fillings));
   }
+  const std::string outcomes = absl::StrJoin(lines, "");
+  const std::string reversed = absl::StrJoin(lines.rbegin(), lines.rend(), "");
   const std::string first = absl::StrCat(lowest);
   const std::string last = absl::StrCat(lowest + order.size() - 1);
   const Fillings fillings = {{"{instructions}", question.instructions},
                              {"{outcomes}", outcomes},
+                             {"{reversed_outcomes}", reversed},
                              {"{names}", names},
                              {"{lowest}", first},
                              {"{highest}", last}};
@@ -112,10 +116,10 @@ std::string WordAfterState(const PromptFormat& format, std::string_view text) {
 
 WordedQuestion WordQuestion(const PromptFormat& format, const Question& question,
                             size_t first_option) {
-  auto [text, reminder, labels] =
-      Fill(format.wordings, question, ListingOrder(question, format.natural_order, first_option));
-  if (question.layout != Layout::kQuestionsFirst)
-    return {"", WordAfterState(format, text), std::move(labels)};
+  const bool first = question.layout == Layout::kQuestionsFirst;
+  auto [text, reminder, labels] = Fill(first ? format.first_wordings : format.wordings, question,
+                                       ListingOrder(question, format.natural_order, first_option));
+  if (!first) return {"", WordAfterState(format, text), std::move(labels)};
   return {absl::StrCat(text, kGap, format.before_state),
           reminder.empty() ? format.after_state : WordAfterState(format, reminder),
           std::move(labels)};

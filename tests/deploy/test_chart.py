@@ -123,6 +123,7 @@ def test_a_pool_can_override_a_default_with_zero_or_false():
         ("pools.default.device=tpu", "/pools/default/device"),
         ("pools.Big_One.replicas=1", "Big_One"),
         ("pools.second.model=a/b", "set aliases.jev-latest"),
+        ("calibration.configMap=fitted", "set a pool's model to the ID@COMMIT"),
         ("pools.default=null", "pools is empty"),
         ("security.requireClientCertificates=true", "needs security.tlsSecret"),
     ],

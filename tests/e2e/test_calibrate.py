@@ -97,7 +97,7 @@ def test_questions_match_by_content_and_the_file_reloads(server, folder, tiny_mo
         assert c["probabilities"] == pytest.approx(raw["c"]["probabilities"], abs=1e-5)
         assert "was applied to 2 of 3 questions" in reply["x_trace"]["calibration"]
         other = ask(calibrated, request | {"x_options": {"layout": "questions_first"}})
-        assert "not applied: it was made for the other layout" in other["x_trace"]["calibration"]
+        assert "not applied: it was made for another layout" in other["x_trace"]["calibration"]
 
         path.write_text("{")
         eventually(lambda: "live.json" in calibrated.log())
@@ -203,9 +203,9 @@ def test_too_few_labels_and_a_single_class_are_skipped_with_a_warning(server, tm
     [
         ({"revision": "abc"}, "it was made for the model tiny-qwen3 at revision abc, not for"),
         ({"dtype": "bf16"}, "at the precision bf16, not f32"),
-        ({"prompt_version": 0}, "for version 0 of the prompts, not 1"),
+        ({"prompt_version": 9}, "there is no prompt format of version 9"),
         ({"adapter": "123"}, "with the adapter 123, and the model has none"),
-        ({"format_version": 2}, "format version 2, and this release reads up to 1"),
+        ({"format_version": 3}, "format version 3, and this release reads up to 2"),
     ],
 )
 def test_a_file_for_something_else_is_refused(

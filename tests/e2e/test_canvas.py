@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from loadtest.processes import run_server
+from tests.support import diffusion
 from tests.support.client import (
     ask,
     assert_fails,
@@ -149,9 +150,16 @@ def test_flags_give_a_tuned_causal_model_its_canvas(tiny_model):
 )
 def test_impossible_flags(name, flags, message, denoiser_named, tiny_model, tmp_path):
     folder = shutil.copytree(
-        denoiser_named(name).folder if name else tiny_model, tmp_path / "model"
+        denoiser_named(name).folder if name else tiny_model, tmp_path / "model-bd3lm"
     )
     assert_fails(canvass("ask", "--state=x", "--yes-no=y", "--model", folder, *flags), message)
+
+
+def test_a_block_is_not_guessed_from_the_models_name(denoiser_named, tmp_path):
+    folder = shutil.copytree(denoiser_named("sdar").folder, tmp_path / "SDAR-Chat-b32")
+    diffusion.edit_json(folder / "config.json", block_size=None)
+    done = canvass("ask", "--state=x", "--yes-no=y", "--model", folder)
+    assert_fails(done, "give --diffusion-block")
 
 
 def test_auto_changes_strategy_where_the_profile_says(denoiser_named, tmp_path):

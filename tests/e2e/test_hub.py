@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 
-from tests.support import models
+from tests.support import diffusion, models
 from tests.support.client import EXAMPLE, assert_fails, canvass
 from tests.support.hub import COMMIT, MODEL, Hub
 
@@ -19,11 +20,15 @@ def hub(tiny_model):
 
 
 @pytest.fixture
-def ask(hub, tmp_path):
-    def run(model=MODEL, **variables):
-        env = {"HF_ENDPOINT": hub.endpoint, "HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
-        env |= dict.fromkeys(["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"], "")
-        return canvass("ask", EXAMPLE, "--json", "--model", model, env=env | variables)
+def env(hub, tmp_path):
+    variables = {"HF_ENDPOINT": hub.endpoint, "HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
+    return variables | dict.fromkeys(["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"], "")
+
+
+@pytest.fixture
+def ask(env):
+    def run(model=MODEL, *flags, **variables):
+        return canvass("ask", EXAMPLE, "--json", "--model", model, *flags, env=env | variables)
 
     return run
 
@@ -108,10 +113,85 @@ def test_a_refusal(hub, ask, status, hint):
     assert_fails(ask(), f"cannot download {MODEL}", hint)
 
 
-def test_an_unknown_model_type_is_refused_before_its_weights_are_fetched(hub, ask):
-    hub.files["config.json"] = b'{"model_type": "mamba"}'
-    assert_fails(ask(), 'unknown model type "mamba"')
-    assert {name for _, _, name, _ in hub.requests} == {"config.json"}
+def test_a_refusal_of_a_token_does_not_ask_for_one(hub, ask):
+    hub.status = 403
+    done = ask(HF_TOKEN="secret")
+    assert_fails(done, "Accept a gated model's terms")
+    assert "set HF_TOKEN" not in done.stderr
+
+
+def test_a_repository_of_gguf_files(hub, ask):
+    hub.files = {"model-q4.gguf": b"GGUF"}
+    assert_fails(ask(), "A repository of GGUF files")
+
+
+def test_a_busy_hub_is_asked_again(hub, ask):
+    hub.faults = {"config.json": [429, 503], "model.safetensors": [408]}
+    assert answered_by(ask()) == f"{MODEL}@{COMMIT}"
+    assert not any(hub.faults.values())
+
+
+def test_a_failure_to_get_a_file_is_not_its_absence(hub, ask):
+    hub.faults = {"generation_config.json": [400]}
+    assert_fails(ask(), "cannot download generation_config.json")
+
+
+def test_only_the_hubs_own_word_marks_a_file_as_absent(hub, env, tmp_path):
+    hub.faults = {"chat_template.jinja": [404]}
+    assert canvass("fetch", MODEL, env=env).returncode == 0
+    assert [path.name for path in tmp_path.glob("**/.no_exist/*/*")] == ["chat_template.json"]
+    done = canvass("ask", EXAMPLE, "--show-prompt", "--model", MODEL, env=env)
+    assert "<|im_start|>user" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("config.json", b'{"model_type": "mamba"}', 'unknown model type "mamba"'),
+        ("tokenizer.json", b'{"normalizer": {"type": "NFKD"}}', "unsupported normalizer"),
+        ("chat_template.jinja", b"{% if %}", "the chat template cannot be rendered"),
+    ],
+)
+def test_small_files_are_checked_before_the_weights_are_fetched(
+    hub, ask, env, name, contents, message
+):
+    hub.files[name] = contents
+    assert_fails(ask(), message)
+    assert_fails(canvass("fetch", MODEL, env=env), message)
+    assert not any("safetensors" in name for _, _, name, _ in hub.requests)
+
+
+def test_fetch_gets_all_that_a_worker_reads(hub, ask, env, tmp_path):
+    """This model has vocab.json and merges.txt in place of tokenizer.json."""
+    hub.files = Hub(diffusion.make("sdar", tmp_path).folder).files
+    assert canvass("fetch", MODEL, env=env).returncode == 0
+    hub.requests.clear()
+    done = ask(f"{MODEL}@{COMMIT}")
+    assert (answered_by(done), hub.requests) == (f"{MODEL}@{COMMIT}", [])
+
+
+def test_a_base_model_that_python_has_cached_loads_offline(hub, ask, env, tmp_path):
+    del hub.files["chat_template.jinja"]
+    assert canvass("fetch", MODEL, env=env).returncode == 0
+    cache = tmp_path / "hub" / "models--acme--tiny"
+    shutil.rmtree(cache / ".no_exist")
+    assert_fails(ask(HF_HUB_OFFLINE="1"), "chat_template.jinja", "--chat-template none")
+    answered_by(ask(MODEL, "--chat-template=none", HF_HUB_OFFLINE="1"))
+
+    # The list of files is the one that `huggingface_hub` wrote for a real model.
+    real = models.download_all(models.SMALLEST_REAL_MODEL)
+    (cache / "trees").mkdir()
+    shutil.copy(real.parents[1] / "trees" / f"{real.name}.json", cache / "trees" / f"{COMMIT}.json")
+    answered_by(ask(HF_HUB_OFFLINE="1"))
+
+
+def test_a_download_never_writes_to_the_file_of_another(hub, ask, tmp_path):
+    leave_partial_weights(hub, tmp_path, 1000)
+    [partial] = tmp_path.glob("**/*.incomplete")
+    with partial.open("rb") as still_open:
+        answered_by(ask())
+        assert len(still_open.read()) == 1000
+    assert not list(tmp_path.glob("**/*.incomplete"))
 
 
 def test_an_index_cannot_name_a_file_outside_the_model(hub, ask):

@@ -10,8 +10,13 @@ import pytest
 from loadtest.processes import BIN, ROOT
 from tests.deploy.manual import blocks
 from tests.deploy.programs import need_namespaces, run
+from tests.support import hub, models
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")),
+]
 # Other tests run these two.
 RUN_ELSEWHERE = {"docs/clients.md", "docs/operations.md"}
 NEED_A_SERVER = {"docs/api.md", "docs/capacity.md", "docs/commands.md", "docs/generation.md"}
@@ -26,14 +31,8 @@ def script(page):
 @pytest.fixture(scope="module")
 def hub_cache(tiny_model, tmp_path_factory):
     """The tiny model, under the names of the real ones."""
-    cache, commit = tmp_path_factory.mktemp("hub"), "a" * 40
-    for size in ("135M", "360M", "1.7B"):
-        folder = cache / f"models--HuggingFaceTB--SmolLM2-{size}-Instruct"
-        for part in ("refs", "snapshots"):
-            (folder / part).mkdir(parents=True)
-        (folder / "refs" / "main").write_text(commit)
-        (folder / "snapshots" / commit).symlink_to(tiny_model)
-    return cache
+    small = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")]
+    return hub.fill_cache(tmp_path_factory.mktemp("hub"), tiny_model, models.DEFAULT_MODEL, *small)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if script(p) and p not in RUN_ELSEWHERE])

@@ -8,8 +8,9 @@ import pytest
 import safetensors.torch
 import torch
 
+from loadtest.processes import protocol, run_server
 from tests.support import models
-from tests.support.client import assert_fails, canvass
+from tests.support.client import assert_fails, canvass, connect
 
 TEXT = "model.language_model."
 NGRAMS = TEXT + "layers.0.ple.ple_embedding."
@@ -32,7 +33,10 @@ def assert_refused(folder, message, *flags):
 @pytest.mark.parametrize(
     ("variant", "changes", "message"),
     [
-        ("ministral3", {"model_type": "mistral"}, 'unknown model type "mistral" inside "mistral3"'),
+        ("ministral3", {"model_type": "llama"}, 'unknown model type "llama" inside "mistral3"'),
+        ("qwen2", {"architectures": ["Qwen2ForSequenceClassification"]}, "needs a language model"),
+        ("phi3", {"rope_parameters": {"rope_type": "longrope"}}, "short_factor must have a number"),
+        ("smollm3", {"no_rope_layers": [1]}, "no_rope_layers must have an entry for each layer"),
         ("ministral3", {"quantization_config": {"quant_method": "fp8"}}, "checkpoints (fp8)"),
         ("qwen3.5", {"rope_parameters": {"rope_type": "dynamic"}}, 'RoPE type "dynamic"'),
         ("qwen3.5", {"layer_types": ["mamba"] * 4}, 'unsupported layer type "mamba"'),
@@ -42,8 +46,8 @@ def assert_refused(folder, message, *flags):
         ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention is not"),
         (
             "gemma4-small",
-            {"rope_parameters": {"full_attention": {"rope_type": "longrope"}}},
-            'unsupported RoPE type "longrope"',
+            {"rope_parameters": {"full_attention": {"rope_type": "dynamic"}}},
+            'unsupported RoPE type "dynamic"',
         ),
         ("gemma4-small", {"num_kv_shared_layers": 5}, "leaves layer 1 no like layer to share"),
         ("gemma4-small", {"per_layer_config": {"0": {"skip": ["mlp"]}}}, "cannot set skip"),
@@ -67,6 +71,14 @@ def test_a_configuration(folder, changes, message):
             "has shape [128, 4], but config.json implies [128, 1, 4]",
         ),
         ("qwen3-moe", "model.layers.2.mlp.experts.4.up_proj.weight", None, "is missing"),
+        ("mixtral", "model.layers.1.block_sparse_moe.experts.2.w3.weight", None, "is missing"),
+        (
+            "phi3",
+            "model.layers.0.self_attn.qkv_proj.weight",
+            torch.ones(72, 72),
+            "has shape [72, 72], but config.json implies [120, 72]",
+        ),
+        ("qwen2", "score.weight", torch.ones(2, 72), "is a classifier's head"),
         ("gemma4-moe", "model.layers.0.experts.gate_up_proj", None, "is missing"),
         ("gemma4-small", TEXT + "layers.5.layer_scalar", None, "is missing"),
         ("ministral3", "language_model.lm_head.weight", torch.ones(3), "has shape [3]"),
@@ -82,8 +94,9 @@ def test_a_configuration(folder, changes, message):
 )
 def test_a_tensor(folder, name, replacement, why):
     tensors = safetensors.torch.load_file(folder / "model.safetensors")
-    del tensors[name]
-    if replacement is not None:
+    if replacement is None:
+        del tensors[name]
+    else:
         tensors[name] = replacement
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
     assert_refused(folder, f"tensor {name} {why}")
@@ -92,3 +105,16 @@ def test_a_tensor(folder, name, replacement, why):
 @pytest.mark.parametrize("variant", ["qwen3.5"])
 def test_a_cache_without_room_for_snapshots(folder):
     assert_refused(folder, "beside 2 snapshots of", "--cache-size=20000")
+
+
+@pytest.mark.parametrize(
+    ("variant", "changes", "tokens"),
+    [("qwen3-moe", {"max_position_embeddings": 64}, 4096), ("phi3", {}, 1024)],
+    ids=["YaRN as Qwen's cards set it", "LongRoPE"],
+)
+def test_the_longest_prompt_is_the_one_that_the_rope_is_right_for(folder, changes, tokens):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    with run_server(f"--model={folder}") as server, connect(server) as stub:
+        listed = stub.ListModels(protocol("canvass/v1/canvass")[0].ListModelsRequest())
+    assert listed.models[0].max_tokens == tokens

@@ -61,7 +61,7 @@ def answers(server):
     ("changes", "message"),
     [
         ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: a2d-qwen2, '),
-        ({"rope_parameters": {"rope_type": "longrope"}}, 'unsupported RoPE type "longrope"'),
+        ({"rope_parameters": {"rope_type": "dynamic"}}, 'unsupported RoPE type "dynamic"'),
         ({"quantization_config": {"quant_method": "awq"}}, "quantised checkpoints (awq)"),
         ({"hidden_size": "wide"}, 'hidden_size must be a positive integer, not "wide"'),
         ({"num_hidden_layers": 4}, "tensor model.layers.3.input_layernorm.weight is missing"),
@@ -89,11 +89,6 @@ def test_a_missing_file(model, name):
 def test_an_unsupported_tokenizer(model):
     edit(model / "tokenizer.json", {"normalizer": {"type": "Lowercase"}})
     assert_fails(start(model), 'tokenizer.json: unsupported normalizer {"type":"Lowercase"}')
-
-
-def test_an_unknown_chat_template(model):
-    (model / "chat_template.jinja").write_text("[INST]{{ messages[0].content }}[/INST]")
-    assert_fails(start(model), "the chat template is of an unknown kind")
 
 
 @pytest.mark.parametrize(

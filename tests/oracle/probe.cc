@@ -1,11 +1,13 @@
 // Shows the Python tests what the public interface does not. Reads and writes JSON lines.
 //
-//   probe tokenize TOKENIZER_JSON   a string -> {"text": ids, "markup": ids, "spelt": the latter as
-//   text} probe pass MODEL_FOLDER         a list of segments -> the values of their read-outs probe
-//   engine MODEL_FOLDER       settings and a list of trees -> their logits and cached tokens
+//   probe tokenize FILE   a string -> {"text": ids, "markup": ids, "spelt": the latter as text}
+//   probe render FILE     a chat template's variables -> its text
+//   probe pass FOLDER     a list of segments -> the values of their read-outs
+//   probe engine FOLDER   settings and a list of trees -> their logits and cached tokens
 #include <deque>
 #include <iostream>
 
+#include "common/chat/jinja.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/program.h"
@@ -29,10 +31,19 @@ absl::Status Tokenize(const std::string& path) {
     JobOutput output;
     Reply reply({.spellings = spellings}, static_cast<int>(markup.size()), output);
     for (const Token token : markup) reply.Add(token);
-    std::cout << Json{{"text", tokenizer.EncodeText(text).value()},
+    std::cout << Json{{"text", tokenizer.EncodeText(text, Tokenizer::After::kNothing).value()},
                       {"markup", markup},
                       {"spelt", output.text}}
               << '\n';
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Render(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string source, ReadFile(path));
+  for (std::string line; std::getline(std::cin, line);) {
+    CANVASS_ASSIGN_OR_RETURN(const std::string text, RenderJinja(source, line));
+    std::cout << Json(text) << '\n';
   }
   return absl::OkStatus();
 }
@@ -50,7 +61,7 @@ absl::Status RunTrees(const std::string& folder) {
     CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
                              Load(folder, {.dtype = run.at("dtype"), .plain = run.at("plain")},
                                   {.attention = run.value("diffusion", "auto"),
-                                   .block = run.value("block", 0),
+
                                    .mask = run.value("mask", Diffusion::kNoMask)}));
     Engine engine(*loaded.model, run.at("pass_tokens"));
     Json results;
@@ -100,8 +111,10 @@ absl::Status RunPasses(const std::string& folder) {
 
 int main(int argc, char** argv) {
   return canvass::RunProgram("probe", [&] {
-    if (argc != 3) return canvass::Invalid("usage: probe tokenize FILE | probe pass|engine FOLDER");
+    if (argc != 3)
+      return canvass::Invalid("usage: probe tokenize|render FILE | probe pass|engine FOLDER");
     const std::string_view command = argv[1];
+    if (command == "render") return canvass::Render(argv[2]);
     if (command == "engine") return canvass::RunTrees(argv[2]);
     return command == "pass" ? canvass::RunPasses(argv[2]) : canvass::Tokenize(argv[2]);
   });

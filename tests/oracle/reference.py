@@ -1,41 +1,82 @@
 """Answers from `transformers`: one ordinary run per prompt, written as docs/prompts.md says."""
 
 import json
+import re
 
+import jinja2
 import torch
 import transformers
 
-from tests.support import models
+from tests.support import chat, models
 
 
 def text(content):
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
 
 
-def wording(question, rotation=0):
-    """The question's text, the start of the reply, and each outcome's spellings."""
+def indexed(value, key=""):
+    """JSON with each array's key and index before its items."""
+    if isinstance(value, list):
+        return f"[{', '.join(f'{key}[{i}]: {indexed(item)}' for i, item in enumerate(value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{indexed(k)}: {indexed(v, k)}' for k, v in value.items())}}}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def fenced(state, version=2):
+    shown = text(state) if version == 1 or isinstance(state, str) else indexed(state)
+    return f'Text:\n"""\n{shown}\n"""'
+
+
+def padded(name):
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
+def wording(question, rotation=0, version=2, first=False):
+    """The question's lines, those that follow the state if the question comes `first`, the start
+    of the reply, and each outcome's spellings."""
     asked, criteria = question.get("instructions"), question.get("criteria") or {}
     if question["type"] == "noul":
-        lines = [f"Answer yes or no. {text(asked or '')}".strip()]
+        lead = "Answer yes or no." if version == 1 else "Question:" if asked else ""
+        lines = [f"{lead} {text(asked or '')}".strip()]
         for word, key in (("Yes", "true"), ("No", "false")):
             lines += [f"{word} means: {text(criteria[key])}"] if key in criteria else []
-        return lines, "", {"yes": ["Yes", "yes"], "no": ["No", "no"]}
+        reply = "" if version == 1 else 'Based on the text, the answer is "'
+        return lines, [], reply, {"yes": ["Yes", "yes"], "no": ["No", "no"]}
     tail = ["", text(asked)] if asked else [""]
     if question["type"] == "choice":
-        names = sorted(criteria)[rotation:] + sorted(criteria)[:rotation]
-        spelt = {name: json.dumps(name, ensure_ascii=False)[1:-1] for name in names}
-        lines = [
-            f"- {s}: {text(criteria[n])}" if criteria[n] else f"- {s}" for n, s in spelt.items()
-        ]
+        names = sorted(criteria, key=None if version == 1 else padded)
+        spelt = {
+            n: json.dumps(n, ensure_ascii=False)[1:-1] for n in names[rotation:] + names[:rotation]
+        }
+        described = {s: f": {text(criteria[n])}" if criteria[n] else "" for n, s in spelt.items()}
+        spellings = {name: [f'{s}"', f'{s}".'] for name, s in spelt.items()}
+        if first and version > 1:
+            listed = [f'"{name}"{rest}' for name, rest in described.items()]
+            lines = [*tail[1:], ""] if asked else []
+            lines += ["Options, each with what it covers:", *listed, ""]
+            lines += ["The options again:", *listed, ""]
+            reminder = ["", "Which option covers this text? Go by the descriptions."]
+            return lines, reminder, 'Going by the descriptions, it falls under "', spellings
+        lines = ["Options:", *(f"- {name}{rest}" for name, rest in described.items()), *tail]
         return (
-            ["Options:", *lines, *tail, "Answer with the name of one option."],
+            [*lines, "Answer with the name of one option."],
+            [],
             'The best option is "',
-            {name: [f'{s}"', f'{s}".'] for name, s in spelt.items()},
+            spellings,
         )
     digits = "0123456789" if len(criteria) == 10 else "123456789"[: len(criteria)]
     lines = [f"{digit}: {text(level)}" for digit, level in zip(digits, criteria, strict=True)]
     ending = f"Answer with a number from {digits[0]} (lowest) to {digits[-1]} (highest)."
-    return ["Scale:", *lines, *tail, ending], "", {str(i): [d] for i, d in enumerate(digits)}
+    return ["Scale:", *lines, *tail, ending], [], "", {str(i): [d] for i, d in enumerate(digits)}
+
+
+def comes_first(state, question):
+    """The default layout of format 2."""
+    options = question["criteria"] if question["type"] == "choice" else {}
+    parts = [question.get("instructions"), *options, *options.values()]
+    length = sum(len(text(part or "").encode()) for part in parts)
+    return len(options) >= 8 and len(text(state).encode()) <= length
 
 
 class Reference:
@@ -62,6 +103,11 @@ class Reference:
     def encode(self, string):
         return self.tokenizer.encode(string, add_special_tokens=False)
 
+    def encode_after(self, token, string):
+        """Some tokenizers put a space at the start of a text, or after an added token."""
+        anchor = str(self.tokenizer.added_tokens_decoder.get(token, "\0"))
+        return self.encode(anchor + string)[len(self.encode(anchor)) :]
+
     def prompt(self, message):
         template = self.tokenizer.chat_template
         if template is None:
@@ -69,9 +115,11 @@ class Reference:
         turns = [{"role": "user", "content": message}]
         if "SmolLM" not in template:  # That one adds its own.
             turns.insert(0, {"role": "system", "content": "You are a helpful assistant."})
-        return self.tokenizer.apply_chat_template(
-            turns, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
+        flags = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        try:
+            return self.tokenizer.apply_chat_template(turns, **flags)
+        except jinja2.TemplateError:  # It takes no system turn.
+            return self.tokenizer.apply_chat_template(turns[1:], **flags)
 
     def distribution(self, prompt, labels):
         """Follows every (outcome, tokens) label, one token and one run at a time."""
@@ -88,13 +136,22 @@ class Reference:
                 result[outcome] = result.get(outcome, 0) + share * p
         return result
 
-    def exchange(self, state, question, questions_first=False, rotation=0):
+    def exchange(self, state, question, questions_first=None, rotation=0, version=2):
         """The prompt's tokens, and each (outcome, tokens) label."""
-        lines, reply, spellings = wording(question, rotation)
-        fenced = ["Text:", '"""', text(state), '"""']
-        parts = [*lines, "", *fenced] if questions_first else [*fenced, "", *lines]
-        labels = [(o, self.encode(s)) for o, each in spellings.items() for s in each]
-        return self.encode(self.prompt("\n".join(parts)) + reply), labels
+        if questions_first is None:
+            questions_first = version > 1 and comes_first(state, question)
+        lines, reminder, reply, spellings = wording(question, rotation, version, questions_first)
+        shown = fenced(state, version)
+        parts = [*lines, "", shown, *reminder] if questions_first else [shown, "", *lines]
+        prompt = self.prompt("\n".join(parts))
+        lead = " " * (self.tokenizer.chat_template == chat.INSTRUCT)
+        tokens = self.encode(prompt + lead + reply if reply else prompt)
+        lead = "" if reply else lead
+        return tokens, [
+            (outcome, self.encode_after(tokens[-1], lead + spelling))
+            for outcome, each in spellings.items()
+            for spelling in each
+        ]
 
     @torch.no_grad()
     def probabilities(self, request, **reading):

@@ -10,7 +10,7 @@ import transformers
 
 from loadtest.processes import run_server
 from tests.oracle import denoising
-from tests.oracle.reference import Reference, text, wording
+from tests.oracle.reference import Reference, fenced, wording
 from tests.oracle.test_families import LABELS, trees
 from tests.oracle.test_probabilities import REQUEST
 from tests.support import diffusion, models
@@ -26,8 +26,8 @@ def engine_error(denoiser, trees, expected, **settings):
         for plain in (False, True)
         for size in (1024, 29)
     ]
-    mask = {} if denoiser.mask is None else {"mask": denoiser.mask}
-    results = probe("engine", denoiser.folder, [run | mask for run in runs])
+    own = {"diffusion": denoiser.attention} | ({"mask": denoiser.mask} if denoiser.mask else {})
+    results = probe("engine", denoiser.folder, [run | own for run in runs])
     actual = torch.tensor([[tree["logits"] for tree in run] for run in results])
     error = (actual - expected.view(len(trees), -1)).abs().max().item()
     print(f"largest error: {error:.1e}, in logits of about {expected.std():.1f}")
@@ -79,13 +79,13 @@ class CanvasReference(Reference):
         return super().prompt(message) + thought
 
     def label_logits(self, prompt, labels):
-        whole = self.prompt(f'Text:\n"""\n{text(REQUEST["state"])}\n\0')
+        whole = self.prompt(fenced(REQUEST["state"]).removesuffix('"""') + "\0")
         state = len(self.encode(whole.split("\0")[0]))
         return denoising.isolated(self.denoiser, state, prompt, labels, self.draw)
 
     def line(self, number, question):
         """A question's text, the tokens before its slot, and (outcome, token) for each label."""
-        lines, _, spellings = wording(question)
+        lines, _, _, spellings = wording(question, version=1)  # Later ones have the same lines.
         if question["type"] == "choice":
             letters = dict(zip(spellings, "ABCDEFGH", strict=False))
             lines[1 : 1 + len(letters)] = [
@@ -105,7 +105,7 @@ class CanvasReference(Reference):
         lines = [self.line(i + 1, q) for i, q in enumerate(REQUEST["questions"].values())]
         parts = [
             "\n".join(["Questions:", *(line[0] for line in lines)]),
-            f'Text:\n"""\n{text(REQUEST["state"])}\n"""',
+            fenced(REQUEST["state"]),
         ][:: -1 if layout == "state_first" else 1]
         ending = "Answer each question about the text, one a line, after its number."
         prompt = self.encode(self.prompt("\n\n".join([*parts, ending])))
@@ -225,7 +225,9 @@ def test_published_checkpoint(model, block):
     denoiser = diffusion.Denoiser(
         folder, weights, tokenizer, "block_causal", block, tokenizer.mask_token_id
     )
-    with run_server(f"--model={model}", "--dtype=f32") as server:
+    with run_server(
+        f"--model={model}", "--dtype=f32", "--diffusion=block_causal", f"--diffusion-block={block}"
+    ) as server:
         assert_is_mean_of(
             ask(server, REQUEST), [CanvasReference(denoiser, 0).probabilities(REQUEST)]
         )

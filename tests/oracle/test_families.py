@@ -113,6 +113,18 @@ def older_gemma4(config):
     config |= {"global_head_dim": 32, "num_global_key_value_heads": 1}
 
 
+def older_sparse_attention(config):
+    types = config["text_config"]["layer_types"]
+    types[1::2] = ["qwen_sparse_attention"] * 2
+
+
+def older_phi3(config):
+    older_rope(config)
+    rope = config["rope_scaling"]
+    config["partial_rotary_factor"] = rope.pop("partial_rotary_factor")
+    config["rope_scaling"] = {"type": "su"} | {k: rope[k] for k in ("short_factor", "long_factor")}
+
+
 @pytest.mark.parametrize(
     ("variant", "respell"),
     [
@@ -121,6 +133,8 @@ def older_gemma4(config):
         ("qwen3-next", older_qwen3_next),
         ("gemma3-multimodal", older_gemma3),
         ("gemma4-moe", older_gemma4),
+        ("qwen3.8-flash-next", older_sparse_attention),
+        ("phi3", older_phi3),
     ],
 )
 def test_older_spellings_of_the_configuration(variant, respell, tmp_path):
@@ -132,7 +146,9 @@ def test_older_spellings_of_the_configuration(variant, respell, tmp_path):
     assert run(folder) == expected
 
 
-@pytest.mark.parametrize("variant", ["qwen3-moe", "qwen3.8-flash-next", "ministral3"])
+@pytest.mark.parametrize(
+    "variant", ["qwen3-moe", "qwen3.8-flash-next", "ministral3", "mixtral", "granite-moe"]
+)
 def test_the_other_layout_of_the_tensors(variant, tmp_path):
     """Stacked experts, an n-gram table in one piece, and the newer multimodal prefix."""
     published = models.make_tiny(variant, tmp_path / "published")
@@ -142,3 +158,24 @@ def test_the_other_layout_of_the_tensors(variant, tmp_path):
     ]
     assert names[0] != names[1]
     assert run(other) == run(published)
+
+
+def repeated_prefix(name, tensor):
+    return name.replace("language_model.", "language_model." * 3), tensor
+
+
+def transposed_experts(name, tensor):
+    return name, tensor.mT.contiguous() if ".experts." in name else tensor
+
+
+@pytest.mark.parametrize(
+    ("variant", "change"), [("qwen3.5", repeated_prefix), ("qwen3-vl-moe", transposed_experts)]
+)
+def test_other_ways_in_which_tensors_are_published(variant, change, tmp_path):
+    path = models.make_tiny(variant, tmp_path) / "model.safetensors"
+    expected, before = run(tmp_path), path.read_bytes()
+    safetensors.torch.save_file(
+        dict(change(*item) for item in safetensors.torch.load(before).items()), path
+    )
+    assert path.read_bytes() != before
+    assert run(tmp_path) == expected

@@ -69,12 +69,24 @@ def test_a_long_state_and_many_options_and_levels(server, tiny_model):
     assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
 
 
-@pytest.mark.parametrize("model", ["Qwen/Qwen3.5-0.8B", "google/gemma-3-270m-it"])
+@pytest.mark.parametrize(
+    "model", [*models.REAL_MODELS, "Qwen/Qwen3.5-0.8B", "google/gemma-3-270m-it"]
+)
 def test_published_checkpoint(model):
+    """The questions are vague, since a sure answer would hide an error in the logits."""
+    request = {
+        "state": "Vent stuck",
+        "questions": {
+            "open": {"type": "noul", "instructions": "Is it open?"},
+            "risk": {"type": "score", "criteria": ["low", "some", "high"]},
+        },
+        "x_options": {"uncalibrated": True},
+    }
     folder = models.download_all(model)
-    expected = Reference(folder).probabilities(REQUEST)
+    expected = Reference(folder).probabilities(request)
+    assert any(0.05 < p < 0.95 for p in expected.values())
     with run_server(f"--model={folder}", "--dtype=f32") as server:
-        assert largest_error(server, expected) < 1e-4
+        assert largest_error(server, expected, request) < 1e-4
 
 
 @pytest.fixture(scope="module")

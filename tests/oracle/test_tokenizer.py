@@ -42,6 +42,7 @@ FRAGMENTS = [
     ],
     *["<|im_start|>", "<|im_end|>", "<|im_end|", "<|endoftext|>", "<|eot_id|>", "<think>"],
     *["<bos>", "<|turn>", "[INST]", "<s>", "<0x41>", "▁", "▁▁▁", "HTTPServer", "a/\n/"],
+    *["<|end|>", "<|end|>\n ", "</s>", "<|end_of_text|>"],
 ]
 
 
@@ -92,6 +93,8 @@ def assert_same_ids(path):
     "model",
     [
         models.SMALLEST_REAL_MODEL,
+        models.DEFAULT_MODEL,
+        "HuggingFaceTB/SmolLM3-3B",
         "openai-community/gpt2",
         "Qwen/Qwen2.5-0.5B-Instruct",
         "Qwen/Qwen3-0.6B",
@@ -107,6 +110,28 @@ def test_published_tokenizer(model):
 def test_trained_tokenizer_with_the_pipeline_of(style, tmp_path):
     chat.train_tokenizer(style).save(str(tmp_path / "tokenizer.json"))
     assert_same_ids(tmp_path / "tokenizer.json")
+
+
+@pytest.mark.parametrize("scheme", ["always", "never"])
+def test_metaspace_that_splits_words(scheme, tmp_path):
+    tokenizer = tokenizers.Tokenizer.from_str(chat.train_tokenizer("metaspace").to_str())
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme=scheme)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert_same_ids(tmp_path / "tokenizer.json")
+
+
+def test_added_tokens_that_strip_white_space_or_match_only_whole_words(tmp_path):
+    tokenizer = tokenizers.Tokenizer.from_str(chat.train_tokenizer("llama3").to_str())
+    flags = {"<L>": "lstrip", "<R>": "rstrip", "WORD": "single_word"}
+    tokenizer.add_special_tokens(
+        [tokenizers.AddedToken(name, **{flag: True}) for name, flag in flags.items()]
+    )
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    generator = random.Random(0)
+    pieces = [*flags, " ", "\n", "\u3000", "\x85", "a", "é", "_", "7", "½", "-", "\u0301"]
+    strings = ["".join(generator.choices(pieces, k=6)) for _ in range(3000)]
+    ours = [ids["markup"] for ids in probe("tokenize", tmp_path / "tokenizer.json", strings)]
+    assert ours == [e.ids for e in tokenizer.encode_batch(strings, add_special_tokens=False)]
 
 
 def test_a_long_state_that_is_one_word(tmp_path):

@@ -45,6 +45,9 @@ def adapted(folder, adapter):
         ("qwen3.5-moe", "log"),
         ("gemma4-small", "brier"),
         ("gemma3-multimodal", "log"),
+        ("granite", "log"),
+        ("olmo2", "log"),
+        ("phi3", "log"),
     ],
 )
 def test_peft_gives_our_answers_and_pytorch_our_gradients(variant, loss, tmp_path):
@@ -93,7 +96,27 @@ def test_an_adapter_made_by_peft_is_served_even_across_ranks(tiny_model, tmp_pat
     peft.get_peft_model(models.load(tiny_model), config).save_pretrained(tmp_path)
     with serve(tiny_model, tmp_path, "--tensor-parallel=2") as server:
         assert largest_error(server, adapted(tiny_model, tmp_path).probabilities(REQUEST)) < 1e-4
-        assert re.fullmatch(r"\w+\+\w{12}", ask(server, REQUEST)["x_revision"])
+        assert re.fullmatch(r"\w{12}-\w{12}\+\w{12}", ask(server, REQUEST)["x_revision"])
+
+
+@pytest.mark.parametrize(
+    ("variant", "modules"), [("gemma3-multimodal", ["q_proj", "v_proj"]), ("phi3", "all-linear")]
+)
+def test_an_adapter_for_a_vision_tower_too_or_for_fused_projections(variant, modules, tmp_path):
+    folder = models.make_tiny(variant, tmp_path / "model")
+    config = peft.LoraConfig(r=2, lora_alpha=1, init_lora_weights=False, target_modules=modules)
+    peft.get_peft_model(models.load(folder), config).save_pretrained(tmp_path)
+    # With no --model, the adapter's own is loaded.
+    with run_server(f"--adapter={tmp_path}", "--dtype=f32", "--threads=1") as server:
+        assert largest_error(server, adapted(folder, tmp_path).probabilities(REQUEST)) < 1e-4
+
+
+def test_an_adapter_keeps_the_template_that_it_was_tuned_with(tiny_model, tmp_path):
+    path = cases.write(tmp_path / "cases.jsonl", cases.make(8, seed=0, questions=TOPIC))
+    (tmp_path / "own.jinja").write_text("USER: {{ messages[-1].content }} BOT:")
+    tune(tiny_model, path, tmp_path / "out", "--epochs=1", f"--chat-template={tmp_path}/own.jinja")
+    flags = [f"--model={tiny_model}", f"--adapter={tmp_path}/out", "--show-prompt"]
+    assert "\nUSER: " in cases.succeed("ask", "--state=s", "--yes-no=So?", *flags).stdout
 
 
 def test_an_interrupted_run_resumes_to_the_same_adapter(tiny_model, tmp_path):
@@ -186,7 +209,7 @@ def sample(tmp_path):
 
 
 def test_the_stored_sample_of_version_1_still_serves(tiny_model, sample):
-    expected = adapted(tiny_model, sample).probabilities(REQUEST, questions_first=True)
+    expected = adapted(tiny_model, sample).probabilities(REQUEST, questions_first=True, version=1)
     with serve(tiny_model, sample) as server:
         assert probabilities(ask(server, REQUEST, "--consistency=exact")) == pytest.approx(
             expected, abs=1e-4
@@ -203,6 +226,18 @@ def test_the_stored_sample_of_version_1_still_serves(tiny_model, sample):
         ("canvass.json", {"revision": "abc"}, "made for the model tiny-qwen3 at revision abc"),
         ("canvass.json", {"format_version": 2}, "format version 2"),
         ("adapter_config.json", {"use_dora": True}, "use_dora is not supported"),
+        ("adapter_config.json", {"init_lora_weights": "pissa_niter_4"}, "changes the base model"),
+        ("adapter_config.json", {"init_lora_weights": "olora"}, "changes the base model"),
+        ("adapter_config.json", {"use_next_years_trick": True}, "use_next_years_trick is not"),
+        (
+            WEIGHTS,
+            {
+                "base_model.model.model.layers.0.mlp.up_proj.lora_A.weight": torch.full(
+                    (2, 72), torch.nan
+                )
+            },
+            "holds NaN or infinity",
+        ),
         ("adapter_config.json", {"peft_type": "IA3"}, "only LoRA adapters"),
         (
             WEIGHTS,
@@ -224,7 +259,14 @@ def test_an_adapter_that_does_not_fit_is_refused(tiny_model, sample, file, chang
     else:
         (sample / file).write_text(json.dumps(json.loads((sample / file).read_text()) | change))
     assert_fails(
-        canvass("ask", "--state=s", "--yes-no=So?", f"--model={tiny_model}", f"--adapter={sample}"),
+        canvass(
+            "ask",
+            "--state=s",
+            "--yes-no=So?",
+            f"--model={tiny_model}",
+            f"--adapter={sample}",
+            "--dtype=bf16",
+        ),
         message,
     )
 

@@ -42,6 +42,24 @@ MISTRAL = (
     "{{ '[INST]' + messages[1].content + '[/INST]' }}"
 )
 
+GRANITE = (
+    "{% for m in messages %}<|start_of_role|>{{ m.role }}<|end_of_role|>{{ m.content }}"
+    "<|end_of_text|>\n{% endfor %}<|start_of_role|>assistant<|end_of_role|>"
+)
+# It refuses a system turn, its markers are plain text, and a space comes before the reply.
+INSTRUCT = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{% if m.role == 'system' %}{{ raise_exception('no system turn') }}"
+    "{% elif m.role == 'user' %}[Q] {{ m.content | trim }} [/Q]"
+    "{% else %} {{ m.content }}</s>{% endif %}{% endfor %}"
+)
+# In PHI the line breaks after the markers belong to their tokens. In TULU only the first token is
+# an added one, and the line break after the message may merge with it.
+PHI = (
+    "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}<|end|>\n{% endfor %}<|assistant|>\n\n"
+)
+TULU = "{{ '<|endoftext|>' }}" + PHI.replace("<|end|>", "")
+
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 LEAD = r"[^\r\n\p{L}\p{N}]?"
 UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
@@ -50,6 +68,7 @@ PATTERNS = {
     "llama3": [CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*"],
     "qwen": [CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}", r" ?[^\s\p{L}\p{N}]+[\r\n]*"],
     "qwen3.5": [CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"],
+    "cl100k": [CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\p{N}]+[\r\n]*"],
     "tekken": [
         f"{LEAD}{UPPER}*{LOWER}+",
         f"{LEAD}{UPPER}+{LOWER}*",
@@ -64,8 +83,12 @@ CONTROL_TOKENS = {
     "qwen3.5": "<|im_start|> <|im_end|>",
     "tekken": "<s> [INST] [/INST] [SYSTEM_PROMPT] [/SYSTEM_PROMPT]",
     "gemma": "<bos> <start_of_turn> <end_of_turn> <|turn> <turn|> <|channel> <channel|>",
+    "cl100k": "<|endoftext|> <|start_of_role|> <|end_of_role|> <|end_of_text|>",
+    "metaspace": "<s> </s>",
+    "prepend": "<s> <|system|> <|user|> <|assistant|> <|end|>",
 }
-START_TOKENS = {style: CONTROL_TOKENS[style].split()[0] for style in ("llama3", "tekken", "gemma")}
+OVER_CHARACTERS = ("gemma", "metaspace", "prepend")
+START_TOKENS = {s: CONTROL_TOKENS[s].split()[0] for s in ("llama3", "tekken", *OVER_CHARACTERS)}
 
 
 def train(tokenizer, **settings):
@@ -76,11 +99,11 @@ def train(tokenizer, **settings):
 
 def over_bytes(style):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ignore_merges=style in START_TOKENS))
+    words = tokenizers.Regex("|".join([*PATTERNS[style], SPACES]))
+    behaviour = ("removed", True) if style == "cl100k" else ("isolated", False)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(
-                tokenizers.Regex("|".join([*PATTERNS[style], SPACES])), "isolated"
-            ),
+            pre_tokenizers.Split(words, *behaviour),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
@@ -89,7 +112,7 @@ def over_bytes(style):
     return tokenizer
 
 
-def over_characters():
+def over_characters(style):
     """Like SentencePiece, it splits words while it learns and not afterwards."""
     learner = tokenizers.Tokenizer(tokenizers.models.BPE())
     learner.normalizer = normalizers.Replace(" ", "▁")
@@ -103,10 +126,16 @@ def over_characters():
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.BPE({name: i for i, name in enumerate(names)}, merges, byte_fallback=True)
     )
-    tokenizer.normalizer = learner.normalizer
-    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
     tokenizer.decoder = decoders.Sequence(steps)
+    if style == "metaspace":
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+        return tokenizer
+    if style == "prepend":
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), learner.normalizer])
+        return tokenizer
+    tokenizer.normalizer = learner.normalizer
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
     blanks = ["\n", "\n\n", "\n\n\n", "\t\t", "▁▁"]
     tokenizer.add_tokens([tokenizers.AddedToken(blank, normalized=False) for blank in blanks])
     return tokenizer
@@ -114,8 +143,13 @@ def over_characters():
 
 @functools.cache
 def train_tokenizer(style):
-    tokenizer = over_characters() if style == "gemma" else over_bytes(style)
-    tokenizer.add_special_tokens(CONTROL_TOKENS[style].split())
+    tokenizer = over_characters(style) if style in OVER_CHARACTERS else over_bytes(style)
+    tokenizer.add_special_tokens(
+        [
+            tokenizers.AddedToken(name, normalized=False, rstrip=style == "prepend" and "|" in name)
+            for name in CONTROL_TOKENS[style].split()
+        ]
+    )
     if start := START_TOKENS.get(style):
         tokenizer.post_processor = processors.TemplateProcessing(
             single=f"{start} $A", special_tokens=[(start, tokenizer.token_to_id(start))]

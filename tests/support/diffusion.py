@@ -32,6 +32,12 @@ class Denoiser:
     block: int
     mask: int | None  # None if noise is random tokens.
 
+    @property
+    def flags(self):
+        """Those that a worker needs, since the files of BD3LM and MDLM do not tell them apart."""
+        told = [f"--diffusion={self.attention}"] * (self.folder.name in ("bd3lm", "mdlm"))
+        return [f"--model={self.folder}", *told]
+
     @torch.no_grad()
     def logits(self, clean, canvas, previous=None, block=None):
         """From one run, at every position of both; a separate encoder gives zeros."""
@@ -109,10 +115,10 @@ def diffusion_gemma(folder):
 
 
 def sdar(folder):
-    """It has the files of a slow tokenizer, and its configuration gives no mask or block."""
+    """It has the files of a slow tokenizer, and its configuration gives no mask."""
     config = configure("qwen3", head_dim=32)
     model, tokenizer = save(config, transformers.Qwen3ForCausalLM, folder, mask="<|MASK|>")
-    edit_json(folder / "config.json", model_type="sdar")
+    edit_json(folder / "config.json", model_type="sdar", block_size=4)
     tokenizer.backend_tokenizer.model.save(str(folder))
     added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
     (folder / "tokenizer.json").unlink()
@@ -125,7 +131,6 @@ def sdar(folder):
 
 
 def dllm(folder, base, attention):
-    """Only the folder's name tells the two kinds apart."""
     config = configure(base, head_dim=12, **TIED)
     built = save(config, transformers.AutoModelForCausalLM.from_config, folder, mask="<|mask|>")
     edit_json(folder / "config.json", model_type=f"a2d-{base}")

@@ -9,6 +9,17 @@ MODEL = "acme/tiny"
 COMMIT = "c0ffee" + "0" * 34
 
 
+def fill_cache(cache, model, *names):
+    """Puts the folder `model` into a hub cache under each of these ids."""
+    for name in names:
+        folder = cache / f"models--{name.replace('/', '--')}"
+        for part in ("refs", "snapshots"):
+            (folder / part).mkdir(parents=True)
+        (folder / "refs" / "main").write_text(COMMIT)
+        (folder / "snapshots" / COMMIT).symlink_to(model)
+    return cache
+
+
 class Hub:
     """Serves one model. Like the real hub, it redirects to another server for the weights."""
 
@@ -16,6 +27,7 @@ class Hub:
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
         self.requests = []  # (server, method, file, headers)
         self.status = None  # Answer everything with this.
+        self.faults = {}  # For a file, the statuses with which to answer its next requests.
         self.cut_after = None  # Drop each transfer of weights after this many bytes.
         self.corrupt = False
         self.ranges = True
@@ -57,11 +69,15 @@ class Hub:
     def answer_as_hub(self, request, name):
         if self.status:
             return self.status, {}, b""
+        if self.faults.get(name):
+            return self.faults[name].pop(0), {}, b""
         if request.path.startswith("/acme/old-name/"):
             return 307, {"Location": request.path.replace("old-name", "tiny")}, b""
         known = [f"/{MODEL}/resolve/{revision}/{name}" for revision in ("main", "v1", COMMIT)]
-        if request.path not in known or name not in self.files:
+        if request.path not in known:
             return 404, {}, b""
+        if name not in self.files:
+            return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}, b""
         body, headers = self.files[name], {"X-Repo-Commit": COMMIT}
         if name.endswith(".safetensors"):
             headers["X-Linked-ETag"] = f'"{hashlib.sha256(body).hexdigest()}"'

@@ -1,6 +1,7 @@
 """Tiny random checkpoints saved by `transformers`, and real files from the hub."""
 
 import copy
+import os
 from pathlib import Path
 
 import huggingface_hub
@@ -12,6 +13,14 @@ from tests.support.chat import START_TOKENS, train_tokenizer
 from tests.support.variants import SIZES, VARIANTS
 
 SMALLEST_REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
+REAL_MODELS = [
+    DEFAULT_MODEL,
+    "ibm-granite/granite-3.1-1b-a400m-instruct",
+    "HuggingFaceTB/SmolLM3-3B",
+]
+# CI can reach these. Any other is tested only where it happens to download.
+MUST_DOWNLOAD = {SMALLEST_REAL_MODEL, *REAL_MODELS, "openai-community/gpt2"}
 MAX_POSITIONS = SIZES["max_position_embeddings"]
 
 
@@ -57,11 +66,13 @@ def make_tiny(name, folder, **save_options):
 
 
 def download(model, *files):
-    """The folder with these files of a real model. Skips the test if they cannot be had."""
+    """The folder with these files of a real model. If they cannot be had, the test is skipped;
+    but in CI it fails for a model that should download."""
     try:
         return [Path(huggingface_hub.hf_hub_download(model, file)) for file in files][0].parent
     except (OSError, huggingface_hub.errors.HfHubHTTPError) as error:
-        pytest.skip(f"{model} does not download here: {type(error).__name__}")
+        give_up = pytest.fail if os.environ.get("CI") and model in MUST_DOWNLOAD else pytest.skip
+        give_up(f"{model} does not download here: {type(error).__name__}")
 
 
 def download_all(model):

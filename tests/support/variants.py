@@ -107,6 +107,31 @@ GEMMA4_EXPERTS = {
     "moe_intermediate_size": 20,
 }
 
+GRANITE = {
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.4,
+    "attention_multiplier": 0.15,
+    "logits_scaling": 2.5,
+}
+LOCAL_EXPERTS = {"num_local_experts": 5, "num_experts_per_tok": 2}
+PHI3 = {
+    "pad_token_id": None,
+    "sliding_window": 40,
+    "original_max_position_embeddings": MAX_POSITIONS // 4,
+    "rope_parameters": {
+        "rope_type": "longrope",
+        "rope_theta": 1e3,
+        "partial_rotary_factor": 0.5,
+        "short_factor": [1.0, 1.5, 2.5],
+        "long_factor": [4.0, 8.0, 16.0],
+    },
+}
+QWEN4 = {k: v for k, v in FLASH_NEXT.items() if "ple_" not in k and "ngram" not in k}
+MULTIMODAL_ROPE = {
+    "head_dim": 16,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 1e3, "mrope_section": [4, 2, 2]},
+}
+
 TOWER = {
     "hidden_size": 16,
     "intermediate_size": 16,
@@ -135,6 +160,23 @@ VARIANTS = {
         {"attention_bias": True, "mlp_bias": True, "rope_parameters": LINEAR_ROPE},
         torch.float16,
     ),
+    "granite": Variant("granite", "cl100k", chat.GRANITE, GRANITE | TIED),
+    "granite-moe": Variant("granitemoe", "cl100k", chat.GRANITE, GRANITE | LOCAL_EXPERTS),
+    "smollm3": Variant(
+        "smollm3", "qwen", chat.THINKING, {"no_rope_layers": [1, 0, 1], "pad_token_id": None}
+    ),
+    "mistral": Variant("mistral", "metaspace", chat.INSTRUCT, {"sliding_window": 21}),
+    "mistral-multimodal": Variant(
+        "mistral",
+        "tekken",
+        chat.MISTRAL,
+        {"head_dim": 32, "sliding_window": None},
+        wrapper="mistral3",
+        wrapper_settings={"vision_config": TOWER | {"head_dim": 8}, "tie_word_embeddings": False},
+    ),
+    "mixtral": Variant("mixtral", "metaspace", chat.INSTRUCT, LOCAL_EXPERTS),
+    "phi3": Variant("phi3", "prepend", chat.PHI, PHI3),
+    "olmo2": Variant("olmo2", "cl100k", chat.TULU, {"attention_bias": True}),
     "qwen2": Variant("qwen2", "qwen", chat.CHATML, TIED, torch.float32),
     "qwen3": Variant("qwen3", "qwen", chat.THINKING, {"head_dim": 32}),
     "qwen3-moe": Variant(
@@ -164,6 +206,33 @@ VARIANTS = {
         HYBRID | SHARED_EXPERT | ENDS_RECURRENT,
         wrapper="qwen3_5_moe",
         wrapper_settings=QWEN_TOWER,
+    ),
+    "qwen3-vl": Variant(
+        "qwen3_vl_text",
+        "qwen",
+        chat.CHATML,
+        MULTIMODAL_ROPE,
+        wrapper="qwen3_vl",
+        wrapper_settings=QWEN_TOWER | TIED,
+    ),
+    "qwen3-vl-moe": Variant(
+        "qwen3_vl_moe_text",
+        "qwen",
+        chat.CHATML,
+        MULTIMODAL_ROPE | EXPERTS,
+        wrapper="qwen3_vl_moe",
+        wrapper_settings=QWEN_TOWER,
+    ),
+    "qwen4": Variant(
+        "qwen4_text",
+        "qwen3.5",
+        chat.THINKING,
+        HYBRID | QWEN4,
+        wrapper="qwen4",
+        wrapper_settings=QWEN_TOWER,
+    ),
+    "qwen4-moe": Variant(
+        "qwen4_moe_text", "qwen3.5", chat.THINKING, HYBRID | SHARED_EXPERT | FLASH_NEXT
     ),
     "qwen3.8-flash-next": Variant(
         "qwen4_exp_text",

@@ -18,7 +18,7 @@ pools:
 poolDefaults:
   # A Hugging Face ID[@REVISION], or a folder from `volumes`. Pin a commit, so that pods that start
   # on different days agree.
-  model: HuggingFaceTB/SmolLM2-1.7B-Instruct
+  model: ibm-granite/granite-3.3-2b-instruct
   device: cpu # Or cuda.
   tensorParallel: 1 # With cuda, also the GPUs that each pod requests.
   gpuResource: nvidia.com/gpu
@@ -58,7 +58,8 @@ poolDefaults:
 # with several pools. Leave the revision out, so that the name holds while a pool rolls.
 aliases: {}
 
-# A ConfigMap that holds a file from `canvass calibrate`. A change to it needs no restart.
+# A ConfigMap that holds a file from `canvass calibrate`. A change to it needs no restart. A pool
+# must name the model that it was made for.
 calibration:
   configMap: ""
   key: calibration.json

@@ -1,7 +1,7 @@
 # One GPU for each worker, with autoscaling, keys, TLS and monitoring.
 pools:
   default:
-    model: HuggingFaceTB/SmolLM2-1.7B-Instruct
+    model: ibm-granite/granite-3.3-2b-instruct
     device: cuda
     autoscaling: {enabled: true, minReplicas: 2, maxReplicas: 8, queuedTokens: 16384}
 

@@ -8,6 +8,11 @@
 {{- if and (gt (len $pools) 1) (not (hasKey .Values.aliases "jev-latest")) }}
 {{- fail (printf "with several pools (%s), set aliases.jev-latest to the model for requests that name none" (keys $pools | sortAlpha | join ", ")) }}
 {{- end }}
+{{- $chosen := false }}
+{{- range $pools }}{{ if ne .model "ibm-granite/granite-3.3-2b-instruct" }}{{ $chosen = true }}{{ end }}{{ end }}
+{{- if and .Values.calibration.configMap (not $chosen) }}
+{{- fail "a calibration holds for one revision of one model, and the default can change: set a pool's model to the ID@COMMIT that the file names" }}
+{{- end }}
 {{- if and $security.requireClientCertificates (not $security.tlsSecret) }}
 {{- fail "security.requireClientCertificates needs security.tlsSecret" }}
 {{- end }}

@@ -1,0 +1,81 @@
+"""Prompt formats and the default layout, against `transformers`."""
+
+import json
+
+import pytest
+
+from loadtest.processes import ROOT, run_server
+from tests.oracle.reference import Reference
+from tests.oracle.test_probabilities import REQUEST, largest_error
+from tests.support.client import ask, assert_fails, canvass, probabilities
+
+FORMAT = json.loads((ROOT / "scheduler" / "prompt" / "formats" / "2.json").read_text())
+
+
+def rooms(count):
+    criteria = {str(number): f"Room {number}" for number in range(5, 5 + count)}
+    return {"type": "choice", "instructions": "Where?", "criteria": criteria}
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_format_1_stays_as_it_was_released(first, server, tiny_model):
+    options = {"prompt_version": 1} | ({"layout": "questions_first"} if first else {})
+    request = REQUEST | {
+        "questions": REQUEST["questions"] | {"room": rooms(9)},
+        "x_options": options,
+    }
+    expected = Reference(tiny_model).probabilities(request, version=1, questions_first=first)
+    assert largest_error(server, expected, request) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("options", "state", "first"),
+    [(7, "Fire", False), (8, "Fire", True), (8, "Fire! " * 20, False)],
+    ids=["few options", "many options", "a long state"],
+)
+def test_the_default_layout_goes_by_one_question_and_the_state(
+    options, state, first, server, tiny_model
+):
+    alone = {"state": state, "questions": {"room": rooms(options)}}
+    expected = Reference(tiny_model).probabilities(alone, questions_first=first)
+    assert largest_error(server, expected, alone) < 1e-4
+
+    among = alone | {"questions": REQUEST["questions"] | {"other": rooms(12)} | alone["questions"]}
+    assert largest_error(server, Reference(tiny_model).probabilities(among), among) < 1e-4
+    assert probabilities(ask(server, alone)).items() <= probabilities(ask(server, among)).items()
+
+
+def test_a_format_from_a_file_and_text_that_spells_a_placeholder(tiny_model, tmp_path):
+    noul = FORMAT["state_first"]["noul"] | {"question": ["Frage: {instructions}"], "reply": "Nun:"}
+    own = FORMAT | {"state_first": FORMAT["state_first"] | {"noul": noul}}
+    (tmp_path / "own.json").write_text(json.dumps(own))
+    flags = [f"--model={tiny_model}", f"--prompt-format={tmp_path}/own.json", "--show-prompt"]
+    done = canvass("ask", "--state={name}", "--yes-no={outcomes}?", *flags)
+    message = 'Text:\n"""\n{name}\n"""\n\nFrage: {outcomes}?'
+    assert f"\n{Reference(tiny_model).prompt(message)}Nun:\n" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"array_item": ["{indx}"]}, "array_item must be free of placeholders other than"),
+        ({"before_state": ""}, "before_state must be some text"),
+        ({"questions_first": {"score": {"labels": []}}}, "questions_first.score: labels"),
+        ({"question_first": {}}, "question_first"),
+        ({"questions_first": {"choice": {"remainder": []}}}, "remainder"),
+        ({"questions_first": {"choice": {"labels": ["A"]}}}, "labels must be"),
+    ],
+)
+def test_a_bad_format_is_refused(change, message, tiny_model, tmp_path):
+    (tmp_path / "own.json").write_text(json.dumps(FORMAT | change))
+    flags = [f"--model={tiny_model}", f"--prompt-format={tmp_path}/own.json"]
+    assert_fails(canvass("serve", "--port=0", *flags), "own.json", message)
+
+
+def test_a_version_that_does_not_exist(tiny_model):
+    flags = [f"--model={tiny_model}", "--prompt-format=9"]
+    assert_fails(canvass("serve", "--port=0", *flags), "a version from 1 to 2")
+    with run_server(f"--model={tiny_model}") as server:
+        request = json.dumps(REQUEST | {"x_options": {"prompt_version": 9}})
+        done = canvass("ask", "-", f"--server={server.address}", stdin=request)
+    assert_fails(done, "no prompt format of version 9")
