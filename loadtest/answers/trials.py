@@ -20,7 +20,7 @@ class Trial:
 PLAIN = {"plain": 140}
 GENERAL = PLAIN | {"harder": 40}
 CLINC = {"clinc10": 80}
-INTENTS = CLINC | {"banking77": 154}
+INTENTS = {"clinc10": 160, "banking77": 154}
 
 ASKED = "{instructions}\n\n"
 BY_NAME = "Answer with the name of one option."
@@ -58,6 +58,11 @@ MATCH = {
 }
 MATCH_TWICE = MATCH | {"question": [ASKED, COVERS, "\nThe options again:\n{outcomes}"]}
 MATCH_REVERSED = MATCH | {"question": [ASKED, COVERS, "\nThe options again:\n{reversed_outcomes}"]}
+NUMBERS = MATCH | {
+    "outcome": ["{number}. ", "{name}", ": {description}", "\n"],
+    "reply": "Going by the descriptions, it falls under option ",
+    "labels": ["{number}.", "{number}:", "{number},"],
+}
 LEVELS_BY_NAME = {
     "outcome": ["- ", "{name}", "\n"],
     "question": [LIST, "{instructions}\n", "Answer with one option."],
@@ -90,7 +95,8 @@ TRIALS = [
     first("descriptions as labels", CLINC, DESCRIPTIONS),
     first("the names again after the state", CLINC, NAMES_AGAIN),
     first("listed twice", CLINC, TWICE),
-    first("matched to descriptions", INTENTS, MATCH),
+    first("matched to descriptions", CLINC | {"banking77": 77}, MATCH),
+    first("matched, by number", {"banking77": 77}, NUMBERS),
     first("matched, in three rotations", CLINC, MATCH, rotations=3),
     first("matched, listed twice", INTENTS, MATCH_TWICE),
     first("matched, listed again in reverse", INTENTS, MATCH_REVERSED),

@@ -55,7 +55,7 @@ def wording(question, rotation=0, version=2, first=False):
             listed = [f'"{name}"{rest}' for name, rest in described.items()]
             lines = [*tail[1:], ""] if asked else []
             lines += ["Options, each with what it covers:", *listed, ""]
-            lines += ["The options again:", *listed, ""]
+            lines += ["The options again:", *reversed(listed), ""]
             reminder = ["", "Which option covers this text? Go by the descriptions."]
             return lines, reminder, 'Going by the descriptions, it falls under "', spellings
         lines = ["Options:", *(f"- {name}{rest}" for name, rest in described.items()), *tail]
