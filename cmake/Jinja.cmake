@@ -26,6 +26,15 @@ if(NOT EXISTS ${engine}/common/ggml.h)
   endif()
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${PROJECT_BINARY_DIR}
     PATTERNS ${package}/vendor/llama.cpp/common ${package}/vendor/llama.cpp/LICENSE)
+  # It binds a macro's parameter to the argument in its place, even one with another's keyword.
+  file(READ ${engine}/common/jinja/runtime.cpp runtime)
+  string(REPLACE "if (i < input_count) {" [[
+    const auto * optional = cast_stmt<keyword_argument_expression>(this_args[i]);
+    const auto * key = optional ? cast_stmt<identifier>(optional->key) : nullptr;
+    if ((i < input_count && !(key && is_val<value_kwarg>(args.get_pos(i)))) ||
+        (key && !args.get_kwarg(key->val, mk_val<value_undefined>())->is_undefined())) {]]
+    runtime "${runtime}")
+  file(WRITE ${engine}/common/jinja/runtime.cpp "${runtime}")
   # The engine takes only this macro from the rest of llama.cpp.
   file(WRITE ${engine}/common/ggml.h "#include <cassert>\n#define GGML_ASSERT assert\n")
 endif()

@@ -63,6 +63,11 @@ NUMBERS = MATCH | {
     "reply": "Going by the descriptions, it falls under option ",
     "labels": ["{number}.", "{number}:", "{number},"],
 }
+REVERSED_LETTERS = MATCH_REVERSED | {
+    "outcome": ["({letter}) ", "{description} ", "[{name}]", "\n"],
+    "reply": "Going by the descriptions, it falls under (",
+    "labels": ["{letter})"],
+}
 LEVELS_BY_NAME = {
     "outcome": ["- ", "{name}", "\n"],
     "question": [LIST, "{instructions}\n", "Answer with one option."],
@@ -100,6 +105,7 @@ TRIALS = [
     first("matched, in three rotations", CLINC, MATCH, rotations=3),
     first("matched, listed twice", INTENTS, MATCH_TWICE),
     first("matched, listed again in reverse", INTENTS, MATCH_REVERSED),
+    first("matched, in reverse, by letter", {"clinc10": 160}, REVERSED_LETTERS),
     Trial("score", "Format 1", GENERAL | {"stsb": 30}),
     Trial("score", "Levels by name", GENERAL | {"stsb": 30}, LEVELS_BY_NAME),
 ]

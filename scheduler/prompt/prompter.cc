@@ -198,7 +198,9 @@ absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text, std::span<co
     for (size_t i = 0; i < rotations; ++i) {
       const absl::Status added = AddRotation(question, i * reading.outcomes / rotations, state,
                                              limits.prompt_tokens, builder, reading);
-      if (!added.ok()) return Within("question " + Quoted(question.id), added);
+      if (added.ok()) continue;
+      const char* hint = ComesFirst(question) ? " (read first; state_first may be shorter)" : "";
+      return Within(absl::StrCat("question ", Quoted(question.id), hint), added);
     }
     CANVASS_RETURN_IF_ERROR(CheckLength(
         absl::StrCat("the state and the first ", prompt.readings.size(), " questions are"),

@@ -12,6 +12,7 @@ from tests.support.client import EXAMPLE, ask, assert_fails, canvass, connect, p
 
 REQUEST = json.loads(EXAMPLE.read_text())
 RAW = REQUEST | {"x_options": {"uncalibrated": True}}
+OTHER = f"acme/other@{hub.COMMIT}"
 MEASURED = json.loads((ROOT / "common" / "measured" / "models.json").read_text())
 
 
@@ -32,7 +33,7 @@ def test_the_default_model_is_tempered_unless_the_request_says(stand_ins):
     with run_server("--threads=1") as server:
         model, tempered, raw = served_model(server), ask(server, REQUEST), ask(server, RAW)
         earlier = ask(server, REQUEST | {"x_options": {"prompt_version": 1}})
-    assert model.name == models.DEFAULT_MODEL
+    assert model.name == f"{models.DEFAULT_MODEL}@{hub.COMMIT}"
     assert (model.dtype == "int8") == (platform.machine() == "x86_64")
     for name, answer in raw["answers"].items():
         temperature = temperatures[answer["type"]]
@@ -56,7 +57,7 @@ def test_a_calibration_supplies_its_model_precision_and_format(stand_ins, tmp_pa
     cases.succeed("calibrate", train, *flags, "-o", tmp_path / "c.json")
     with run_server(f"--calibration={tmp_path}/c.json", "--threads=1") as server:
         model = served_model(server)
-    assert (model.name, model.dtype, model.prompt_version) == ("acme/other", "int8", 1)
+    assert (model.name, model.dtype, model.prompt_version) == (OTHER, "int8", 1)
     assert model.calibration
 
 
@@ -76,7 +77,7 @@ def test_an_adapter_supplies_its_model_and_format(stand_ins, tmp_path):
     cases.succeed("tune", train, *flags, "-o", tmp_path / "adapter")
     with run_server(f"--adapter={tmp_path}/adapter", "--threads=1") as server:
         model = served_model(server)
-    assert (model.name, model.prompt_version) == ("acme/other", 1)
+    assert (model.name, model.prompt_version) == (OTHER, 1)
 
 
 def test_a_calibration_for_a_folder_asks_for_it():

@@ -92,7 +92,7 @@ def complete_in_fish(line):
     ("line", "expected"),
     [
         ("canvass se", ["serve"]),
-        ("canvass serve --http", ["--http-port"]),
+        ("canvass serve --http-po", ["--http-port"]),
         ("canvass serve --log-requests e", ["errors"]),
         ("canvass-scheduler --worker-dn", ["--worker-dns"]),
     ],

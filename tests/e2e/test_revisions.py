@@ -45,7 +45,7 @@ def test_weights_that_are_overwritten_never_answer_under_the_old_revision(folder
     with run_server(f"--model={folder}", "--dtype=f32", "--threads=1") as server:
         first = ask(server, REQUEST)
         with path.open("r+b") as file:
-            file.write(safetensors.torch.save(tensors))
+            file.write(safetensors.torch.save(tensors, {"format": "pt"}))
         replies = []
 
         def answered():

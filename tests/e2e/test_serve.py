@@ -115,7 +115,10 @@ def test_limits_follow_their_flags(tiny_model):
     flags = ["--max-options=400", "--max-request-tokens=3000", "--dtype=f32", "--cache-size=4MiB"]
     with run_server(f"--model={tiny_model}", *flags) as server:
         wide = {"type": "choice", "criteria": dict.fromkeys(map(str, range(300)))}
-        reply = ask(server, {"state": "s", "questions": {"q": wide}})
+        request = {"state": "s", "questions": {"q": wide}}
+        listed_twice = canvass("ask", "-", f"--server={server.address}", stdin=json.dumps(request))
+        assert_fails(listed_twice, "state_first may be shorter")
+        reply = ask(server, request, "--layout=state_first")
         assert len(reply["answers"]["q"]["probabilities"]) == 300
 
         def refused(state, count):

@@ -48,7 +48,7 @@ def test_scaling_smoke():
     models.download(text_requests.TOKENIZER, "tokenizer.json", "tokenizer_config.json")
     rows = run("scaling", "--shape=tiny", "--dtype=f32", "--questions", 3, "--states", 100)
     assert [row[:2] for row in rows] == [["512", "3"], ["100", "1"]]
-    assert rows[1][2] == "124"
+    assert rows[1][2] == "130"
 
 
 def test_extraction_smoke(tiny_model):

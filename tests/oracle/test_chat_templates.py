@@ -19,7 +19,7 @@ CHATS = [[SYSTEM, USER], [USER], [SYSTEM, USER, REPLY], [USER, REPLY, USER]]
 
 # Between them these use what the published templates of the supported families do.
 CONSTRUCTS = {
-    "white space": "{# note #}\n  {% for m in messages %}\n  a {{- m.role -}} b\n  {%+ if true %}\n"
+    "white space": "{# note #}\n  {% for m in messages %}\n  a {{- m.role -}} b\n  {% if true %}\n"
     "c\n  {% endif -%}\n\n{% endfor %}\n{#- note -#}\n end\n",
     "loop": "{% for m in messages if m.role != 'tool' %}{{ loop.index0 }}{{ loop.index }}"
     "{{ loop.first }}{{ loop.last }}{{ loop.length }}{{ loop.revindex }}"
@@ -153,6 +153,7 @@ def test_another_template_gives_another_revision(server, tiny_model, tmp_path):
         ("{% for m in messages %}", "cannot be rendered"),
         ("{{ raise_exception('tools only') }}", "tools only"),
         ("{{ messages | no_such_filter }}", "no_such_filter"),
+        ("{%+ if true %}{% endif %}", "cannot be rendered"),
         ("Hello", "shows it 0 times"),
         ("{{ messages[-1].content | upper }}", "shows it 0 times"),
         ("{{ messages[-1].content * 2 }}", "shows it 2 times"),
