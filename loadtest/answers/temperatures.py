@@ -1,6 +1,7 @@
 """Fits a model's built-in temperatures, and prints its entry for common/measured/models.json.
 
-It leaves out boolq, clinc10 and banking77, on which they are scored.
+It leaves out boolq, clinc10 and banking77, on which they are scored; and goemotions, where a label
+of no is only weak evidence.
 """
 
 import json
@@ -11,8 +12,8 @@ from loadtest.processes import run_server
 
 # The most rows to take of each train file.
 SETS = {
-    "noul": {"plain": 140, "harder": 40, "nlupp": 30, "goemotions": 30},
-    "choice": {"plain": 140, "harder": 40, "nlupp": 150, "goemotions": 80},
+    "noul": {"plain": 140, "harder": 40, "nlupp": 30},
+    "choice": {"plain": 140, "harder": 40, "nlupp": 150},
     "score": {"plain": 140, "harder": 40, "stsb": 30},
 }
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -142,6 +143,22 @@ def test_it_resumes_without_asking_again(server, tmp_path, how):
         == 1500 - batch.saved_rows
     )
     assert [row["id"] for row in read_csv(batch.output)] == [f"t{i}" for i in range(1500)]
+
+
+def test_a_note_of_version_1_resumes_in_its_own_prompt_format_only(server, tiny_model, tmp_path):
+    flags = [f"--model={tiny_model}", "--dtype=f32", "--threads=1", "--prompt-format=1"]
+    with run_server(*flags) as earlier:
+        batch = Interrupted(earlier, tmp_path, signal.SIGINT)
+        path = tmp_path / "out.csv.resume"
+        note = json.loads(path.read_text()) | {"format_version": 1}
+        del note["sources"]["prompt format"]
+        note["sources"]["model"] = re.sub(r"-[0-9a-f]+ f32", " f32", note["sources"]["model"])
+        path.write_text(json.dumps(note))
+        unfinished = batch.output.read_bytes()
+        assert f"resuming after {batch.saved_rows} rows" in canvass(*batch.command).stderr
+    path.write_text(json.dumps(note))
+    batch.output.write_bytes(unfinished)
+    assert "starting again" in canvass(*batch.command[:-1], server.address).stderr
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@
 import json
 import shutil
 
+import grpc
 import pytest
 import safetensors.torch
 
 from loadtest.processes import run_server
-from tests.support.client import EXAMPLE, ask, canvass, eventually, probabilities
+from tests.support.client import EXAMPLE, ask, canvass, connect, eventually, probabilities, yes_no
 
 REQUEST = json.loads(EXAMPLE.read_text())
 
@@ -46,14 +47,9 @@ def test_weights_that_are_overwritten_never_answer_under_the_old_revision(folder
         first = ask(server, REQUEST)
         with path.open("r+b") as file:
             file.write(safetensors.torch.save(tensors, {"format": "pt"}))
-        replies = []
-
-        def answered():
-            done = canvass("ask", EXAMPLE, "--json", f"--server={server.address}")
-            replies.extend([json.loads(done.stdout)] if done.returncode == 0 else [])
-            return replies
-
-        eventually(answered)
-        assert "model.safetensors has changed" in server.log()
-    assert replies[0]["x_revision"] != first["x_revision"]
-    assert probabilities(replies[0]) != probabilities(first)
+        with connect(server) as stub, pytest.raises(grpc.RpcError):
+            stub.Answer(yes_no("s"), timeout=2)  # It is bound to the old revision.
+        eventually(lambda: "scheduler: using worker" in server.log().partition("has changed")[2])
+        second = ask(server, REQUEST)
+    assert second["x_revision"] != first["x_revision"]
+    assert probabilities(second) != probabilities(first)

@@ -25,7 +25,7 @@ def indexed(value, key=""):
 
 def fenced(state, version=2):
     shown = text(state) if version == 1 or isinstance(state, str) else indexed(state)
-    return f'Text:\n"""\n{shown}\n"""'
+    return f'Text:\n"""\n{shown.rstrip()}\n"""'
 
 
 def padded(name):
@@ -112,9 +112,9 @@ class Reference:
         template = self.tokenizer.chat_template
         if template is None:
             return self.tokenizer.bos_token + message + " Answer:\n"
-        turns = [{"role": "user", "content": message}]
-        if "SmolLM" not in template:  # That one adds its own.
-            turns.insert(0, {"role": "system", "content": "You are a helpful assistant."})
+        own = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+        system = own if own in template else "You are a helpful assistant."
+        turns = [{"role": "system", "content": system}, {"role": "user", "content": message}]
         flags = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
         try:
             return self.tokenizer.apply_chat_template(turns, **flags)

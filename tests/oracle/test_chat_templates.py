@@ -37,13 +37,15 @@ CONSTRUCTS = {
     "generation": "{% generation %}{{ messages[-1].content }}{% endgeneration %}",
     "slices": "{{ messages[1:] | length }}{{ messages[:] | length }}{{ messages[0].content[:4] }}"
     "{{ messages[-1].content[-2:] }}",
-    "string methods": "{% set c = messages[-1].content %}{{ c.split('</think>')[-1].lstrip('\\n') }}"
+    "string methods": "{% set c = messages[-1].content %}"
+    "{{ c.split('</think>')[-1].lstrip('\\n') }}"
     "{{ c.rstrip().replace('e', 'E').strip(' I') }}{{ c.startswith(' Is') }}{{ c.endswith('.') }}",
     "tests": "{% for v in [messages, messages[0], 's', 1, 1.5, none, true, missing] %}"
     "{{ v is string }}{{ v is mapping }}{{ v is none }}{{ v is defined }}{{ v is undefined }}"
     "{{ v is true }}{{ v is false }}{{ v is boolean }}{% endfor %}{{ messages is iterable }}"
     "{{ messages is sequence }}{{ 1 is number }}{{ tools is not none }}",
-    "operators": "{{ 'a' ~ 1 + 2 if false else 'b' ~ 3 }}{{ 7 // 2 }}{{ 'ab' * 2 }}{{ missing or 'x' }}"
+    "operators": "{{ 'a' ~ 1 + 2 if false else 'b' ~ 3 }}{{ 7 // 2 }}{{ 'ab' * 2 }}"
+    "{{ missing or 'x' }}"
     "{{ 'think' in messages[-1].content }}{{ 'role' in messages[0] }}{{ 'x' not in missing }}"
     "{{ (1 == 1) != (2 % 2 == 0) }}{{ messages[0].role in ('system', 'developer') }}",
     "filters": "{{ messages | selectattr('role', 'equalto', 'user') | list | length }}"
