@@ -63,7 +63,8 @@ at::Tensor PassContext::Bidirectional(Rows rows) {
 
 const at::Tensor& PassContext::Frequencies(const Rope& rope) {
   at::Tensor& table = frequencies_[&rope];
-  if (!table.defined()) table = kernels_.runner().Upload(at::tensor(at::ArrayRef(rope.frequencies)));
+  if (!table.defined())
+    table = kernels_.runner().Upload(at::tensor(at::ArrayRef(rope.frequencies)));
   return table;
 }
 

@@ -32,8 +32,13 @@ inline int64_t CacheBudget(Kernels& kernels) {
   // Graphs have working memory of their own. A tenth is left for the keys of long contexts.
   const int64_t bytes = memory.free / 10 * 9 - 2 * (memory.peak - memory.allocated);
   std::vector<int32_t> mebibytes(kernels.collectives().rank().count);
-  mebibytes[kernels.collectives().rank().index] = static_cast<int32_t>(std::max<int64_t>(0, bytes / kMiB));
-  return kernels.collectives().Sum(kernels.runner().Indices(mebibytes).to(at::kFloat)).min().item<int64_t>() * kMiB;
+  mebibytes[kernels.collectives().rank().index] =
+      static_cast<int32_t>(std::max<int64_t>(0, bytes / kMiB));
+  return kernels.collectives()
+             .Sum(kernels.runner().Indices(mebibytes).to(at::kFloat))
+             .min()
+             .item<int64_t>() *
+         kMiB;
 }
 
 }  // namespace canvass

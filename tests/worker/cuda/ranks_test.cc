@@ -62,7 +62,8 @@ class ThreadRanks final : public Model {
   ThreadRanks(const std::string& family, int count) : meeting_(count) {
     for (int index = 0; index < count; ++index) {
       kernels.push_back(std::make_shared<RankKernels>());
-      kernels.back()->collectives().Join(std::make_shared<ThreadGroup>(Rank{index, count}, meeting_));
+      kernels.back()->collectives().Join(
+          std::make_shared<ThreadGroup>(Rank{index, count}, meeting_));
       models_.push_back(LoadTiny(family, kernels.back()));
     }
   }

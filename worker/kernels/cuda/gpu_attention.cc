@@ -57,7 +57,8 @@ class GpuAttention final : public TreeAttention {
 
   // [kTableRows, sequences + 1], padded with sequences that have no queries; or empty.
   at::Tensor Table(std::span<const SplitAttention::Sequence> sequences, int32_t num_keys) const {
-    const int64_t width = sequences.empty() ? 0 : kernels_.runner().Padded(std::ssize(sequences), 16) + 1;
+    const int64_t width =
+        sequences.empty() ? 0 : kernels_.runner().Padded(std::ssize(sequences), 16) + 1;
     const SplitAttention::Sequence end{static_cast<int32_t>(query_rows_.size()), num_keys, 0};
     std::vector<int32_t> table(kTableRows * width);
     for (int64_t i = 0; i < width; ++i) {

@@ -133,8 +133,9 @@ DeltaPlan GpuKernels::PlanDeltaRule(const PackedPass& pass) {
   const int64_t stashes = runner_.Padded(std::max(walk.stashes, 1), 4);
   runner_.NoteForm(stashes);
   constexpr int64_t kFields = sizeof(DeltaStep) / sizeof(int32_t);
-  return {runner_.Upload(at::from_blob(walk.steps.data(), {std::ssize(walk.steps), kFields}, at::kInt)),
-          stashes};
+  return {
+      runner_.Upload(at::from_blob(walk.steps.data(), {std::ssize(walk.steps), kFields}, at::kInt)),
+      stashes};
 }
 
 at::Tensor GpuKernels::DeltaRule(const DeltaInputs& inputs) {

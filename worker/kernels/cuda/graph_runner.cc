@@ -26,7 +26,8 @@ double Discrepancy(const at::Tensor& actual, const at::Tensor& expected) {
   return std::isnan(most) ? HUGE_VAL : most;
 }
 
-GraphRunner::GraphRunner(Gpu& gpu, Paths& paths) : PassRunner(gpu.device()), gpu_(gpu), paths_(paths) {
+GraphRunner::GraphRunner(Gpu& gpu, Paths& paths)
+    : PassRunner(gpu.device()), gpu_(gpu), paths_(paths) {
   gpu_.Attach();
   host_ = at::empty({kStagingBytes}, at::kByte);
   device_ = at::empty({kStagingBytes}, host_.options().device(gpu_.device()));
@@ -75,7 +76,7 @@ GraphRunner::Known& GraphRunner::Sight() {
 
 // A graph is kept only if it gives what the same pass has just given without one.
 bool GraphRunner::Capture(Known& known, absl::FunctionRef<at::Tensor()> compute,
-                         const at::Tensor& expected) {
+                          const at::Tensor& expected) {
   try {
     known.graph = gpu_.Capture([&] { known.result = compute(); });
     known.graph->Replay();
@@ -125,9 +126,8 @@ void GraphRunner::ReleaseMemory() {
 }
 
 std::optional<GpuStatus> GraphRunner::Status() const {
-  GpuStatus status{.memory = gpu_.Memory(),
-                   .eager_passes = eager_passes_,
-                   .graph_passes = graph_passes_};
+  GpuStatus status{
+      .memory = gpu_.Memory(), .eager_passes = eager_passes_, .graph_passes = graph_passes_};
   for (size_t i = 0; i < kPathNames.size(); ++i) {
     status.enabled.emplace(kPathNames[i], paths_.on(static_cast<Path>(i)));
   }

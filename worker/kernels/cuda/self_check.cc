@@ -68,7 +68,9 @@ class Exercise {
     return at::randn(shape, random_).to(kernels_.device());
   }
   at::Tensor Narrow(at::IntArrayRef shape) { return Floats(shape).to(kernels_.dtype()); }
-  at::Tensor Indices(const std::vector<int32_t>& values) { return kernels_.runner().Indices(values); }
+  at::Tensor Indices(const std::vector<int32_t>& values) {
+    return kernels_.runner().Indices(values);
+  }
   void Keep(const at::Tensor& result) { results_.push_back(result.cpu().clone()); }
 
   std::span<const Token> Tokens(int count) const { return std::span(tokens_).first(count); }
