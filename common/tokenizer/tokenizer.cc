@@ -61,6 +61,10 @@ absl::Status Unsupported(std::string_view part, const Json& value) {
 
 bool MatchesSpaces(const Json& step) { return Member(Member(step, "pattern"), "String") == " "; }
 
+bool KeepsOnlyMatches(const Json& step) {
+  return Member(step, "behavior") == "Removed" && Member(step, "invert") == true;
+}
+
 // Gemma's tokenizers list runs of white space as added tokens, but they are ordinary text.
 bool IsBlank(const Json& token) {
   const std::string content =
@@ -88,8 +92,7 @@ absl::StatusOr<PreTokenizer> ParsePreTokenizer(const Json& pre_tokenizer, bool m
   for (const Json* step : Steps(pre_tokenizer, "pretokenizers")) {
     const Json& type = Member(*step, "type");
     const Json& regex = Member(Member(*step, "pattern"), "Regex");
-    const bool only_matches =
-        Member(*step, "behavior") == "Removed" && Member(*step, "invert") == true;
+    const bool only_matches = KeepsOnlyMatches(*step);
     std::string pattern;
     if (byte_level) return Unsupported("pre-tokenizer after ByteLevel:", *step);
     // No space is left to split at.
