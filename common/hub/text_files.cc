@@ -1,6 +1,7 @@
 #include "common/hub/text_files.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/log.h"
@@ -45,8 +46,9 @@ absl::StatusOr<std::vector<Token>> StatedEndTokens(const ModelFiles& files) {
 }
 
 absl::StatusOr<std::string> ReadOtherTemplate(const std::string& path) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string source,
-                           path == kNoChatTemplate ? path : ReadFile(path));
+  CANVASS_ASSIGN_OR_RETURN(const std::string file, path == kNoChatTemplate ? path : ReadFile(path));
+  // An editor's byte order mark would otherwise open every prompt.
+  const std::string source(absl::StripPrefix(file, "\xef\xbb\xbf"));
   if (absl::StripAsciiWhitespace(source).empty()) return Invalid(path, " is empty");
   return source == kNoChatTemplate ? "" : source;
 }

@@ -139,7 +139,7 @@ def test_a_processors_template_is_found(folder):
 
 
 def test_another_template_gives_another_revision(server, tiny_model, tmp_path):
-    (tmp_path / "own.jinja").write_text("USER: {{ messages[-1].content }} BOT:")
+    (tmp_path / "own.jinja").write_text("USER: {{ messages[-1].content }} BOT:", "utf-8-sig")
     with run_server(f"--model={tiny_model}", f"--chat-template={tmp_path}/own.jinja") as other:
         prompt = shown_prompt(f"--server={other.address}")
         assert prompt.startswith("USER: ") and " BOT:Based on" in prompt
