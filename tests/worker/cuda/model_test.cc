@@ -119,8 +119,8 @@ TEST(TransferTest, APassMakesOneUploadAndOneDownload) {
     EmulatedMemory::Get().Seal(false);
     const EmulatedGpu::Counts counts = EmulatedGpu::TakeCounts();
     EXPECT_EQ(counts.host_reads, 1) << family;
-    // Its n-gram table stays on the host, and its sparse attention uploads as it goes.
-    EXPECT_TRUE(counts.uploads == 1 || family.starts_with("qwen4_exp")) << family;
+    // In Qwen4 the n-gram table stays on the host, and sparse attention uploads as it goes.
+    EXPECT_TRUE(counts.uploads == 1 || family.starts_with("qwen4")) << family;
   }
 }
 
