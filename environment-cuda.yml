@@ -22,7 +22,6 @@ dependencies:
   - libtorch=2.10=cuda130_mkl*
   - nccl=2.29
   - mpich=5.0
-  - llguidance=1.7
   - libgrpc=1.80
   - libprotobuf=6.33
   - libabseil=20260107

@@ -16,7 +16,6 @@ dependencies:
   - onednn=3.13=omp*
   - libhwy=1.4
   - mpich=5.0
-  - llguidance=1.7
   - libgrpc=1.83
   - libprotobuf=7.35
   - libabseil=20260526

@@ -1,8 +1,9 @@
 find_package(Iconv REQUIRED)
 
 add_library(canvass_batch_files STATIC
-  batch/csv.cc batch/csv_header.cc batch/output.cc batch/questions_file.cc
-  batch/results.cc batch/rows.cc batch/text_file.cc labelled/cases.cc labelled/reply_store.cc)
+  batch/columns.cc batch/csv.cc batch/csv_header.cc batch/names.cc batch/questions_file.cc
+  batch/results.cc batch/rows.cc batch/text_file.cc labelled/cases.cc labelled/labels.cc
+  labelled/problems.cc labelled/reply_store.cc)
 set_target_properties(canvass_batch_files PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass_batch_files PUBLIC absl::crc32c canvass_api PRIVATE Iconv::Iconv)
 
@@ -11,7 +12,7 @@ add_library(canvass_fitting STATIC
 target_link_libraries(canvass_fitting PUBLIC canvass_calibration)
 target_compile_options(canvass_fitting PRIVATE -fopenmp-simd)
 
-add_library(canvass_case_flags STATIC commands/input_flags.cc tune/options.cc)
+add_library(canvass_case_flags STATIC commands/input_flags.cc outputs.cc tune/options.cc)
 target_link_libraries(canvass_case_flags PUBLIC canvass_batch_files canvass_flags)
 target_compile_options(canvass_case_flags PRIVATE -O0)
 
@@ -26,9 +27,9 @@ add_executable(canvass
   profile/profile.cc serve.cc supervisor.cc table.cc
   commands/ask.cc commands/batch.cc commands/capacity.cc commands/cluster_flags.cc
   commands/fetch.cc commands/generate.cc commands/profile.cc commands/serve.cc
-  batch/asking.cc calibrate/calibrate.cc commands/labelled.cc commands/tune.cc
+  batch/asking.cc batch/output.cc calibrate/calibrate.cc commands/labelled.cc commands/tune.cc
   eval/eval.cc eval/evaluation.cc eval/html_report.cc eval/report.cc
   labelled/http_client.cc labelled/readings.cc)
 set_target_properties(canvass PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(canvass PRIVATE canvass_case_flags canvass_checkpoint canvass_fitting canvass_hub
+target_link_libraries(canvass PRIVATE canvass_case_flags canvass_checkpoint canvass_dispatch canvass_fitting canvass_hub
   canvass_placement canvass_rpc)

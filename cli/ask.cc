@@ -1,11 +1,10 @@
 #include "cli/ask.h"
 
-#include <unistd.h>
-
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "cli/batch/questions_file.h"
 #include "cli/table.h"
 #include "common/quote.h"
 #include "common/status.h"
@@ -16,15 +15,12 @@
 namespace canvass {
 namespace {
 
-absl::StatusOr<v1::AnswerRequest> ReadRequestFile(const std::string& path) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string text,
-                           path == "-" ? ReadAll(STDIN_FILENO, "standard input") : ReadFile(path));
+absl::StatusOr<v1::AnswerRequest> ReadRequestFile(const std::string& path, IgnoredFields& ignored) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadTextArgument(path));
   const std::string name = path == "-" ? "standard input" : path;
-  if (!IsUtf8(text)) {
-    return Invalid(name, " is not UTF-8; save it again with that encoding");
-  }
-  absl::StatusOr<v1::AnswerRequest> request = ParseSystemOneRequest(text);
+  absl::StatusOr<v1::AnswerRequest> request = ParseSystemOneRequest(text, ignored);
   if (!request.ok()) return Within(name, request.status());
+  LogIgnoredFields(name, ignored);
   return request;
 }
 
@@ -53,10 +49,10 @@ absl::Status FillQuestion(const AskOptions::FlagQuestion& given, v1::Question& q
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options) {
+absl::StatusOr<v1::AnswerRequest> MakeRequest(const AskOptions& options, IgnoredFields& ignored) {
   v1::AnswerRequest request;
   if (!options.request_path.empty()) {
-    CANVASS_ASSIGN_OR_RETURN(request, ReadRequestFile(options.request_path));
+    CANVASS_ASSIGN_OR_RETURN(request, ReadRequestFile(options.request_path, ignored));
   } else if (!options.state) {
     return Invalid("give a request file, or --state and some questions; see `canvass ask --help`");
   }
@@ -103,7 +99,8 @@ std::string FormatPrompts(const v1::ShowPromptsResponse& response) {
 }  // namespace
 
 absl::Status Ask(const AskOptions& options) {
-  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, MakeRequest(options));
+  IgnoredFields ignored;
+  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, MakeRequest(options, ignored));
   if (options.client.server.empty()) {
     // Refuse a bad request before spending minutes on a download.
     CANVASS_RETURN_IF_ERROR(ReadState(request.state()).status());
@@ -120,7 +117,7 @@ absl::Status Ask(const AskOptions& options) {
   }
   CANVASS_ASSIGN_OR_RETURN(const v1::AnswerResponse response,
                            client.CallAndWait(&v1::Canvass::Stub::Answer, request));
-  return Print(options.json ? FormatSystemOneResponse(request, response) + "\n"
+  return Print(options.json ? FormatSystemOneResponse(request, response, ignored) + "\n"
                             : FormatTable(request, response));
 }
 

@@ -56,9 +56,12 @@ absl::Status Generate(const GenerateOptions& options) {
   if (!options.json && !text.empty() && !text.ends_with('\n')) status.Update(Print("\n"));
   CANVASS_RETURN_IF_ERROR(status);
   whole.set_text(text);
-  if (options.json) return Print(FormatGenerateResponse(whole) + "\n");
-  if (whole.finish_reason() == v1::FINISH_REASON_LENGTH)
-    Log("cut short at ", whole.tokens_size(), " tokens (see --max-new-tokens)");
+  if (options.json) CANVASS_RETURN_IF_ERROR(Print(FormatGenerateResponse(whole) + "\n"));
+  if (whole.finish_reason() != v1::FINISH_REASON_LENGTH) return absl::OkStatus();
+  const std::string cut =
+      absl::StrCat("cut short at ", whole.tokens_size(), " tokens (see --max-new-tokens)");
+  if (request.has_json_schema()) return Invalid("the JSON is ", cut);
+  if (!options.json) Log(cut);
   return absl::OkStatus();
 }
 

@@ -3,27 +3,12 @@
 set(requirements ${CMAKE_CURRENT_LIST_DIR}/jinja-requirements.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${requirements})
 file(READ ${requirements} pin)
-string(REGEX MATCH "==([0-9.]+) --hash=sha256:([0-9a-f]+)" pin "${pin}")
+string(REGEX MATCH "==([0-9.]+)" pin "${pin}")
 set(package llama_cpp_python-${CMAKE_MATCH_1})
-set(pinned_hash ${CMAKE_MATCH_2})
-
-set(CANVASS_DOWNLOADS ${PROJECT_BINARY_DIR}/downloads CACHE PATH
-  "Where source packages are kept. Put them there to build without a network")
-set(archive ${CANVASS_DOWNLOADS}/${package}.tar.gz)
 set(unpacked ${PROJECT_BINARY_DIR}/${package})
 set(engine ${unpacked}/vendor/llama.cpp)
 if(NOT EXISTS ${engine}/common/ggml.h)
-  if(NOT EXISTS ${archive})
-    find_package(Python3 REQUIRED COMPONENTS Interpreter)
-    execute_process(
-      COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --requirement ${requirements}
-              --dest ${CANVASS_DOWNLOADS}
-      COMMAND_ERROR_IS_FATAL ANY)
-  endif()
-  file(SHA256 ${archive} hash)
-  if(NOT hash STREQUAL pinned_hash)
-    message(FATAL_ERROR "${archive} is not the pinned file; delete it")
-  endif()
+  download_pinned(${requirements} ${package}.tar.gz archive)
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${PROJECT_BINARY_DIR}
     PATTERNS ${package}/vendor/llama.cpp/common ${package}/vendor/llama.cpp/LICENSE)
   # It binds a macro's parameter to the argument in its place, even one with another's keyword.

@@ -47,10 +47,13 @@ target_compile_definitions(canvass_hub PRIVATE CANVASS_VERSION="${PROJECT_VERSIO
 add_library(canvass_profile STATIC profile/choice.cc profile/cost_model.cc profile/profile.cc)
 target_link_libraries(canvass_profile PUBLIC canvass_digest)
 
+add_library(canvass_frames STATIC net/frame_socket.cc)
+target_link_libraries(canvass_frames PUBLIC canvass_common)
+
 add_library(canvass_rpc STATIC
-  net/address.cc net/api_keys.cc net/frame_socket.cc net/rpc.cc net/tls.cc)
+  net/address.cc net/api_keys.cc net/rpc.cc net/tls.cc)
 target_link_libraries(canvass_rpc PUBLIC
-  canvass_digest absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection)
+  canvass_digest canvass_frames absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection)
 
 find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)

@@ -35,6 +35,8 @@ struct Diffusion {
 
 // What a generation is given if it asks for no length.
 inline constexpr int kDefaultNewTokens = 128;
+// Under a schema the reply ends by itself, and one that is cut short is of no use.
+inline constexpr int kDefaultSchemaTokens = 1024;
 
 // How a request wants its canvases read.
 struct Denoising {

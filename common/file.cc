@@ -1,6 +1,8 @@
 #include "common/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,13 +19,39 @@
 namespace canvass {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr const char* kDraftMark = ".canvass-draft-";
+
+// A writer locks its draft before it writes, so one that has bytes and no lock is abandoned.
+void RemoveAbandonedDrafts(const fs::path& target) {
+  const std::string prefix = target.filename().string() + kDraftMark;
+  std::error_code error;
+  for (fs::directory_iterator entry(fs::absolute(target).parent_path(), error);
+       entry != fs::directory_iterator(); entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with(prefix)) continue;
+    const Descriptor draft(open(entry->path().c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK));
+    if (lseek(draft.get(), 0, SEEK_END) > 0 && flock(draft.get(), LOCK_EX | LOCK_NB) == 0)
+      unlink(entry->path().c_str());
+  }
+}
+
 // `write` returns false with errno set if it fails.
 absl::Status ReplaceFile(const std::string& path, absl::FunctionRef<bool(int)> write) {
-  CANVASS_RETURN_IF_ERROR(MakeParents(path));
+  if (IsStream(path)) {
+    CANVASS_ASSIGN_OR_RETURN(const Descriptor stream, OpenFile(path, O_WRONLY | O_APPEND));
+    return write(stream.get()) ? absl::OkStatus()
+                               : absl::ErrnoToStatus(errno, "cannot write " + path);
+  }
+  const std::string target = FollowLinks(path);
+  CANVASS_RETURN_IF_ERROR(MakeParents(target));
+  RemoveAbandonedDrafts(target);
   // Containers that share a folder may have the same thread ids.
-  const std::string draft = absl::StrCat(path, ".", std::random_device()(), ".tmp");
+  const std::string draft = absl::StrCat(target, kDraftMark, std::random_device()());
   CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(draft, O_WRONLY | O_CREAT | O_EXCL));
-  if (write(file.get()) && std::rename(draft.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  flock(file.get(), LOCK_EX);
+  CopyPermissions(target, file.get());
+  if (write(file.get()) && std::rename(draft.c_str(), target.c_str()) == 0) return absl::OkStatus();
   absl::Status error = absl::ErrnoToStatus(errno, "cannot write " + path);
   unlink(draft.c_str());
   return error;
@@ -75,8 +103,36 @@ absl::Status Print(std::string_view text) {
              : absl::ErrnoToStatus(errno, "cannot write to standard output");
 }
 
+bool IsStream(const std::string& path) {
+  struct stat file{}, output{};
+  if (stat(path.c_str(), &file) != 0) return false;
+  return !S_ISREG(file.st_mode) || (fstat(STDOUT_FILENO, &output) == 0 &&
+                                    file.st_dev == output.st_dev && file.st_ino == output.st_ino);
+}
+
+std::string FollowLinks(const std::string& path) {
+  constexpr int kMaxLinks = 40;
+  fs::path at = path;
+  std::error_code error;
+  for (int i = 0; i < kMaxLinks && fs::is_symlink(at, error); ++i)
+    at = at.parent_path() / fs::read_symlink(at, error);
+  return at;
+}
+
+void CopyPermissions(const std::string& path, int fd) {
+  struct stat file{};
+  if (stat(path.c_str(), &file) != 0) return;
+  // Anyone may keep a group of their own, but only root another's ownership.
+  const bool same_group =
+      fchown(fd, file.st_uid, file.st_gid) == 0 || fchown(fd, -1, file.st_gid) == 0;
+  fchmod(fd, file.st_mode & (same_group ? 0777 : 0707));
+}
+
 absl::Status WriteFile(const std::string& path, std::string_view contents) {
-  return ReplaceFile(path, [&](int fd) { return WriteAll(fd, contents) && fdatasync(fd) == 0; });
+  return ReplaceFile(path, [&](int fd) {
+    return WriteAll(fd, contents) &&
+           (fdatasync(fd) == 0 || errno == EINVAL);  // A stream has no disk.
+  });
 }
 
 absl::Status WriteDisposableFile(const std::string& path,

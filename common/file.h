@@ -41,7 +41,18 @@ bool WriteAll(int fd, std::string_view bytes);
 // Writes to standard output at once.
 absl::Status Print(std::string_view text);
 
-// Replaces the file in one step, creating its folders if need be.
+// Whether `path` is a device, a pipe or the file behind standard output, and so must be written to
+// rather than replaced.
+bool IsStream(const std::string& path);
+
+// The file that symbolic links at `path` lead to, whether or not it exists.
+std::string FollowLinks(const std::string& path);
+
+// Gives an open file the mode of the one at `path`, if there is one, and its owner where allowed.
+void CopyPermissions(const std::string& path, int fd);
+
+// Replaces the file in one step, creating its folders if need be. It keeps its permissions, and a
+// link to it stays a link. What a killed writer of the same file has left behind is removed.
 absl::Status WriteFile(const std::string& path, std::string_view contents);
 
 // The same, from pieces, for a file that a crash may damage: it does not wait for the disk.

@@ -13,16 +13,16 @@ namespace {
 // The library's own builder searches an ordered object at every key, and has no depth limit.
 class Builder final : public Json::json_sax_t {
  public:
-  Builder(int max_depth, int max_values) : max_depth_(max_depth), max_values_(max_values) {}
+  Builder(int max_depth, int max_values, HugeIntegers huge)
+      : max_depth_(max_depth), max_values_(max_values), huge_(huge) {}
 
   bool null() override { return Add(nullptr); }
   bool boolean(bool value) override { return Add(value); }
   bool number_integer(int64_t value) override { return Add(value); }
   bool number_unsigned(uint64_t value) override { return Add(value); }
   bool number_float(double value, const std::string& text) override {
-    // An integer beyond 64 bits is most likely an id. It keeps its digits, as a string.
     const bool integer = text.find_first_of(".eE") == std::string::npos;
-    return integer && !open_.empty() ? Add(text) : Add(value);
+    return integer && huge_ == HugeIntegers::kStrings && !open_.empty() ? Add(text) : Add(value);
   }
   bool string(std::string& value) override { return Add(std::move(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
@@ -77,6 +77,7 @@ class Builder final : public Json::json_sax_t {
 
   int max_depth_;
   int max_values_;
+  HugeIntegers huge_;
   int64_t values_ = 0;
   Json root_;
   std::vector<Json*> open_;
@@ -111,10 +112,11 @@ std::string WithoutLoneSurrogates(std::string_view text) {
 
 }  // namespace
 
-absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth, int max_values) {
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth, int max_values,
+                               HugeIntegers huge) {
   const std::string mended = WithoutLoneSurrogates(text);
   if (!mended.empty()) text = mended;
-  Builder builder(max_depth, max_values);
+  Builder builder(max_depth, max_values, huge);
   if (!Json::sax_parse(text, &builder)) return Invalid("not valid JSON: ", builder.error());
   return absl::StatusOr<Json>(std::in_place, builder.TakeRoot());
 }

@@ -17,11 +17,15 @@ inline constexpr int kMaxJsonDepth = 64;
 // A value takes many times its bytes in memory, so requests are limited in values too.
 inline constexpr int kMaxRequestValues = 1 << 20;
 
+// What an integer beyond 64 bits becomes. In a state it is most likely an id, whose digits matter.
+enum class HugeIntegers { kStrings, kRounded };
+
 // Parses in linear time. Objects keep their keys in order, repeated ones too, so that a caller can
 // refuse those. An escaped lone surrogate reads as U+FFFD. INVALID_ARGUMENT for bad syntax, or
 // for going over a limit.
 absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth = kMaxJsonDepth,
-                               int max_values = INT_MAX);
+                               int max_values = INT_MAX,
+                               HugeIntegers huge = HugeIntegers::kStrings);
 
 // Parses a file that must hold an object. Errors name the file.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);

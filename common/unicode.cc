@@ -27,6 +27,16 @@ bool ForEachCodePoint(std::string_view text, Visit visit) {
   return true;
 }
 
+std::string Mapped(std::string_view text, int options) {
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(Bytes(text), std::ssize(text), &result,
+                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | options));
+  if (size < 0) throw std::bad_alloc();
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+}
+
 }  // namespace
 
 bool IsUtf8(std::string_view text) {
@@ -37,13 +47,11 @@ std::string ToNfc(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; })) {
     return std::string(text);
   }
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(Bytes(text), std::ssize(text), &result,
-                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  if (size < 0) throw std::bad_alloc();
-  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+  return Mapped(text, UTF8PROC_COMPOSE);
+}
+
+std::string FoldCase(std::string_view text) {
+  return Mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
 }
 
 std::u32string CodePoints(std::string_view text) {

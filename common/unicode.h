@@ -11,6 +11,8 @@ inline bool IsContinuationByte(char byte) { return (byte & 0xc0) == 0x80; }
 
 // The rest take valid UTF-8.
 std::string ToNfc(std::string_view text);
+// Folds letter case and compatibility forms, for comparing names.
+std::string FoldCase(std::string_view text);
 std::u32string CodePoints(std::string_view text);
 // Whether one character is of Unicode's classes \s and \w. An empty string is of neither.
 bool IsWhiteSpace(std::string_view character);

@@ -76,6 +76,7 @@ def main() -> None:
                     "state": text,
                     "prompt": invoices.PROMPT,
                     "json_schema": invoices.SCHEMA,
+                    "show_schema": False,  # The prompt must be the same as without a schema.
                     "max_new_tokens": options.max_new_tokens,
                     "seed": seed,
                 }

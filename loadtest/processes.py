@@ -60,17 +60,21 @@ class Server:
         return self.announced("listening for HTTP on ")
 
     def children(self, name: str = "") -> list[int]:
-        """The ids of its child processes that have `name` in theirs, oldest first."""
-        found = []
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                pid, command, _, parent = stat.read_text().split()[:4]
-                if parent == str(self.process.pid) and name in command:
-                    found.append(int(pid))
-        return sorted(found)
+        return children(self.process.pid, name)
 
     def peak_memory_bytes(self) -> int:
         return memory_bytes(self.process.pid, "VmHWM")
+
+
+def children(parent_id: int, name: str = "") -> list[int]:
+    """The ids of a process's children that have `name` in theirs, oldest first."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            pid, command, _, parent = stat.read_text().split()[:4]
+            if parent == str(parent_id) and name in command:
+                found.append(int(pid))
+    return sorted(found)
 
 
 def memory_bytes(pid: int, kind: str) -> int:

@@ -18,13 +18,12 @@ outputs:
         - ninja
         - ccache
         - pkg-config
-        - pip # Downloads the sources of the Jinja engine.
+        - pip # Downloads llguidance and the sources of the Jinja engine.
         - if: device == "cuda"
           then: [cuda-version, cuda-nvcc]
       host:
         - libtorch
         - mpich
-        - llguidance
         - if: device == "cuda"
           then: [cuda-version, cuda-cudart-dev, libcublas-dev, libcusolver-dev, libcusparse-dev, nccl]
           else: [onednn, libhwy]
@@ -70,7 +69,7 @@ outputs:
       string: ${{ device }}_0
       files:
         include: ["**"]
-        exclude: ["**/*canvass-worker*", bin/canvass-tune, "lib/canvass/**"]
+        exclude: ["**/*canvass-worker*", bin/canvass-grammar, bin/canvass-tune, "lib/canvass/**"]
     requirements:
       build:
         - ${{ compiler("cxx") }}
@@ -88,7 +87,7 @@ outputs:
     inherit: programs
     build:
       string: ${{ device }}_0
-      files: ["**/*canvass-worker*", bin/canvass-tune, "lib/canvass/**"]
+      files: ["**/*canvass-worker*", bin/canvass-grammar, bin/canvass-tune, "lib/canvass/**"]
     requirements:
       run:
         - ${{ pin_subpackage("canvass-scheduler", exact=True) }}

@@ -22,4 +22,5 @@ function(add_protocol target name)
 endfunction()
 
 add_protocol(canvass_proto canvass/v1/canvass)
+add_protocol(canvass_grammar_proto canvass/worker/v1/grammar)
 add_protocol(canvass_worker_proto canvass/worker/v1/worker)

@@ -5,7 +5,7 @@ embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/forma
 target_link_libraries(canvass_prompt PUBLIC absl::crc32c canvass_chat canvass_tokenizer)
 
 add_library(canvass_api STATIC
-  api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc)
+  api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc api/unknown_fields.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
 add_library(canvass_calibration STATIC calibration/calibration.cc calibration/format.cc)

@@ -2,7 +2,7 @@
 
 #include <csignal>
 #include <deque>
-#include <filesystem>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -11,6 +11,7 @@
 #include "cli/batch/output.h"
 #include "cli/batch/questions_file.h"
 #include "cli/batch/results.h"
+#include "cli/outputs.h"
 #include "common/digest.h"
 #include "common/log.h"
 #include "common/progress_bar.h"
@@ -35,11 +36,12 @@ class Batch {
   Batch& operator=(const Batch&) = delete;
   ~Batch() { client_.Cancel(); }  // The rows still in progress are waited for next.
 
-  absl::Status Run(RowReader& rows) {
+  // `row` is the first, which has been read already.
+  absl::Status Run(RowReader& rows, std::optional<InputRow> row) {
     const TextFile& file = rows.file();
     ProgressBar progress(file.name(), file.num_lines(), absl::StrCat(file.num_lines(), " lines"));
-    for (int64_t done = output_.rows(); done > 0; --done) rows.Next();
-    for (std::optional<InputRow> row = rows.Next(); row || !window_.empty();) {
+    for (int64_t done = output_.rows(); done > 0; --done) row = rows.Next();
+    while (row || !window_.empty()) {
       if (row && std::ssize(window_) < options_.concurrency) {
         if (window_.empty()) progress.Show(row->line - 1);
         Send(*std::exchange(row, rows.Next()));
@@ -51,6 +53,10 @@ class Batch {
       if (!IsRowsOwnFault(result)) return status;
       CANVASS_RETURN_IF_ERROR(output_.Add(
           table_ != nullptr ? table_->Format(result) : FormatJsonResult(result), !status.ok()));
+      for (const std::string& field : result.row.ignored) {
+        if (ignored_.size() < kMaxIgnoredFields && ignored_.insert(field).second)
+          LogIgnoredFields(file.name(), {field});
+      }
       if (!status.ok()) {
         progress.Erase();
         Log(file.name(), ", line ", result.row.line, ": ", status.message());
@@ -91,6 +97,7 @@ class Batch {
   const v1::AnswerRequest asked_;
   const ResultTable* table_;
   BatchOutput& output_;
+  std::set<std::string> ignored_;  // The unknown fields that have been logged.
   std::deque<std::future<RowResult>> window_;
 };
 
@@ -100,16 +107,11 @@ absl::StatusOr<std::optional<ResultTable>> TableFor(const BatchOptions& options,
                                                     const v1::AnswerRequest& asked,
                                                     bool calibrated) {
   const std::string& path = options.output_path;
-  for (const std::string& source : {options.input.path, options.input.questions_path}) {
-    if (std::error_code error; std::filesystem::equivalent(source, path, error))
-      return Invalid("the output would overwrite ", source);
-  }
   if (absl::EndsWithIgnoreCase(path, ".xlsx"))
     return Invalid("workbooks cannot be written; name a .csv file, which spreadsheets open");
   const bool tabs = absl::EndsWithIgnoreCase(path, ".tsv");
   const bool table = tabs || absl::EndsWithIgnoreCase(path, ".csv");
-  if (options.input.questions_path.empty() && (table || rows.is_csv()))
-    return Invalid("CSV needs --questions");
+  if (options.input.questions_path.empty() && table) return Invalid("CSV needs --questions");
   if (!table) return std::nullopt;
   return ResultTable(asked, rows.id_name(), tabs ? '\t' : ',', calibrated);
 }
@@ -121,7 +123,7 @@ absl::Status RunBatch(const BatchOptions& options) {
       v1::AnswerRequest asked,
       ReadQuestionsFile(options.input,
                         options.client.server.empty() ? &options.client.limits : nullptr));
-  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, RowReader::Open(options.input));
+  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, OpenRows(options.input, asked));
   CANVASS_RETURN_IF_ERROR(TableFor(options, *rows, asked, false).status());  // Before a long start.
 
   Client client;
@@ -135,30 +137,40 @@ absl::Status RunBatch(const BatchOptions& options) {
     header.insert(0, "\xef\xbb\xbf");
 
   asked.clear_model();
+  std::optional<InputRow> first = rows->Next();
   const InputOptions& input = options.input;
+  const auto columns_in = [&](const std::string& encoding) {
+    return absl::StrCat(absl::StrJoin(input.state_columns, ","), "|", input.id_column, "|",
+                        encoding, "|", std::string(1, input.delimiter.value_or(' ')));
+  };
   BatchOutput::Sources sources = {
       {"input", rows->file().digest()},
       {"model", Identity(model)},
+      {"prompt format", absl::StrCat(model.prompt_version())},
       {"questions", Sha256(asked.SerializeAsString())},
-      {"columns",
-       absl::StrCat(absl::StrJoin(input.state_columns, ","), "|", input.id_column, "|",
-                    input.encoding, "|", std::string(1, input.delimiter.value_or(' ')))}};
-  // Version 1 of the note names no prompt format, since there was only one.
-  BatchOutput::Sources in_version_1 = sources;
-  in_version_1["model"] = Identity(AsInVersion1(model));
-  sources["prompt format"] = absl::StrCat(model.prompt_version());
-  if (model.prompt_version() != 1) in_version_1 = sources;
+      {"columns", columns_in(input.encoding)},
+      {"label columns", rows->left_out()},
+      {"quoting", input.quoting == Quoting::kAuto ? "" : absl::StrCat(input.quoting)}};
+  const auto upgrade = [&](int version, BatchOutput::Sources& stored) {
+    // Version 1 knew one prompt format, and up to version 2 the encoding could be left to a guess.
+    if (version == 1) stored["prompt format"] = "1";
+    if (version == 1 && stored["model"] == Identity(AsInVersion1(model)))
+      stored["model"] = Identity(model);
+    if (version <= 2 && stored["columns"] == columns_in(""))
+      stored["columns"] = columns_in(input.encoding);
+  };
   CANVASS_ASSIGN_OR_RETURN(
       BatchOutput output,
-      BatchOutput::Open(options.output_path, std::move(sources), in_version_1, header));
+      BatchOutput::Open(options.output_path, std::move(sources), upgrade, header));
   asked.set_model(PinnedName(model));
   std::signal(SIGPIPE,
               SIG_IGN);  // A closed pipe is then an error, and the processes are stopped in order.
-  if (absl::Status status =
-          Batch(options, client, asked, table ? &*table : nullptr, output).Run(*rows);
+  if (absl::Status status = Batch(options, client, asked, table ? &*table : nullptr, output)
+                                .Run(*rows, std::move(first));
       !status.ok()) {
     if (output.resumable() && output.Save().ok())
-      Log(output.rows(), " rows are done; the same command will do the rest");
+      Log(output.rows(), " rows are in ", PartialPath(options.output_path),
+          "; the same command will do the rest");
     return status;
   }
   CANVASS_RETURN_IF_ERROR(output.Finish());

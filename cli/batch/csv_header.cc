@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "cli/batch/names.h"
 #include "common/log.h"
 #include "common/quote.h"
 #include "common/status.h"
@@ -28,12 +29,12 @@ size_t CountFilled(const CsvRecord& record) {
   return record.cells.size() - std::ranges::count(record.cells, "");
 }
 
-Reading Sample(TextFile& file, char delimiter) {
+Reading Sample(TextFile& file, char delimiter, Quoting quoting) {
   Reading reading{delimiter};
   std::vector<Line> used;
   std::map<size_t, size_t> widths;
   for (size_t i = 0; i < kSampleRecords; ++i) {
-    std::optional<CsvRecord> record = ReadCsvRecord(file, delimiter, &used);
+    std::optional<CsvRecord> record = ReadCsvRecord(file, {delimiter, quoting}, &used);
     if (!record) break;
     if (record->Filled() == 0) continue;
     if (record->cells.size() > 1) ++widths[record->cells.size()];
@@ -49,8 +50,9 @@ Reading Sample(TextFile& file, char delimiter) {
 
 void FindHeader(Reading& reading, const std::vector<std::string>& wanted) {
   const auto has_wanted = [&](const CsvRecord& record) {
-    return std::ranges::none_of(
-        wanted, [&](const std::string& name) { return FindColumn(record.cells, name).empty(); });
+    return std::ranges::none_of(wanted, [&](const std::string& name) {
+      return NameIndex(record.cells).Find(name).empty();
+    });
   };
   auto header = std::ranges::find_if(reading.records, has_wanted);
   reading.has_wanted = !wanted.empty() && header != reading.records.end();
@@ -89,7 +91,7 @@ std::optional<char> DeclaredDelimiter(TextFile& file) {
 absl::Status CheckHeader(const CsvRecord& header, const std::vector<std::string>& wanted) {
   if (!header.fault.empty()) return Invalid("line ", header.line, ": ", header.fault);
   for (const std::string& name : wanted) {
-    const size_t found = FindColumn(header.cells, name).size();
+    const size_t found = NameIndex(header.cells).Find(name).size();
     if (found == 1) continue;
     return Invalid("it has ", found == 0 ? "no column " : "several columns ", Quoted(name),
                    "; line ", header.line, " has ",
@@ -102,22 +104,14 @@ absl::Status CheckHeader(const CsvRecord& header, const std::vector<std::string>
 
 }  // namespace
 
-std::vector<size_t> FindColumn(const std::vector<std::string>& names, const std::string& name) {
-  const bool exact = std::ranges::count(names, name) > 0;
-  std::vector<size_t> places;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (exact ? names[i] == name : absl::EqualsIgnoreCase(names[i], name)) places.push_back(i);
-  }
-  return places;
-}
-
 absl::StatusOr<CsvHeader> ReadCsvHeader(TextFile& file, const std::vector<std::string>& wanted,
-                                        std::optional<char> delimiter) {
+                                        std::optional<char> delimiter, Quoting quoting) {
   if (const std::optional<char> declared = DeclaredDelimiter(file); !delimiter)
     delimiter = declared;
   std::vector<Reading> readings;
   for (const char candidate : delimiter ? std::string(1, *delimiter) : ",;\t|") {
-    Reading reading = Sample(file, candidate);
+    Reading reading = Sample(file, candidate, quoting);
+    CANVASS_RETURN_IF_ERROR(file.status());
     if (reading.records.empty()) return Invalid("it has no header row");
     FindHeader(reading, wanted);
     readings.push_back(std::move(reading));
@@ -135,9 +129,12 @@ absl::StatusOr<CsvHeader> ReadCsvHeader(TextFile& file, const std::vector<std::s
     }
     Log(file.name(), ": the header is line ", header.line, "; the lines above it are skipped");
   }
-  while (ReadCsvRecord(file, best.delimiter).value_or(header).line < header.line) {
+  while (ReadCsvRecord(file, {best.delimiter, quoting}).value_or(header).line < header.line) {
   }
-  return CsvHeader{header.cells.size() == 1 ? kNoDelimiter : best.delimiter, header.cells};
+  // A few cells too many are reported as such.
+  const size_t width = header.cells.size();
+  return CsvHeader{{width == 1 ? kNoDelimiter : best.delimiter, quoting, 2 * width + 8},
+                   header.cells};
 }
 
 }  // namespace canvass

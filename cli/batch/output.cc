@@ -2,49 +2,54 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
 
-#include "common/json.h"
+#include "cli/outputs.h"
 #include "common/log.h"
 #include "common/status.h"
 
 namespace canvass {
 
 absl::StatusOr<BatchOutput> BatchOutput::Open(const std::string& path, Sources sources,
-                                              const Sources& in_version_1,
-                                              std::string_view header) {
+                                              Upgrade upgrade, std::string_view header) {
   namespace fs = std::filesystem;
   BatchOutput output;
-  output.path_ = path.empty() ? "standard output" : path;
   output.sources_ = std::move(sources);
-  std::error_code error;
-  if (path.empty() || path == "/dev/stdout" ||
-      (fs::exists(path, error) && !fs::is_regular_file(path, error))) {
+  if (path.empty() || IsStream(path)) {
+    output.path_ = path.empty() ? "standard output" : path;
     CANVASS_ASSIGN_OR_RETURN(output.file_, path.empty() ? Descriptor(dup(STDOUT_FILENO))
                                                         : OpenFile(path, O_WRONLY | O_APPEND));
     CANVASS_RETURN_IF_ERROR(output.Write(header));
     return output;
   }
 
+  output.destination_ = FollowLinks(path);
+  output.path_ = PartialPath(path);
   output.note_path_ = path + ".resume";
+  std::error_code error;
+  const Json note = ParseJson(ReadFile(output.note_path_).value_or("")).value_or(Json());
+  // Before version 3, the unfinished rows were in the output itself.
+  const Json& version = Member(note, "format_version");
+  if ((version == 1 || version == 2) && !fs::exists(output.path_, error))
+    fs::rename(output.destination_, output.path_, error);
+
   CANVASS_RETURN_IF_ERROR(output.Lock());
-  if (const absl::StatusOr<std::string> note = ReadFile(output.note_path_);
-      note.ok() && fs::file_size(path, error) > 0) {
-    const absl::Status resumed = output.Resume(*note, in_version_1);
+  if (fs::file_size(output.path_, error) > 0) {
+    const absl::Status resumed = output.Resume(note, upgrade);
     if (resumed.ok()) return output;
-    std::string aside = path + ".old";
+    std::string aside = output.destination_ + ".old";
     for (int number = 2; fs::exists(aside, error); ++number)
-      aside = absl::StrCat(path, ".old", number);
-    if (rename(path.c_str(), aside.c_str()) != 0)
-      return absl::ErrnoToStatus(errno, "cannot move " + path);
+      aside = absl::StrCat(output.destination_, ".old", number);
+    if (rename(output.path_.c_str(), aside.c_str()) != 0)
+      return absl::ErrnoToStatus(errno, "cannot move " + output.path_);
     Log("starting again, since ", resumed.message(), "; the unfinished output is now ", aside);
     CANVASS_RETURN_IF_ERROR(output.Lock());
   }
-  if (ftruncate(output.file_.get(), 0) != 0)
-    return absl::ErrnoToStatus(errno, "cannot write " + path);
+  CopyPermissions(output.destination_, output.file_.get());
   CANVASS_RETURN_IF_ERROR(output.Write(header));
   CANVASS_RETURN_IF_ERROR(output.Save());
   return output;
@@ -53,26 +58,35 @@ absl::StatusOr<BatchOutput> BatchOutput::Open(const std::string& path, Sources s
 absl::Status BatchOutput::Lock() {
   CANVASS_RETURN_IF_ERROR(MakeParents(path_));
   CANVASS_ASSIGN_OR_RETURN(file_, OpenFile(path_, O_RDWR | O_CREAT | O_APPEND));
-  if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return absl::UnavailableError("another batch is writing " + path_);
+  const bool taken = flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  // Another batch may have finished with this very file since it was opened.
+  struct stat opened{}, named{};
+  fstat(file_.get(), &opened);
+  if (taken || stat(path_.c_str(), &named) != 0 || named.st_ino != opened.st_ino)
+    return absl::UnavailableError("another batch is writing " + destination_);
   return absl::OkStatus();
 }
 
 // The error says why not.
-absl::Status BatchOutput::Resume(const std::string& note, const Sources& in_version_1) {
-  const Json json = ParseJson(note).value_or(Json());
+absl::Status BatchOutput::Resume(const Json& note, Upgrade upgrade) {
   const auto is_count = [&](const char* key) {
-    return Member(json, key).is_number_unsigned() && Member(json, key) < INT64_MAX;
+    return Member(note, key).is_number_unsigned() && Member(note, key) < INT64_MAX;
   };
-  const Json& version = Member(json, "format_version");
-  if ((version != 1 && version != kFormatVersion) ||
-      !std::ranges::all_of(std::array{"rows", "failed_rows", "bytes"}, is_count)) {
+  if (note.is_null()) return Invalid("nothing says how ", path_, " was made");
+  if (!std::ranges::all_of(std::array{"format_version", "rows", "failed_rows", "bytes"},
+                           is_count) ||
+      Member(note, "format_version") > kFormatVersion) {
     return Invalid(note_path_, " is damaged or of a later release");
   }
-  for (const auto& [name, value] : version == 1 ? in_version_1 : sources_) {
-    if (Member(Member(json, "sources"), name) != value) return Invalid("the ", name, " changed");
+  Sources stored;
+  for (const auto& source : Member(note, "sources").items()) {
+    if (source.value().is_string()) stored[source.key()] = source.value();
   }
-  const auto bytes = Member(json, "bytes").get<int64_t>();
+  upgrade(Member(note, "format_version"), stored);
+  for (const auto& [name, value] : sources_) {
+    if (stored[name] != value) return Invalid("the ", name, " changed");
+  }
+  const auto bytes = Member(note, "bytes").get<int64_t>();
   absl::crc32c_t checksum{0};
   std::array<char, 65536> block{};
   int64_t at = 0;
@@ -81,14 +95,14 @@ absl::Status BatchOutput::Resume(const std::string& note, const Sources& in_vers
         0, pread(file_.get(), block.data(), std::min<int64_t>(block.size(), bytes - at), at));
     checksum = absl::ExtendCrc32c(checksum, {block.data(), static_cast<size_t>(size)});
   }
-  if (at != bytes || Member(json, "crc32c") != static_cast<uint32_t>(checksum))
+  if (at != bytes || Member(note, "crc32c") != static_cast<uint32_t>(checksum))
     return Invalid(path_, " was edited");
   if (ftruncate(file_.get(), bytes) != 0)
     return absl::ErrnoToStatus(errno, path_ + " cannot be cut");
   bytes_ = bytes;
   checksum_ = checksum;
-  rows_ = Member(json, "rows").get<int64_t>();
-  failed_rows_ = Member(json, "failed_rows").get<int64_t>();
+  rows_ = Member(note, "rows").get<int64_t>();
+  failed_rows_ = Member(note, "failed_rows").get<int64_t>();
   Log("resuming after ", rows_, " rows");
   return absl::OkStatus();
 }
@@ -123,7 +137,13 @@ absl::Status BatchOutput::Save() {
 
 absl::Status BatchOutput::Finish() {
   CANVASS_RETURN_IF_ERROR(Save());
-  if (resumable()) unlink(note_path_.c_str());
+  if (!resumable()) return absl::OkStatus();
+  if (!MayReplace(destination_, failed_rows_ == 0)) {
+    Log(destination_, " is kept as it was, and this run's result is in ", path_);
+  } else if (rename(path_.c_str(), destination_.c_str()) != 0) {
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot move ", path_, " to ", destination_));
+  }
+  unlink(note_path_.c_str());
   return absl::OkStatus();
 }
 

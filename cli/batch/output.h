@@ -5,25 +5,29 @@
 #include <string>
 
 #include "absl/crc/crc32c.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/file.h"
+#include "common/json.h"
 #include "common/time.h"
 
 namespace canvass {
 
-// While it is unfinished, PATH.resume says how much of it is whole and what it was made from.
+// Rows go to PATH.partial, which takes the place of PATH at the end. Meanwhile PATH.resume says how
+// much of it is whole and what it was made from.
 class BatchOutput {
  public:
-  static constexpr int kFormatVersion = 2;
+  static constexpr int kFormatVersion = 3;
 
   // What the results depend on, by a name for messages.
   using Sources = std::map<std::string, std::string>;
+  // Rewrites the sources in a note of an earlier format version as this one would have them.
+  using Upgrade = absl::FunctionRef<void(int version, Sources&)>;
 
   // An empty path is standard output, which cannot be resumed. An unfinished file with other
   // sources is moved aside, not overwritten.
-  // `in_version_1` is what a note of that version must have in place of `sources`.
-  static absl::StatusOr<BatchOutput> Open(const std::string& path, Sources sources,
-                                          const Sources& in_version_1, std::string_view header);
+  static absl::StatusOr<BatchOutput> Open(const std::string& path, Sources sources, Upgrade upgrade,
+                                          std::string_view header);
 
   // Those of earlier runs included.
   int64_t rows() const { return rows_; }
@@ -38,10 +42,11 @@ class BatchOutput {
  private:
   BatchOutput() = default;
   absl::Status Lock();
-  absl::Status Resume(const std::string& note, const Sources& in_version_1);
+  absl::Status Resume(const Json& note, Upgrade upgrade);
   absl::Status Write(std::string_view text);
 
-  std::string path_;
+  std::string destination_;
+  std::string path_;  // Of the file that is being written.
   std::string note_path_;
   Sources sources_;
   Descriptor file_;

@@ -11,6 +11,13 @@ namespace canvass {
 absl::StatusOr<v1::AnswerRequest> ReadQuestionsFile(const InputOptions& options,
                                                     const RequestLimits* limits);
 
+// Opens the rows to which `asked` will be put, keeping its questions' columns out of the state.
+absl::StatusOr<std::unique_ptr<RowReader>> OpenRows(InputOptions options,
+                                                    const v1::AnswerRequest& asked);
+
+// The whole of a UTF-8 file that a command line names; "-" is standard input.
+absl::StatusOr<std::string> ReadTextArgument(const std::string& path);
+
 // Gives a row the shared questions, if there are any, and the shared options.
 void ShareQuestions(const v1::AnswerRequest& asked, v1::AnswerRequest& row);
 

@@ -56,7 +56,8 @@ void AddCells(const v1::Answer& answer, char delimiter, std::vector<std::string>
 std::string FormatJsonResult(const RowResult& result) {
   const std::string rest =
       result.response.ok()
-          ? FormatSystemOneResponse(*result.row.request, *result.response).substr(1)
+          ? FormatSystemOneResponse(*result.row.request, *result.response, result.row.ignored)
+                .substr(1)
           : R"("error":)" + JsonString(result.response.status().message()) + "}";
   return absl::StrCat("{", result.row.id.is_null() ? "" : R"("id":)" + result.row.id.dump() + ",",
                       R"("line":)", result.row.line, ",", rest, "\n");

@@ -1,22 +1,22 @@
 #include "cli/batch/rows.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "cli/batch/columns.h"
 #include "cli/batch/csv_header.h"
+#include "cli/batch/names.h"
 #include "common/log.h"
 #include "common/quote.h"
 #include "common/status.h"
-#include "common/unicode.h"
 #include "scheduler/api/system_one.h"
 
 namespace canvass {
 namespace {
 
-absl::Status Undecodable() {
-  return Invalid("it has bytes that are not text in the file's encoding (see --encoding)");
+std::string ListOf(const std::vector<std::string>& names, const std::vector<size_t>& places) {
+  return absl::StrJoin(places, ", ", [&](std::string* out, size_t i) { *out += Quoted(names[i]); });
 }
 
 // One field is the state itself. Several make an object, so that the model sees their names.
@@ -33,54 +33,32 @@ v1::AnswerRequest RequestAbout(const Json& fields) {
 
 class CsvRows final : public RowReader {
  public:
-  CsvRows(std::unique_ptr<TextFile> text, CsvHeader header, const InputOptions& options)
+  CsvRows(std::unique_ptr<TextFile> text, CsvHeader header, Columns columns)
       : RowReader(std::move(text)),
         header_(std::move(header)),
+        columns_(std::move(columns)),
         named_(CsvRecord{.cells = header_.names}.Filled()) {
-    const std::vector<size_t> ids =
-        FindColumn(header_.names, options.id_column.empty() ? "id" : options.id_column);
-    if (!ids.empty()) id_column_ = ids[0];
-    for (const std::string& name : options.state_columns)
-      state_columns_.push_back(FindColumn(header_.names, name)[0]);
-    for (const std::string& name : options.label_columns) {
-      if (const std::vector<size_t> found = FindColumn(header_.names, name); !found.empty())
-        label_columns_[found[0]] = name;
-    }
-    for (size_t i = 0; options.state_columns.empty() && i < header_.names.size(); ++i) {
-      // A first column with no name holds row numbers.
-      if (i != id_column_ && !label_columns_.contains(i) && (i > 0 || !header_.names[i].empty()))
-        state_columns_.push_back(i);
-    }
-    if (!options.state_columns.empty() || state_columns_.empty()) return;
-    // This also shows up a file that has no header.
-    Log(file().name(), ": the state is made of the columns ",
-        absl::StrJoin(state_columns_, ", ",
-                      [this](std::string* out, size_t i) { *out += Quoted(header_.names[i]); }));
-  }
-
-  absl::Status CheckColumns() const {
-    if (!std::ranges::all_of(header_.names, IsUtf8)) return Within("the header", Undecodable());
-    return state_columns_.empty() ? Invalid("it has no column but the id") : absl::OkStatus();
+    NoteLeftOut(header_.names, columns_.left_out);
   }
 
   std::optional<InputRow> Next() override {
     std::optional<CsvRecord> record;
     do {
-      record = ReadCsvRecord(source(), header_.delimiter);
+      record = ReadCsvRecord(source(), header_.dialect);
       if (!record) return std::nullopt;
     } while (record->fault.empty() && (record->Filled() == 0 || (record->cells.size() > 1 &&
                                                                  record->cells == header_.names)));
     InputRow row{.line = record->line, .request = Request(*record)};
-    if (id_column_ && *id_column_ < record->cells.size() && IsUtf8(record->cells[*id_column_]))
-      row.id = record->cells[*id_column_];
-    for (const auto& [column, name] : label_columns_) {
-      if (column < record->cells.size()) row.labels[name] = record->cells[column];
+    if (record->last_line > record->line) NoteLines(*record, row);
+    if (columns_.id && *columns_.id < record->cells.size()) row.id = record->cells[*columns_.id];
+    for (const auto& [question, column] : columns_.labels) {
+      if (column < record->cells.size()) row.labels[question] = record->cells[column];
     }
     return row;
   }
 
   bool is_csv() const override { return true; }
-  std::string id_name() const override { return id_column_ ? header_.names[*id_column_] : ""; }
+  std::string id_name() const override { return columns_.id ? header_.names[*columns_.id] : ""; }
 
  private:
   absl::StatusOr<v1::AnswerRequest> Request(const CsvRecord& record) const {
@@ -90,9 +68,8 @@ class CsvRows final : public RowReader {
                      ", and the header has ", named_,
                      "; text with a delimiter or a line break in it needs quotes");
     }
-    if (!std::ranges::all_of(record.cells, IsUtf8)) return Undecodable();
     Json fields = Json::object();
-    for (const size_t i : state_columns_) {
+    for (const size_t i : columns_.state) {
       const std::string cell = i < record.cells.size() ? record.cells[i] : "";
       const std::string& name = header_.names[i];
       if (!name.empty() || !cell.empty())
@@ -101,20 +78,26 @@ class CsvRows final : public RowReader {
     return RequestAbout(fields);
   }
 
-  CsvHeader header_;
-  size_t named_;  // The columns up to the last that has a name.
-  std::optional<size_t> id_column_;
-  std::vector<size_t> state_columns_;
-  std::map<size_t, std::string> label_columns_;
+  // For a record of several lines.
+  void NoteLines(const CsvRecord& record, InputRow& row) {
+    if (!row.request.ok())
+      row.request = Within(absl::StrCat("up to line ", record.last_line), row.request.status());
+    // With one column, nothing shows whether quotes enclose a cell or are stray.
+    if (header_.names.size() == 1 && header_.dialect.quoting == Quoting::kAuto) {
+      Log(file().name(), ": lines ", record.line, " to ", record.last_line,
+          " are in quotes, and so one row (see --quoting)");
+    }
+  }
+
+  const CsvHeader header_;
+  const Columns columns_;
+  const size_t named_;  // The columns up to the last that has a name.
 };
 
 class JsonRows final : public RowReader {
  public:
-  JsonRows(std::unique_ptr<TextFile> file, const InputOptions& options)
-      : RowReader(std::move(file)),
-        state_fields_(options.state_columns),
-        label_fields_(options.label_columns),
-        id_field_(options.id_column) {}
+  JsonRows(std::unique_ptr<TextFile> file, InputOptions options)
+      : RowReader(std::move(file)), options_(std::move(options)) {}
 
   std::optional<InputRow> Next() override {
     std::optional<Line> line;
@@ -122,49 +105,44 @@ class JsonRows final : public RowReader {
       line = source().Next();
       if (!line) return std::nullopt;
     } while (absl::StripAsciiWhitespace(line->text).empty());
-    Json id, labels;
-    absl::StatusOr<v1::AnswerRequest> request = Request(*line, id, labels);
-    return InputRow{line->number, std::move(id), std::move(request), std::move(labels)};
+    InputRow row{.line = line->number, .request = v1::AnswerRequest()};
+    row.request = Request(*line, row);
+    return row;
   }
 
   bool is_csv() const override { return false; }
-  std::string id_name() const override { return id_field_.empty() ? "id" : id_field_; }
-
- private:
-  absl::StatusOr<v1::AnswerRequest> Request(const Line& line, Json& id, Json& labels) const {
-    if (line.too_long) return Invalid("it is over 32 MiB long");
-    if (!IsUtf8(line.text)) return Undecodable();
-    CANVASS_ASSIGN_OR_RETURN(Json object, ParseSystemOneJson(line.text));
-    if (!object.is_object()) return Invalid("it is a JSON ", object.type_name(), ", not an object");
-    id = Member(object, id_name());
-    labels = TakeLabels(object);
-    if (!id_field_.empty() && id.is_null()) return Invalid("it has no field ", Quoted(id_field_));
-    if (state_fields_.empty()) {
-      object.erase(id_name());
-      if (object.empty()) return Invalid("it has no field but the id");
-      return IsRequest(object) ? ReadSystemOneRequest(object) : RequestAbout(object);
-    }
-    Json fields = Json::object();
-    for (const std::string& name : state_fields_) {
-      if (!object.contains(name)) return Invalid("it has no field ", Quoted(name));
-      AppendMember(fields, name, Member(object, name));
-    }
-    return RequestAbout(fields);
+  std::string id_name() const override {
+    return options_.id_column.empty() ? "id" : options_.id_column;
   }
 
-  Json TakeLabels(Json& object) const {
-    Json labels = Member(object, "labels");
-    if (labels.is_object()) {
-      if (!label_fields_.empty()) object.erase("labels");
-      return labels;
+ private:
+  absl::StatusOr<v1::AnswerRequest> Request(const Line& line, InputRow& row) {
+    if (line.too_long) return Invalid("it is over 32 MiB long");
+    CANVASS_ASSIGN_OR_RETURN(Json object, ParseSystemOneJson(line.text));
+    if (!object.is_object()) return Invalid("it is a JSON ", object.type_name(), ", not an object");
+    row.id = Member(object, id_name());  // So that an error below can be told by its id.
+    row.labels = Json::object();
+    std::vector<std::string> names;
+    std::vector<Json> values;
+    for (auto& [name, value] : object.get_ref<Json::object_t&>()) {
+      if (value.is_object() && LooseName(name) == "labels") {
+        row.labels = std::move(value);
+      } else {
+        names.push_back(name);
+        values.push_back(std::move(value));
+      }
     }
-    labels = Json::object();
-    for (const std::string& name : label_fields_) {
-      if (!object.contains(name)) continue;
-      labels[name] = Member(object, name);
-      object.erase(name);
+    CANVASS_ASSIGN_OR_RETURN(const Columns columns, AssignColumns(names, options_));
+    NoteLeftOut(names, columns.left_out);
+    if (columns.id) row.id = values[*columns.id];
+    for (const auto& [question, column] : columns.labels) {
+      if (!row.labels.contains(question)) row.labels[question] = values[column];
     }
-    return labels;
+    Json fields = Json::object();
+    for (const size_t i : columns.state) AppendMember(fields, names[i], values[i]);
+    if (options_.state_columns.empty() && IsRequest(fields))
+      return ReadSystemOneRequest(fields, row.ignored);
+    return RequestAbout(fields);
   }
 
   // A record may well have a field such as "state": "Ohio" among others.
@@ -175,9 +153,7 @@ class JsonRows final : public RowReader {
            (object.contains("state") && known == std::ssize(object));
   }
 
-  std::vector<std::string> state_fields_;
-  std::vector<std::string> label_fields_;
-  std::string id_field_;
+  const InputOptions options_;
 };
 
 // Whether the first line that holds anything starts a JSON object.
@@ -205,13 +181,24 @@ absl::StatusOr<std::unique_ptr<RowReader>> ReaderFor(std::unique_ptr<TextFile> f
     return std::make_unique<JsonRows>(std::move(file), options);
   std::vector<std::string> wanted = options.state_columns;
   if (!options.id_column.empty()) wanted.push_back(options.id_column);
-  CANVASS_ASSIGN_OR_RETURN(CsvHeader header, ReadCsvHeader(*file, wanted, options.delimiter));
-  auto rows = std::make_unique<CsvRows>(std::move(file), std::move(header), options);
-  CANVASS_RETURN_IF_ERROR(rows->CheckColumns());
-  return rows;
+  for (const auto& [question, column] : options.label_columns) wanted.push_back(column);
+  CANVASS_ASSIGN_OR_RETURN(CsvHeader header,
+                           ReadCsvHeader(*file, wanted, options.delimiter, options.quoting));
+  CANVASS_ASSIGN_OR_RETURN(Columns columns, AssignColumns(header.names, options));
+  // This also shows up a file that has no header.
+  if (options.state_columns.empty())
+    Log(file->name(), ": the state is made of the columns ", ListOf(header.names, columns.state));
+  return std::make_unique<CsvRows>(std::move(file), std::move(header), std::move(columns));
 }
 
 }  // namespace
+
+void RowReader::NoteLeftOut(const std::vector<std::string>& names,
+                            const std::vector<size_t>& places) {
+  if (places.empty() || !left_out_.empty()) return;
+  left_out_ = ListOf(names, places);
+  Log(file_->name(), ": the model does not see ", left_out_, ", which would give answers away");
+}
 
 absl::StatusOr<std::unique_ptr<RowReader>> RowReader::Open(const InputOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<TextFile> file,

@@ -1,4 +1,4 @@
-// A text file in any common encoding, read a line at a time as UTF-8.
+// A text file, read a line at a time as UTF-8.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "absl/crc/crc32c.h"
 #include "absl/status/statusor.h"
 #include "common/file.h"
 
@@ -14,22 +16,24 @@ namespace canvass {
 
 struct Line {
   int64_t number = 0;
-  std::string text;       // Without its ending. What could not be decoded is not valid UTF-8.
+  std::string text;       // Without its ending.
   bool too_long = false;  // Over kMaxRequestBytes, and cut short.
 };
 
 class TextFile {
  public:
-  // Reads the file through once. "-" is standard input; a pipe is copied to a temporary file. If
-  // `encoding` is empty it is UTF-8, UTF-16 or Windows-1252, going by the bytes.
+  // Reads the file through once, so that bytes which are not text are refused before any work is
+  // done. "-" is standard input; a pipe is copied to a temporary file. An empty `encoding` is
+  // UTF-8.
   static absl::StatusOr<std::unique_ptr<TextFile>> Open(const std::string& path,
                                                         const std::string& encoding);
   ~TextFile();
 
-  // Lines end in LF, CR LF or CR. Nothing at the end of the file, or if it cannot be read.
+  // Lines end in LF, CR LF or CR. Nothing at the end of the file, or once status() is an error.
   std::optional<Line> Next();
   // Makes `line` the next one again.
   void PutBack(Line line) { ahead_.push_front(std::move(line)); }
+  // An error if the file cannot be read, or is no longer what Open() saw.
   const absl::Status& status() const { return status_; }
 
   const std::string& name() const { return name_; }
@@ -38,23 +42,31 @@ class TextFile {
   bool ascii() const { return ascii_; }
 
  private:
+  // How far one reading of the file has come.
+  struct Cursor {
+    size_t blocks = 0;
+    std::string undecoded;
+    std::string decoded;
+    size_t next = 0;     // In `decoded`.
+    bool stuck = false;  // Whether `undecoded` starts with bytes that are not text.
+    bool after_return = false;
+    int64_t lines = 0;
+  };
+
   TextFile() = default;
-  absl::StatusOr<std::string> Survey(int fd);
-  bool Fill();
+  absl::Status Survey();
+  absl::Status Decode();
 
   std::string name_;
+  std::string encoding_;
   Descriptor file_;
   void* converter_ = nullptr;  // An iconv_t.
-  size_t unit_bytes_ = 1;
   std::string digest_;
+  std::vector<absl::crc32c_t> checksums_;  // Of each block, and of the empty one at the end.
   int64_t num_lines_ = 0;
   bool ascii_ = true;
 
-  std::string undecoded_;
-  std::string decoded_;
-  size_t next_ = 0;  // In `decoded_`.
-  bool after_return_ = false;
-  int64_t number_ = 0;
+  Cursor cursor_;
   std::deque<Line> ahead_;
   absl::Status status_;
 };

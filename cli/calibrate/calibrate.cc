@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "cli/calibrate/fit.h"
 #include "cli/calibrate/thresholds.h"
+#include "cli/outputs.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/quote.h"
@@ -161,7 +162,7 @@ std::string FitGeneral(std::span<const CaseReading> readings, int min_labels,
   return summary;
 }
 
-absl::Status CheckCases(const CalibrateOptions& options, std::span<const LabelledCase> cases) {
+absl::Status CheckCases(std::span<const LabelledCase> cases) {
   for (const LabelledCase& labelled : cases) {
     const v1::Options& own = labelled.request.options();
     const v1::Options& first = cases[0].request.options();
@@ -169,7 +170,7 @@ absl::Status CheckCases(const CalibrateOptions& options, std::span<const Labelle
       return Invalid("line ", labelled.line, " has another layout or rotations than line ",
                      cases[0].line, "; a calibration holds for one");
   }
-  return CheckOutput(options.output_path, options.reading.cases.input);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -177,9 +178,9 @@ absl::Status CheckCases(const CalibrateOptions& options, std::span<const Labelle
 absl::Status RunCalibrate(const CalibrateOptions& options) {
   const ReadingOptions& reading = options.reading;
   CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases,
-                           ReadCases(reading.cases.input, reading.Limits()));
+                           ReadCases(reading.cases, reading.Limits()));
   cases = SampleCases(std::move(cases), reading.cases);
-  CANVASS_RETURN_IF_ERROR(CheckCases(options, cases));
+  CANVASS_RETURN_IF_ERROR(CheckCases(cases));
   absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
   std::vector<QuestionGroup> groups;
   if (!options.general) {
@@ -206,9 +207,11 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   const std::string summary =
       options.general ? FitGeneral(readings.answers, options.min_labels, calibration)
                       : FitGroups(options, std::move(groups), readings.answers, calibration);
-  if (summary.empty()) return nothing;
-  CANVASS_RETURN_IF_ERROR(WriteFile(options.output_path, FormatCalibration(calibration)));
-  return Print(summary);
+  if (summary.empty()) return readings.refusals.ok() ? nothing : readings.refusals;
+  CANVASS_RETURN_IF_ERROR(
+      WriteResult(options.output_path, FormatCalibration(calibration), readings.refusals.ok()));
+  CANVASS_RETURN_IF_ERROR(Print(summary));
+  return readings.refusals;
 }
 
 }  // namespace canvass

@@ -2,14 +2,15 @@
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/input_flags.h"
+#include "cli/outputs.h"
 
 namespace canvass {
 namespace {
 
 void AddBatchFlags(CLI::App& batch, BatchOptions& options) {
   AddInputFlags(batch, options.input);
-  batch.add_option("-o,--output", options.output_path,
-                   "A .csv, .tsv or .jsonl file; by default JSON Lines on standard output");
+  AddOutputFlag(batch, "-o,--output", options.output_path,
+                "A .csv, .tsv or .jsonl file; by default JSON Lines on standard output");
   batch.add_option("--concurrency", options.concurrency, "The most rows in progress at once")
       ->check(CLI::Range(1, 4096).description(""))
       ->capture_default_str();

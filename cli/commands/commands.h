@@ -9,7 +9,7 @@
 namespace canvass {
 
 struct Command {
-  const CLI::App* flags;
+  CLI::App* flags;
   std::function<absl::Status()> run;  // For after parsing. It owns what the flags write to.
 };
 

@@ -18,7 +18,8 @@ CLI::Option* AddField(CLI::App& app, const char* flag, Find find, void (Message:
 void AddSamplingFlags(CLI::App& command, v1::GenerateRequest& request) {
   using Request = v1::GenerateRequest;
   const auto own = [&request] { return &request; };
-  AddField(command, "--max-new-tokens", own, &Request::set_max_new_tokens, "By default 128")
+  AddField(command, "--max-new-tokens", own, &Request::set_max_new_tokens,
+           "By default 128, or 1024 with a schema")
       ->check(Positive());
   AddField(command, "--temperature", own, &Request::set_temperature,
            "By default 0, which takes the likeliest token");
@@ -44,6 +45,10 @@ void AddSchemaFlags(CLI::App& command, GenerateOptions& options) {
   Request& request = options.request;
   command.add_option("--json-schema", options.schema,
                      "A schema that the reply must fit: a file, or the JSON itself");
+  command.add_flag_function(
+      "--show-schema,!--no-show-schema",
+      [&request](int64_t count) { request.set_show_schema(count > 0); },
+      "Let the model read the schema; by default it does unless the prompt is raw");
   command
       .add_option_function<std::string>(
           "--drafter",

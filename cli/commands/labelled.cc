@@ -4,6 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/input_flags.h"
 #include "cli/eval/eval.h"
+#include "cli/outputs.h"
 
 namespace canvass {
 namespace {
@@ -13,9 +14,8 @@ std::shared_ptr<ClusterFlags> AddReadingFlags(CLI::App& command, ReadingOptions&
   command.add_option("--concurrency", options.concurrency, "The most cases in progress at once")
       ->check(CLI::Range(1, 4096).description(""))
       ->capture_default_str();
-  command.add_option(
-      "--replies", options.replies_path,
-      "A file to keep the model's replies in, so that no run repeats another's work");
+  AddOutputFlag(command, "--replies", options.replies_path,
+                "A file to keep the model's replies in, so that no run repeats another's work");
   auto cluster = std::make_shared<ClusterFlags>(command);
   cluster->AddWorkersFlag(command);
   return cluster;
@@ -23,7 +23,7 @@ std::shared_ptr<ClusterFlags> AddReadingFlags(CLI::App& command, ReadingOptions&
 
 void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
   const CLI::Validator rate = CLI::Range(1e-6, 1 - 1e-6).description("");
-  command.add_option("-o,--output", options.output_path, "The calibration file to write")
+  AddOutputFlag(command, "-o,--output", options.output_path, "The calibration file to write")
       ->required();
   CLI::Option* error =
       command
@@ -62,8 +62,8 @@ Command AddEvalCommand(CLI::App& app) {
   const auto cluster = AddReadingFlags(eval, options->reading);
   CLI::Option* calibration = eval.add_option("--calibration", options->calibration_path,
                                              "Score the answers both raw and with this file");
-  eval.add_option("--report", options->report_path,
-                  "An HTML file for plots and the worst mistakes");
+  AddOutputFlag(eval, "--report", options->report_path,
+                "An HTML file for plots and the worst mistakes");
   eval.add_flag("--json", options->json, "Print JSON instead of a table");
   CLI::Option* url = eval.add_option("--url", options->reading.url,
                                      "Measure the System One server at this base URL instead")

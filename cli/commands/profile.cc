@@ -1,6 +1,7 @@
 #include "cli/profile/profile.h"
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
+#include "cli/outputs.h"
 
 namespace canvass {
 
@@ -13,7 +14,8 @@ Command AddProfileCommand(CLI::App& app) {
       ->check(Seconds(1))
       ->capture_default_str()
       ->excludes(cluster->AddServerFlag(profile, options->client));
-  profile.add_option("--svg", options->svg_path, "Where to draw the crossovers; empty for nowhere")
+  AddOutputFlag(profile, "--svg", options->svg_path,
+                "Where to draw the crossovers; empty for nowhere")
       ->capture_default_str();
   profile.add_flag("--json", options->json, "Print the profile instead of a table");
   AddExamples(profile, {"canvass profile --model HuggingFaceTB/SmolLM2-135M-Instruct --seconds 60",

@@ -19,7 +19,7 @@ Command AddTuneCommand(CLI::App& app) {
             for (const CLI::Option* option : tune.get_options()) {
               if (option->get_positional()) continue;
               for (const std::string& value : option->results())
-                words.insert(words.end(), {option->get_name(), value});
+                words.push_back(option->get_name() + "=" + value);
             }
             words.insert(words.end(), {"--", options->cases.input.path});
             std::vector<char*> argv(words.size() + 1);

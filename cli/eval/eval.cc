@@ -2,6 +2,7 @@
 
 #include <set>
 #include "cli/eval/report.h"
+#include "cli/outputs.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/quote.h"
@@ -58,9 +59,8 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
 absl::Status RunEval(const EvalOptions& options) {
   const ReadingOptions& reading = options.reading;
   CANVASS_ASSIGN_OR_RETURN(const std::vector<LabelledCase> file,
-                           ReadCases(reading.cases.input, reading.Limits()));
+                           ReadCases(reading.cases, reading.Limits()));
   const std::vector<LabelledCase> cases = SampleCases(file, reading.cases);
-  CANVASS_RETURN_IF_ERROR(CheckOutput(options.report_path, reading.cases.input));
   std::optional<Calibration> calibration;
   if (!options.calibration_path.empty()) {
     CANVASS_ASSIGN_OR_RETURN(calibration, ReadCalibration(options.calibration_path));
@@ -84,11 +84,13 @@ absl::Status RunEval(const EvalOptions& options) {
     evaluations.push_back(Evaluate("calibrated", std::move(calibrated), file));
   }
   const std::string& model = readings.binding.model;
-  CANVASS_RETURN_IF_ERROR(Print(options.json ? FormatEvaluationsAsJson(model, evaluations)
+  CANVASS_RETURN_IF_ERROR(Print(options.json ? FormatEvaluationsAsJson(readings, evaluations)
                                              : FormatEvaluationsAsText(model, evaluations)));
-  return options.report_path.empty()
-             ? absl::OkStatus()
-             : WriteFile(options.report_path, FormatEvaluationsAsHtml(model, evaluations));
+  if (!options.report_path.empty()) {
+    CANVASS_RETURN_IF_ERROR(WriteResult(
+        options.report_path, FormatEvaluationsAsHtml(model, evaluations), readings.refusals.ok()));
+  }
+  return readings.refusals;
 }
 
 }  // namespace canvass

@@ -90,9 +90,11 @@ std::string FormatEvaluationsAsText(const std::string& model,
   return text;
 }
 
-std::string FormatEvaluationsAsJson(const std::string& model,
+std::string FormatEvaluationsAsJson(const Readings& readings,
                                     std::span<const Evaluation> evaluations) {
-  Json json = {{"model", model}};
+  Json json = {{"model", readings.binding.model},
+               {"cases", readings.cases},
+               {"refused_cases", readings.refused_cases}};
   for (const Evaluation& evaluation : evaluations) {
     Json questions = Json::object();
     for (const QuestionScores& question : evaluation.questions)

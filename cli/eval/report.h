@@ -16,7 +16,7 @@ std::vector<std::string> ScoreRemarks(const Evaluation& evaluation);
 
 std::string FormatEvaluationsAsText(const std::string& model,
                                     std::span<const Evaluation> evaluations);
-std::string FormatEvaluationsAsJson(const std::string& model,
+std::string FormatEvaluationsAsJson(const Readings& readings,
                                     std::span<const Evaluation> evaluations);
 // One page that loads nothing, with plots and the worst mistakes.
 std::string FormatEvaluationsAsHtml(const std::string& model,

@@ -12,7 +12,8 @@ namespace canvass {
 
 struct CaseOptions {
   InputOptions input;
-  int limit = 0;  // If positive, a seeded sample of this many cases.
+  std::map<std::string, std::string> label_map;  // By "LABEL" or "QUESTION:LABEL".
+  int limit = 0;                                 // If positive, a seeded sample of this many cases.
   int seed = 0;
 };
 
@@ -24,13 +25,10 @@ struct LabelledCase {
   std::vector<size_t> labels;  // For each question, the index of its true outcome.
 };
 
-// INVALID_ARGUMENT names the line of a bad row or an unknown label. Rows with no label are left
-// out.
-absl::StatusOr<std::vector<LabelledCase>> ReadCases(const InputOptions& options,
+// All the cases, whatever the limit. INVALID_ARGUMENT lists every bad row and unknown label. Rows
+// with no label are left out.
+absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
                                                     const RequestLimits& limits);
-
-// Before long work: that `path`, unless empty, can be written and is none of the inputs.
-absl::Status CheckOutput(const std::string& path, const InputOptions& input);
 
 // In the order of the file.
 std::vector<LabelledCase> SampleCases(std::vector<LabelledCase> cases, const CaseOptions& options);

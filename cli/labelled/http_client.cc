@@ -150,6 +150,8 @@ absl::StatusOr<v1::AnswerResponse> SystemOneClient::Ask(const v1::AnswerRequest&
   v1::AnswerResponse response;
   if (Member(json, "model").is_string())
     response.set_model(Member(json, "model").get<std::string>());
+  if (Member(json, "x_revision").is_string())
+    response.set_revision(Member(json, "x_revision").get<std::string>());
   for (const v1::Question& question : request.questions())
     CANVASS_RETURN_IF_ERROR(ReadHttpAnswer(question, Member(Member(json, "answers"), question.id()),
                                            *response.add_answers()));

@@ -16,8 +16,8 @@ class SystemOneClient {
   static absl::StatusOr<SystemOneClient> Create(const std::string& url,
                                                 const ClientSettings& settings);
 
-  // Sends only the fields that the format has, and fills in only the model and the probabilities.
-  // Waits out overload. INVALID_ARGUMENT if the server refuses this request.
+  // Sends only the fields that the format has, and fills in only the model, its revision and the
+  // probabilities. Waits out overload. INVALID_ARGUMENT if the server refuses this request.
   absl::StatusOr<v1::AnswerResponse> Ask(const v1::AnswerRequest& request) const;
 
  private:

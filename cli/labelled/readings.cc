@@ -7,8 +7,10 @@
 
 #include "cli/batch/asking.h"
 #include "cli/labelled/http_client.h"
+#include "cli/labelled/problems.h"
 #include "cli/labelled/reply_store.h"
 #include "common/digest.h"
+#include "common/hub/revision.h"
 #include "common/program.h"
 #include "common/progress_bar.h"
 #include "scheduler/api/messages.h"
@@ -18,6 +20,7 @@ namespace canvass {
 namespace {
 
 using Asker = std::function<absl::StatusOr<v1::AnswerResponse>(const v1::AnswerRequest&)>;
+using Finder = std::function<std::optional<v1::AnswerResponse>(const v1::AnswerRequest&)>;
 
 CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answer& answer) {
   CaseReading reading{
@@ -60,8 +63,19 @@ std::string ReplyKey(const std::string& identity, v1::AnswerRequest request,
   return Sha256(identity + request.SerializeAsString());
 }
 
+// Replies that were kept in version 1 have no revision, or spell it another way.
+bool SameModel(const v1::AnswerResponse& one, const v1::AnswerResponse& other) {
+  const bool unknown = one.revision().empty() || other.revision().empty();
+  return one.model() == other.model() && (unknown || one.revision() == other.revision() ||
+                                          Version1Revision(one.revision()) == other.revision() ||
+                                          one.revision() == Version1Revision(other.revision()));
+}
+
 absl::Status AskAll(const ReadingOptions& options, std::span<const LabelledCase> cases,
-                    Client& client, const Asker& ask, std::vector<CaseReading>& answers) {
+                    Client& client, const Asker& ask, Readings& readings) {
+  Problems refusals;
+  std::optional<v1::AnswerResponse> first;
+  readings.cases = static_cast<int>(cases.size());
   ProgressBar progress(options.cases.input.path, std::ssize(cases),
                        absl::StrCat(cases.size(), " cases"));
   progress.Show(0);
@@ -73,18 +87,58 @@ absl::Status AskAll(const ReadingOptions& options, std::span<const LabelledCase>
     const absl::StatusOr<v1::AnswerResponse> response = client.Await(std::move(window.front()));
     window.pop_front();
     if (absl::IsInvalidArgument(response.status())) {
-      progress.Erase();
-      Log(options.cases.input.path, ", line ", cases[done].line,
-          " is left out: ", response.status().message());
-    } else if (!response.ok()) {
-      client.Cancel();
-      return response.status();
+      refusals.Add(cases[done].line, response.status().message());
+      ++readings.refused_cases;
+      continue;
     }
-    for (int i = 0; response.ok() && i < response->answers_size(); ++i)
-      answers.push_back(ReadingOf(cases[done], i, response->answers(i)));
+    if (response.ok() && !first) first = *response;
+    if (!response.ok() || !SameModel(*first, *response)) {
+      client.Cancel();
+      CANVASS_RETURN_IF_ERROR(response.status());
+      return absl::FailedPreconditionError(
+          absl::StrCat("line ", cases[done].line,
+                       " was answered by another model or revision than the lines before it"));
+    }
+    for (int i = 0; i < response->answers_size(); ++i)
+      readings.answers.push_back(ReadingOf(cases[done], i, response->answers(i)));
     progress.Show(static_cast<int64_t>(done) + 1);
   }
-  return answers.empty() ? Invalid("no case was answered") : absl::OkStatus();
+  readings.refusals = Within(absl::StrCat(readings.refused_cases, " of ", cases.size(),
+                                          " cases were refused and are left out"),
+                             refusals.Report(options.cases.input.path));
+  return readings.answers.empty() ? readings.refusals : absl::OkStatus();
+}
+
+bool SameAnswers(const LabelledCase& labelled, const v1::AnswerResponse& kept,
+                 const v1::AnswerResponse& fresh) {
+  constexpr double kTolerance = 0.02;  // Some servers round to two decimals.
+  if (!SameModel(kept, fresh)) return false;
+  const auto near = [](double one, double other) { return std::abs(one - other) <= kTolerance; };
+  for (int i = 0; i < fresh.answers_size(); ++i) {
+    if (!std::ranges::equal(ReadingOf(labelled, i, kept.answers(i)).probabilities,
+                            ReadingOf(labelled, i, fresh.answers(i)).probabilities, near))
+      return false;
+  }
+  return true;
+}
+
+// A URL does not say what stands behind it, so a few of the kept replies are asked for again.
+absl::Status CheckKeptReplies(const ReadingOptions& options, std::span<const LabelledCase> cases,
+                              const Finder& find, const Asker& send) {
+  constexpr int kChecks = 3;
+  int checked = 0;
+  for (const LabelledCase& labelled : cases) {
+    const std::optional<v1::AnswerResponse> kept = find(labelled.request);
+    if (!kept) continue;
+    CANVASS_ASSIGN_OR_RETURN(const v1::AnswerResponse fresh, send(labelled.request));
+    if (!SameAnswers(labelled, *kept, fresh)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          options.url, " no longer answers line ", labelled.line, " as ", options.replies_path,
+          " has it, so its model has changed; delete that file, or name another"));
+    }
+    if (++checked == kChecks) break;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -121,20 +175,29 @@ absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
     send = [http](const v1::AnswerRequest& request) { return http.Ask(request); };
   }
 
-  const Asker ask = [&](v1::AnswerRequest request) -> absl::StatusOr<v1::AnswerResponse> {
+  const auto complete = [&](v1::AnswerRequest request) {
     request.set_model(name);
     request.mutable_options()->MergeFrom(extra);
     request.mutable_options()->set_priority(v1::PRIORITY_BACKGROUND);
-    const std::string key = ReplyKey(identity, request, name);
-    std::optional<v1::AnswerResponse> kept = store.Find(key);
+    return request;
+  };
+  const Finder find = [&](const v1::AnswerRequest& own) {
+    const v1::AnswerRequest request = complete(own);
+    std::optional<v1::AnswerResponse> kept = store.Find(ReplyKey(identity, request, name));
     if (!kept && earlier && readings.binding.prompt_version == 1)
       kept = store.Find(ReplyKey(Identity(*earlier) + " 1", request, PinnedName(*earlier)));
-    if (kept) return *std::move(kept);
-    CANVASS_ASSIGN_OR_RETURN(v1::AnswerResponse response, send(request));
-    CANVASS_RETURN_IF_ERROR(store.Add(key, response));
+    return kept && kept->answers_size() == request.questions_size() ? kept : std::nullopt;
+  };
+  const Asker ask_anew = [&](const v1::AnswerRequest& own) { return send(complete(own)); };
+  const Asker ask = [&](const v1::AnswerRequest& own) -> absl::StatusOr<v1::AnswerResponse> {
+    if (std::optional<v1::AnswerResponse> kept = find(own)) return *std::move(kept);
+    CANVASS_ASSIGN_OR_RETURN(v1::AnswerResponse response, ask_anew(own));
+    CANVASS_RETURN_IF_ERROR(store.Add(ReplyKey(identity, complete(own), name), response));
     return response;
   };
-  CANVASS_RETURN_IF_ERROR(AskAll(options, cases, client, ask, readings.answers));
+  if (!options.url.empty())
+    CANVASS_RETURN_IF_ERROR(CheckKeptReplies(options, cases, find, ask_anew));
+  CANVASS_RETURN_IF_ERROR(AskAll(options, cases, client, ask, readings));
   return readings;
 }
 

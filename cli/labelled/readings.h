@@ -41,10 +41,13 @@ struct CaseReading {
 struct Readings {
   Binding binding;  // Over HTTP, only the model's name.
   std::vector<CaseReading> answers;
+  int cases = 0;
+  int refused_cases = 0;
+  absl::Status refusals;  // Lists those, if there are any.
 };
 
-// `extra` is merged into each request's options. A case that the server refuses is logged and left
-// out. If `calibration` is set, it must fit the model.
+// `extra` is merged into each request's options. A case that the server refuses is left out, and
+// the command must end with `refusals`. If `calibration` is set, it must fit the model.
 absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
                                      std::span<const LabelledCase> cases, const v1::Options& extra,
                                      const Calibration* calibration = nullptr);

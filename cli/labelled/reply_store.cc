@@ -1,43 +1,72 @@
 #include "cli/labelled/reply_store.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
+#include "absl/crc/crc32c.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "common/log.h"
 #include "common/status.h"
 
 namespace canvass {
 namespace {
 
-// After this line, each record is its key, its length in decimal, and a serialised reply.
-constexpr std::string_view kStoreHeader = "canvass-replies 1\n";
+// After this line, each has a key, a serialised reply in Base64, and a checksum of both.
+constexpr std::string_view kStoreHeader = "canvass-replies 2\n";
+// After this one, each record is its key, its length in ten digits, and a serialised reply.
+constexpr std::string_view kVersion1Header = "canvass-replies 1\n";
 constexpr size_t kKeyBytes = 64;
-constexpr size_t kLengthBytes = 10;
+
+std::string FormatRecord(std::string_view key, std::string_view reply) {
+  const std::string text = absl::StrCat(key, " ", absl::Base64Escape(reply));
+  return absl::StrFormat("%s %08x\n", text, static_cast<uint32_t>(absl::ComputeCrc32c(text)));
+}
+
+// A last record that is cut short is dropped.
+absl::StatusOr<std::string> FromVersion1(std::string_view records) {
+  constexpr size_t kHeadBytes = kKeyBytes + 10;
+  std::string text(kStoreHeader);
+  for (uint32_t length = 0; records.size() >= kHeadBytes;
+       records.remove_prefix(kHeadBytes + length)) {
+    if (!absl::SimpleAtoi(records.substr(kKeyBytes, kHeadBytes - kKeyBytes), &length))
+      return Invalid("it is damaged; delete it, or name another file");
+    if (kHeadBytes + length > records.size()) break;
+    text += FormatRecord(records.substr(0, kKeyBytes), records.substr(kHeadBytes, length));
+  }
+  return text;
+}
 
 }  // namespace
 
 absl::Status ReplyStore::Open(const std::string& path) {
   path_ = path;
-  CANVASS_RETURN_IF_ERROR(MakeParents(path));
-  CANVASS_ASSIGN_OR_RETURN(file_, OpenFile(path, O_RDWR | O_CREAT | O_APPEND));
-  CANVASS_ASSIGN_OR_RETURN(const std::string bytes, ReadAll(file_.get(), path));
-  if (bytes.empty())
-    return WriteAll(file_.get(), kStoreHeader) ? absl::OkStatus()
-                                               : absl::ErrnoToStatus(errno, "cannot write " + path);
-  if (!bytes.starts_with(kStoreHeader))
-    return Invalid(path, " is not a file of replies that this release can read");
-  size_t at = kStoreHeader.size();
-  for (uint32_t length = 0; at + kKeyBytes + kLengthBytes <= bytes.size();
-       at += kKeyBytes + kLengthBytes + length) {
-    const size_t body = at + kKeyBytes + kLengthBytes;
-    if (!absl::SimpleAtoi(bytes.substr(at + kKeyBytes, kLengthBytes), &length) ||
-        body + length > bytes.size())
-      break;
-    found_[bytes.substr(at, kKeyBytes)] = bytes.substr(body, length);
+  absl::StatusOr<std::string> text = ReadFile(path);
+  if (absl::IsNotFound(text.status())) text = "";
+  CANVASS_RETURN_IF_ERROR(text.status());
+  if (text->empty() || text->starts_with(kVersion1Header)) {
+    text = FromVersion1(text->erase(0, kVersion1Header.size()));
+    CANVASS_RETURN_IF_ERROR(Within(path, text.status()));
+    CANVASS_RETURN_IF_ERROR(WriteFile(path, *text));
   }
-  return ftruncate(file_.get(), static_cast<off_t>(at)) == 0
-             ? absl::OkStatus()
-             : absl::ErrnoToStatus(errno, "cannot write " + path);
+  if (!text->starts_with(kStoreHeader))
+    return Invalid(path, " is not a file of replies that this release can read");
+
+  int damaged = 0;
+  for (const std::string_view line : absl::StrSplit(
+           std::string_view(*text).substr(kStoreHeader.size()), '\n', absl::SkipEmpty())) {
+    const std::vector<std::string_view> parts = absl::StrSplit(line, ' ');
+    std::string reply;
+    if (parts.size() == 3 && absl::Base64Unescape(parts[1], &reply) &&
+        FormatRecord(parts[0], reply) == absl::StrCat(line, "\n")) {
+      found_[std::string(parts[0])] = std::move(reply);
+    } else {
+      ++damaged;
+    }
+  }
+  if (damaged > 0) Log(path, ": ", damaged, " damaged replies are not used");
+  CANVASS_ASSIGN_OR_RETURN(file_, OpenFile(path, O_WRONLY | O_APPEND));
+  return text->ends_with('\n') ? absl::OkStatus() : Append("\n");
 }
 
 std::optional<v1::AnswerResponse> ReplyStore::Find(const std::string& key) const {
@@ -48,12 +77,13 @@ std::optional<v1::AnswerResponse> ReplyStore::Find(const std::string& key) const
 }
 
 absl::Status ReplyStore::Add(const std::string& key, const v1::AnswerResponse& reply) {
-  if (path_.empty()) return absl::OkStatus();
-  const std::string body = reply.SerializeAsString();
+  return path_.empty() ? absl::OkStatus() : Append(FormatRecord(key, reply.SerializeAsString()));
+}
+
+absl::Status ReplyStore::Append(std::string_view text) {
   const std::scoped_lock lock(writing_);
-  if (WriteAll(file_.get(), absl::StrFormat("%s%010d%s", key, body.size(), body)))
-    return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot write " + path_);
+  return WriteAll(file_.get(), text) ? absl::OkStatus()
+                                     : absl::ErrnoToStatus(errno, "cannot write " + path_);
 }
 
 }  // namespace canvass

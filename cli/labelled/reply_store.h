@@ -14,7 +14,7 @@ namespace canvass {
 // Thread-safe. Until it is opened it keeps nothing.
 class ReplyStore {
  public:
-  // Creates the file if need be. A last record that is cut short is dropped.
+  // Creates the file if need be, and rewrites one of version 1. A damaged record is passed over.
   absl::Status Open(const std::string& path);
 
   // A key is a SHA-256 digest in hexadecimal.
@@ -22,6 +22,8 @@ class ReplyStore {
   absl::Status Add(const std::string& key, const v1::AnswerResponse& reply);
 
  private:
+  absl::Status Append(std::string_view text);
+
   std::string path_;
   Descriptor file_;
   std::map<std::string, std::string> found_;  // As of Open().

@@ -72,7 +72,7 @@ std::string DigestOf(const TuneOptions& o, const AdapterNotes& notes,
 
 absl::StatusOr<std::vector<LabelledCase>> ReadTrainingCases(const TuneOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases,
-                           ReadCases(options.cases.input, {.max_options = 1 << 30}));
+                           ReadCases(options.cases, {.max_options = 1 << 30}));
   cases = SampleCases(std::move(cases), options.cases);
   if (cases.size() < kMinTrainingCases)
     return Invalid("there are too few cases to tune on: ", cases.size());
@@ -112,10 +112,13 @@ absl::StatusOr<std::unique_ptr<LoraModel>> LoadForTuning(const TuneOptions& opti
 
 absl::Status Tune(const TuneOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(const std::vector<LabelledCase> cases, ReadTrainingCases(options));
-  if (std::filesystem::exists(options.output + kAdapterWeightsFile) &&
-      !std::filesystem::exists(options.output + kCheckpointFile))
+  const auto holds = [&](const char* file) {
+    return std::filesystem::exists(options.output + file);
+  };
+  const std::array finished = {kAdapterWeightsFile, kAdapterConfigFile, "/adapter_model.bin",
+                               kAdapterNotesFile, kAdapterTemplateFile};
+  if (std::ranges::any_of(finished, holds) && !holds(kCheckpointFile))
     return Invalid(options.output, " already holds an adapter; name another folder");
-  CANVASS_RETURN_IF_ERROR(CheckOutput(options.output + kCheckpointFile, options.cases.input));
 
   CANVASS_ASSIGN_OR_RETURN(const std::string name, ModelFor(options.model, options.adapter));
   CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,

@@ -1,6 +1,7 @@
 #include "cli/tune/options.h"
 
 #include "cli/commands/input_flags.h"
+#include "cli/outputs.h"
 #include "common/diffusion.h"
 
 namespace canvass {
@@ -11,8 +12,8 @@ void AddTuneFlags(CLI::App& command, TuneOptions& options) {
   };
   const auto range = [](auto least, auto most) { return CLI::Range(least, most).description(""); };
   AddCaseFlags(command, options.cases);
-  add("-o,--output", options.output,
-      "The folder for the adapter. An unfinished run in it is resumed")
+  AddOutputFolderFlag(command, "-o,--output", options.output,
+                      "The folder for the adapter. An unfinished run in it is resumed")
       ->required();
   add("--model", options.model,
       "A Hugging Face ID[@REVISION], or a folder; by default as for `serve`");

@@ -9,6 +9,42 @@
 #include "common/flags/variables.h"
 
 namespace canvass {
+namespace {
+
+// An unset shell variable leaves "--flag=", "--flag ''" or a bare "--flag", and CLI11 would take
+// the next flag for its value. Returns the arguments in the reversed order that CLI11 wants.
+std::vector<std::string> CheckedArguments(CLI::App& app, int argc, char** argv) {
+  // For these, an empty value means something.
+  constexpr std::array kMayBeEmpty = {"--state", "--svg"};
+  std::vector<std::string> words;
+  CLI::App* command = &app;
+  const auto find = [&](const std::string& word) -> const CLI::Option* {
+    return word.starts_with('-') ? command->get_option_no_throw(word.substr(0, word.find('=')))
+                                 : nullptr;
+  };
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    if (command == &app && !word.empty() && app.get_subcommand_no_throw(word) != nullptr)
+      command = app.get_subcommand(word);
+    const CLI::Option* flag = find(word);
+    if (flag == nullptr || flag->get_items_expected_max() == 0) {
+      words.push_back(word);
+      continue;
+    }
+    const size_t equals = word.find('=');
+    const std::string name = word.substr(0, equals);
+    const bool joined = equals != std::string::npos;
+    const bool missing = !joined && (i + 1 == argc || find(argv[i + 1]) != nullptr);
+    const std::string value = joined ? word.substr(equals + 1) : missing ? "" : argv[++i];
+    if (missing || (value.empty() && std::ranges::count(kMayBeEmpty, name) == 0))
+      throw CLI::ValidationError(name, "it needs a value");
+    words.insert(words.end(), {name, value});
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
+}  // namespace
 
 void AddExamples(CLI::App& app, const std::vector<std::string>& examples) {
   app.footer("Examples:\n  " + absl::StrJoin(examples, "\n  "));
@@ -44,7 +80,7 @@ void ParseFlags(CLI::App& app, int argc, char** argv) {
       ->force_callback()
       ->callback_priority(CLI::CallbackPriority::PreRequirementsCheck);
   try {
-    app.parse(argc, argv);
+    app.parse(CheckedArguments(app, argc, argv));
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : 2);
   }

@@ -46,7 +46,8 @@ absl::StatusOr<std::string> ReadBody(const httplib::Request& request,
                                     " is not supported; use one layer of zstd or gzip");
   }
   if (request.is_multipart_form_data())
-    return absl::UnimplementedError("multipart bodies are not supported; send JSON");
+    return absl::UnimplementedError(
+        "images are not supported, nor are multipart bodies; send JSON");
   if (request.get_header_value_u64("Content-Length") > kMaxRequestBytes) return BodyTooLarge();
   std::string body;
   bool too_large = false;

@@ -40,12 +40,13 @@ absl::Status ParseSchemaField(const std::string& key, const Json& value,
   if (key == "unmasked_drafts")
     return Store(ParseFlag(value, key), request, &Request::set_unmasked_drafts);
   if (key == "forced_text") return Store(ParseFlag(value, key), request, &Request::set_forced_text);
+  if (key == "show_schema") return Store(ParseFlag(value, key), request, &Request::set_show_schema);
   if (key == "drafter") {
     CANVASS_ASSIGN_OR_RETURN(const std::string name, ParseText(value, key));
     return Store(DrafterNamed(name), request, &Request::set_drafter);
   }
   if (!value.is_object() && !value.is_boolean()) return Mistyped(key, "an object", value);
-  request.set_json_schema(value.dump());
+  request.mutable_json_schema();  // It is filled in once all fields are read.
   return absl::OkStatus();
 }
 
@@ -85,8 +86,8 @@ absl::Status ParseGenerateField(const std::string& key, const Json& value,
   if (key == "stop_tokens") return ParseTokens(value, key, *request.mutable_stop_tokens());
   if (key == "ignore_eos") return Store(ParseFlag(value, key), request, &Request::set_ignore_eos);
   if (key == "priority") return Store(ParsePriority(value, key), request, &Request::set_priority);
-  for (const char* own :
-       {"json_schema", "drafter", "draft_tokens", "unmasked_drafts", "forced_text"}) {
+  for (const char* own : {"json_schema", "show_schema", "drafter", "draft_tokens",
+                          "unmasked_drafts", "forced_text"}) {
     if (key == own) return ParseSchemaField(key, value, request);
   }
   return ParseBlockField(key, value, *request.mutable_block_diffusion());
@@ -109,6 +110,12 @@ absl::StatusOr<v1::GenerateRequest> ParseGenerateRequest(std::string_view text) 
   CANVASS_RETURN_IF_ERROR(ReadFields(body, [&](const std::string& key, const Json& value) {
     return ParseGenerateField(key, value, request);
   }));
+  if (request.has_json_schema()) {
+    // A huge integer in a schema must stay a number.
+    CANVASS_ASSIGN_OR_RETURN(const Json exact,
+                             ParseJson(text, INT_MAX, INT_MAX, HugeIntegers::kRounded));
+    request.set_json_schema(Member(exact, "json_schema").dump());
+  }
   return request;
 }
 

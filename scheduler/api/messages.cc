@@ -205,6 +205,13 @@ absl::Status CheckGenerateRequest(const v1::GenerateRequest& request) {
     return Invalid("unknown priority number ", request.priority());
   if (!v1::Drafter_IsValid(request.drafter()))
     return Invalid("unknown drafter number ", request.drafter());
+  if (request.json_schema().size() > kMaxSchemaBytes) {
+    return Invalid("json_schema has ", request.json_schema().size(), " bytes, and the limit is ",
+                   kMaxSchemaBytes,
+                   "; leave out the definitions and descriptions that you do not need");
+  }
+  if (request.show_schema() && (!request.has_json_schema() || !request.prompt_tokens().empty()))
+    return Invalid("show_schema needs json_schema and prompt");
   if (request.has_json_schema() && request.ignore_eos())
     return Invalid("ignore_eos cannot go with json_schema");
   if (const auto remasking = request.block_diffusion().remasking();

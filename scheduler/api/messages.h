@@ -16,6 +16,8 @@
 
 namespace canvass {
 
+inline constexpr size_t kMaxSchemaBytes = 256 << 10;
+
 inline constexpr int kMaxLevels = 10;
 
 // These check what they read and turn its content into text. INVALID_ARGUMENT names what is wrong

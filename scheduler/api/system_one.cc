@@ -9,6 +9,17 @@ namespace {
 
 // A request wraps an option's description in this many objects.
 constexpr int kEnvelopeDepth = 4;
+// A longer id is not repeated for each ignored field of its question.
+constexpr size_t kMaxIdBytesShown = 200;
+
+constexpr auto kRequestFields = std::to_array<KnownField>({{"state", "input text context"},
+                                                           {"questions"},
+                                                           {"model", "model_name model_id"},
+                                                           {"x_options", "options"}});
+constexpr auto kQuestionFields = std::to_array<KnownField>(
+    {{"type", "kind"},
+     {"instructions", "question prompt query text description task"},
+     {"criteria", "criterion options choices levels labels legend scale rubric true false"}});
 
 absl::Status ParseYesNo(const Json& criteria, v1::YesNoQuestion& question) {
   if (criteria.is_null()) return absl::OkStatus();
@@ -46,8 +57,13 @@ absl::Status ParseScore(const Json& criteria, v1::ScoreQuestion& question) {
   return absl::OkStatus();
 }
 
-absl::Status ParseQuestion(const Json& json, v1::Question& question) {
+absl::Status ParseQuestion(const Json& json, v1::Question& question, IgnoredFields& ignored) {
   if (!json.is_object()) return Mistyped("it", "an object", json);
+  CANVASS_RETURN_IF_ERROR(CheckUnknownFields(
+      json, kQuestionFields,
+      absl::StrCat("questions.", question.id().size() <= kMaxIdBytesShown ? question.id() : "…",
+                   "."),
+      ignored));
   constexpr std::string_view kTypes = R"("noul", "choice" or "score")";
   if (!Member(json, "type").is_string())
     return At({"type"}, Mistyped("type", kTypes, Member(json, "type")));
@@ -62,16 +78,17 @@ absl::Status ParseQuestion(const Json& json, v1::Question& question) {
     return At({type, "criteria"}, ParseChoice(criteria, *question.mutable_choice()));
   if (type == "score")
     return At({type, "criteria"}, ParseScore(criteria, *question.mutable_score()));
+  if (type == "box") return Invalid("images are not supported, and so neither is the type \"box\"");
   return Invalid("type must be ", kTypes, ", not ", Quoted(type));
 }
 
-absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request) {
+absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request, IgnoredFields& ignored) {
   if (!json.is_object()) return Mistyped("questions", "an object of ids to questions", json);
   for (const auto& [id, value] : Members(json)) {
     v1::Question& question = *request.add_questions();
     question.set_id(id);
     CANVASS_RETURN_IF_ERROR(
-        At({id}, Within("question " + Quoted(id), ParseQuestion(value, question))));
+        At({id}, Within("question " + Quoted(id), ParseQuestion(value, question, ignored))));
   }
   return absl::OkStatus();
 }
@@ -106,12 +123,11 @@ absl::Status ParseOptions(const Json& json, v1::Options& options) {
   return absl::OkStatus();
 }
 
-absl::Status ParseField(const std::string& key, const Json& value, v1::AnswerRequest& request) {
+absl::Status ParseField(const std::string& key, const Json& value, v1::AnswerRequest& request,
+                        IgnoredFields& ignored) {
   if (key == "state") return ParseContent(value, key, *request.mutable_state());
-  if (key == "questions") return ParseQuestions(value, request);
-  if (key == "id" || key == "labels") return absl::OkStatus();
-  if (key != "model" && key != "x_options") return Invalid("unknown field ", Quoted(key));
-  if (value.is_null()) return absl::OkStatus();
+  if (key == "questions") return ParseQuestions(value, request, ignored);
+  if ((key != "model" && key != "x_options") || value.is_null()) return absl::OkStatus();
   if (key == "x_options") return ParseOptions(value, *request.mutable_options());
   if (!value.is_string()) return Mistyped(key, "a string", value);
   request.set_model(value.get<std::string>());
@@ -209,24 +225,28 @@ absl::StatusOr<Json> ParseSystemOneJson(std::string_view text) {
   return json;
 }
 
-absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body) {
+absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body, IgnoredFields& ignored) {
   if (!body.is_object())
     return Fault("wrong_type", {},
                  Invalid(R"(a request is an object with "state" and "questions")"));
+  CANVASS_RETURN_IF_ERROR(CheckUnknownFields(body, kRequestFields, "", ignored));
+  std::erase_if(ignored, [](const std::string& name) { return name == "id" || name == "labels"; });
   v1::AnswerRequest request;
   CANVASS_RETURN_IF_ERROR(ReadFields(body, [&](const std::string& key, const Json& value) {
-    return ParseField(key, value, request);
+    return ParseField(key, value, request, ignored);
   }));
   return request;
 }
 
-absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view text) {
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view text,
+                                                        IgnoredFields& ignored) {
   CANVASS_ASSIGN_OR_RETURN(const Json body, ParseSystemOneJson(text));
-  return ReadSystemOneRequest(body);
+  return ReadSystemOneRequest(body, ignored);
 }
 
 std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
-                                    const v1::AnswerResponse& response) {
+                                    const v1::AnswerResponse& response,
+                                    const IgnoredFields& ignored) {
   Json answers = Json::object();
   for (int i = 0; i < response.answers_size(); ++i) {
     const v1::Answer& answer = response.answers(i);
@@ -237,12 +257,13 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
     if (answer.has_calibration())
       json["x_calibration"] = FormatAnswerCalibration(answer.calibration());
   }
-  return Json{{"model", response.model()},
-              {"answers", std::move(answers)},
-              {"usage", FormatUsage(response.usage())},
-              {"x_revision", response.revision()},
-              {"x_trace", FormatTrace(response.trace())}}
-      .dump();
+  Json json = {{"model", response.model()},
+               {"answers", std::move(answers)},
+               {"usage", FormatUsage(response.usage())},
+               {"x_revision", response.revision()},
+               {"x_trace", FormatTrace(response.trace())}};
+  if (!ignored.empty()) json["x_ignored_fields"] = ignored;
+  return json.dump();
 }
 
 }  // namespace canvass

@@ -5,6 +5,22 @@
 #include "common/status.h"
 
 namespace canvass {
+namespace {
+
+std::string_view WithoutGatewayPrefix(std::string_view name) {
+  for (const std::string_view prefix : {"typesafe/", "~typesafe/", "typesafe-ai/"}) {
+    if (name.starts_with(prefix) && name.substr(prefix.size()).starts_with("jev"))
+      return name.substr(prefix.size());
+  }
+  return name;
+}
+
+}  // namespace
+
+bool MeansDefaultModel(std::string_view name) {
+  const std::string_view own = WithoutGatewayPrefix(name);
+  return own.empty() || own.starts_with("jev-") || (own == "jev" && own != name);
+}
 
 absl::Status Aliases::Replace(const std::string& json) {
   CANVASS_ASSIGN_OR_RETURN(const Json root, ParseJson(json));
@@ -28,7 +44,9 @@ absl::Status Aliases::Replace(const std::string& json) {
 
 std::string Aliases::Resolve(const std::string& name) const {
   const std::scoped_lock lock(mutex_);
-  if (const auto own = targets_.find(name); own != targets_.end()) return own->second;
+  for (const std::string& spelling : {name, std::string(WithoutGatewayPrefix(name))}) {
+    if (const auto own = targets_.find(spelling); own != targets_.end()) return own->second;
+  }
   if (!MeansDefaultModel(name)) return name;
   const auto general = targets_.find(kDefaultAlias);
   return general == targets_.end() ? "" : general->second;

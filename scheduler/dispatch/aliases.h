@@ -11,10 +11,8 @@
 namespace canvass {
 
 // Whether a request's `model` stands for the default, aliases aside: it is empty, or a System One
-// name such as "jev-latest".
-inline bool MeansDefaultModel(std::string_view name) {
-  return name.empty() || name.starts_with("jev-");
-}
+// name such as "jev-latest" or a gateway's "typesafe/jev-1.13".
+bool MeansDefaultModel(std::string_view name);
 
 inline constexpr const char* kDefaultAlias = "jev-latest";
 

@@ -52,7 +52,8 @@ absl::StatusOr<Json> Curves(const Profile& profile, const Scenario& scenario) {
 
 absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const HttpRequest& http) {
   CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
-  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ParseSystemOneRequest(body));
+  IgnoredFields ignored;
+  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
   v1::CountTokensResponse count;
   CANVASS_RETURN_IF_ERROR(answerer.CountTokens(call, request, count));
   v1::GetProfilesRequest wanted;

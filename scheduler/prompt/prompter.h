@@ -33,6 +33,7 @@ class Prompter {
       : tokenizer_(std::move(tokenizer)), format_(std::move(format)), frame_(std::move(frame)) {}
 
   const PromptFormat& format() const { return *format_; }
+  bool is_chat() const { return frame_.is_chat; }
   // The layout of a question that is asked with none: kAuto if it depends on the question.
   Layout default_layout() const;
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <random>
 
+#include "common/json.h"
 #include "common/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
@@ -21,7 +22,24 @@ absl::StatusOr<std::vector<Token>> PromptTokens(const v1::GenerateRequest& reque
   if (request.has_state()) {
     CANVASS_ASSIGN_OR_RETURN(state, ReadState(request.state(), prompter.format().array_item));
   }
-  return prompter.WriteOpenEnded(state, request.prompt(), request.raw(), max_tokens);
+  CANVASS_ASSIGN_OR_RETURN(
+      std::vector<Token> plain,
+      prompter.WriteOpenEnded(state, request.prompt(), request.raw(), max_tokens));
+  const bool shown =
+      request.has_show_schema() ? request.show_schema() : prompter.is_chat() && !request.raw();
+  if (!request.has_json_schema() || !shown) return plain;
+
+  const absl::StatusOr<Json> schema =
+      ParseJson(request.json_schema(), kMaxJsonDepth, INT_MAX, HugeIntegers::kRounded);
+  CANVASS_RETURN_IF_ERROR(Within("json_schema", schema.status()));
+  absl::StatusOr<std::vector<Token>> tokens = prompter.WriteOpenEnded(
+      state,
+      absl::StrCat(request.prompt(), "\n\nReply with JSON that fits this schema:\n",
+                   schema->dump()),
+      request.raw(), max_tokens);
+  CANVASS_RETURN_IF_ERROR(
+      Within("json_schema is too long to show the model (see show_schema)", tokens.status()));
+  return tokens;
 }
 
 // Only a guess for the queue, so impossible lengths are merely kept in bounds.

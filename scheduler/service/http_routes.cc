@@ -68,9 +68,10 @@ void LetLastQuestionWin(v1::AnswerRequest& request) {
   questions.DeleteSubrange(kept, questions.size() - kept);
 }
 
-absl::StatusOr<v1::AnswerRequest> ReadAnswerRequest(const HttpRequest& http) {
+absl::StatusOr<v1::AnswerRequest> ReadAnswerRequest(const HttpRequest& http,
+                                                    IgnoredFields& ignored) {
   CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
-  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, ParseSystemOneRequest(body));
+  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
   LetLastQuestionWin(request);
   return request;
 }
@@ -114,10 +115,11 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
                                     std::function<std::string()> metrics) {
   const auto answer = [&answerer](Call& call,
                                   const HttpRequest& http) -> absl::StatusOr<std::string> {
-    CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ReadAnswerRequest(http));
+    IgnoredFields ignored;
+    CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ReadAnswerRequest(http, ignored));
     v1::AnswerResponse response;
     CANVASS_RETURN_IF_ERROR(answerer.Answer(call, request, response));
-    return FormatSystemOneResponse(request, response);
+    return FormatSystemOneResponse(request, response, ignored);
   };
   const auto generate = [&answerer](Call& call,
                                     const HttpRequest& http) -> absl::StatusOr<std::string> {

@@ -39,12 +39,27 @@ TEST(RowsTest, TheStateIsEveryColumnButTheIdUnlessNamed) {
   EXPECT_EQ(Read(",text\n0,a\n1,b\n"), (Rows{"2 null a", "3 null b"}));
 }
 
-TEST(RowsTest, ReadsTheDelimitersEncodingsAndLineEndsThatSpreadsheetsSave) {
+TEST(RowsTest, ReadsTheDelimitersAndLineEndsThatSpreadsheetsSave) {
   for (const std::string& file :
        {"id;text\r\n1;é, 1,5\r\n"s, "id\ttext\r1\té, 1,5"s, "id | text\n1 | é, 1,5\n\n\x1a"s,
-        "\xef\xbb\xbfid,text,\n1, \"é, 1,5\" ,\n,,\n"s, "id;text\n1;\xe9, 1,5\n"s,
-        "\xff\xfei\0d\0;\0t\0\n\0\x31\0;\0\xe9\0,\0 \0\x31\0,\0\x35\0"s}) {
+        "\xef\xbb\xbfid,text,\n1, \"é, 1,5\" ,\n,,\n"s}) {
     EXPECT_EQ(Read(file), Rows{R"(2 "1" é, 1,5)"}) << file;
+  }
+}
+
+TEST(RowsTest, AnEncodingOtherThanUtf8MustBeNamed) {
+  const std::string wide = "\xff\xfet\0\n\0\xe9\0"s;
+  EXPECT_EQ(Read(wide, {.encoding = "utf-16"}), Rows{"2 null é"});
+  EXPECT_EQ(Read("t\n\xe9", {.encoding = "windows-1252"}), Rows{"2 null é"});
+  for (const auto& [file, line] : {std::pair{wide, 1},
+                                   {wide.substr(2), 1},
+                                   {"id,t\r\n1,é\r\n2,\xb0\xfc\r\n", 3},
+                                   {"t\n\xc3", 2}}) {
+    const Rows rows = Read(file);
+    ASSERT_EQ(rows.size(), 1);
+    EXPECT_TRUE(rows[0].starts_with(absl::StrCat("line ", line, ": it is not text in UTF-8")))
+        << rows[0];
+    EXPECT_NE(rows[0].find("--encoding"), std::string::npos);
   }
   EXPECT_EQ(Read("text\n\x93\x8c\x8b\x9e\n", {.encoding = "shift_jis"}), Rows{"2 null 東京"});
 }
@@ -62,14 +77,29 @@ TEST(RowsTest, SkipsATitleButDoesNotGuessWhereItCouldBeTheHeader) {
 
 TEST(RowsTest, ABadRowSpoilsNoOther) {
   const std::string advice = "; text with a delimiter or a line break in it needs quotes";
+  const std::string open =
+      "! a quote is opened and not properly closed; if quotes are just text in this file, give "
+      "--quoting none";
   EXPECT_EQ(
-      Read("id,text\n1,\"open\n2,\"é\"\n3,a,b\n4\n5,\"Great\" he said\n6,\xff\n7,\"never "
-           "closed\n8,é\n"),
-      (Rows{R"(2 "1" ! a quote is opened and not properly closed)", R"(3 "2" é)",
+      Read("id,text\n1,\"open\n2,\"é\"\n3,a,b\n4\n5,\"Great\" he said\n7,\"never closed\n8,é\n"),
+      (Rows{R"(2 "1" )" + open, R"(3 "2" é)",
             R"(4 "3" ! it has 3 cells, and the header has 2)" + advice,
             R"(5 "4" ! it has 1 cell, and the header has 2)" + advice, R"(6 "5" "Great" he said)",
-            R"(7 "6" ! it has bytes that are not text in the file's encoding (see --encoding))",
-            R"(8 "7" ! a quote is opened and not properly closed)", R"(9 "8" é)"}));
+            R"(7 "7" )" + open, R"(8 "8" é)"}));
+}
+
+TEST(RowsTest, StrayQuotesSwallowNoRow) {
+  const std::string file = "id\ttext\n1\t\"never again\n2\tok\n3\tthe screen is 5\"\n4\tgood\n";
+  const Rows rows = Read(file);
+  EXPECT_TRUE(rows[0].starts_with(R"(2 "1" ! up to line 4: these lines could be one row)"));
+  EXPECT_EQ(
+      Read(file, {.quoting = Quoting::kNone}),
+      (Rows{R"(2 "1" "never again)", R"(3 "2" ok)", R"(4 "3" the screen is 5")", R"(5 "4" good)"}));
+}
+
+TEST(RowsTest, ALetterInACellIsNotTakenForRows) {
+  for (const std::string letter : {"Hello\nThanks, Bob", "Hi,\nIt is late.\nRegards,\nAnn", "a\nb"})
+    EXPECT_EQ(Read("id,text\n1,\"" + letter + "\"\n"), Rows{R"(2 "1" )" + letter});
 }
 
 TEST(RowsTest, AJsonLineIsARequestOrARecord) {

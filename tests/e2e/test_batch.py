@@ -108,6 +108,7 @@ class Interrupted:
 
     def __init__(self, server, folder, how):
         self.input, self.output = write_rows(folder / "in.csv", 1500), folder / "out.csv"
+        self.partial = folder / "out.csv.partial"
         self.questions = shutil.copy(EXAMPLE, folder)
         self.command = [
             "batch",
@@ -132,7 +133,7 @@ class Interrupted:
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_it_resumes_without_asking_again(server, tmp_path, how):
     batch = Interrupted(server, tmp_path, how)
-    with open(batch.output, "a") as file:
+    with open(batch.partial, "a") as file:
         file.write("t9999,0.5")  # As a machine that stops can leave it.
     eventually(lambda: metric(server, "queue_requests") == 0)
     before = metric(server, "requests_total", method="Answer", code="OK")
@@ -151,11 +152,15 @@ def test_a_note_of_version_1_resumes_in_its_own_prompt_format_only(server, tiny_
         batch = Interrupted(earlier, tmp_path, signal.SIGINT)
         path = tmp_path / "out.csv.resume"
         note = json.loads(path.read_text()) | {"format_version": 1}
-        del note["sources"]["prompt format"]
+        for added in ("prompt format", "label columns", "quoting"):
+            del note["sources"][added]
         note["sources"]["model"] = re.sub(r"-[0-9a-f]+ f32", " f32", note["sources"]["model"])
         path.write_text(json.dumps(note))
-        unfinished = batch.output.read_bytes()
-        assert f"resuming after {batch.saved_rows} rows" in canvass(*batch.command).stderr
+        unfinished = batch.partial.rename(batch.output).read_bytes()
+        # The earlier release guessed the encoding, which may now have to be named.
+        done = canvass(*batch.command, "--encoding=windows-1252")
+        assert f"resuming after {batch.saved_rows} rows" in done.stderr
+        assert [row["id"] for row in read_csv(batch.output)] == [f"t{i}" for i in range(1500)]
     path.write_text(json.dumps(note))
     batch.output.write_bytes(unfinished)
     assert "starting again" in canvass(*batch.command[:-1], server.address).stderr
@@ -163,7 +168,7 @@ def test_a_note_of_version_1_resumes_in_its_own_prompt_format_only(server, tiny_
 
 @pytest.mark.parametrize(
     "change",
-    ["the input changed", "the questions changed", "the model changed", "out.csv was edited"],
+    ["the input changed", "the questions changed", "the model changed", "was edited"],
 )
 def test_it_starts_again_after_a_change_and_keeps_the_old_rows(
     server, tiny_model, tmp_path, change
@@ -176,8 +181,8 @@ def test_it_starts_again_after_a_change_and_keeps_the_old_rows(
     elif "model" in change:
         batch.command[-2:] = ["--model", tiny_model, "--dtype=bf16"]
     else:
-        batch.output.write_text(batch.output.read_text().replace("t0,", "x0,"))
-    old = batch.output.read_text()
+        batch.partial.write_text(batch.partial.read_text().replace("t0,", "x0,"))
+    old = batch.partial.read_text()
     with subprocess.Popen(
         [BIN / "canvass", *batch.command], stderr=subprocess.PIPE, text=True
     ) as process:
@@ -236,12 +241,9 @@ def test_memory_does_not_grow_with_the_file(server, tmp_path):
     [
         ([], "CSV needs --questions"),
         (["--questions", EXAMPLE, "--state-columns=text"], 'no column "text"; line 1 has "id"'),
-        (["--questions", EXAMPLE, "-o", "SAME"], "the output would overwrite"),
         (["--questions", EXAMPLE, "--encoding=klingon"], 'the encoding "klingon" is not known'),
         (["--questions", TICKETS], "tickets.csv: not valid JSON"),
     ],
 )
-def test_a_mistake_is_named_before_any_model_is_loaded(tmp_path, flags, message):
-    path = shutil.copy(TICKETS, tmp_path)
-    flags = [path if flag == "SAME" else flag for flag in flags]
-    assert_fails(canvass("batch", path, *flags, "--model=/no/such/folder"), message)
+def test_a_mistake_is_named_before_any_model_is_loaded(flags, message):
+    assert_fails(canvass("batch", TICKETS, *flags, "--model=/no/such/folder"), message)

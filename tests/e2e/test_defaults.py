@@ -8,7 +8,7 @@ import pytest
 
 from loadtest.processes import ROOT, protocol, run_server
 from tests.support import cases, hub, models
-from tests.support.client import EXAMPLE, ask, assert_fails, canvass, connect, probabilities
+from tests.support.client import EXAMPLE, ask, assert_fails, canvass, connect, generate, probabilities
 
 REQUEST = json.loads(EXAMPLE.read_text())
 RAW = REQUEST | {"x_options": {"uncalibrated": True}}
@@ -94,3 +94,25 @@ def test_the_real_default_model_gets_plain_questions_right():
     assert answers["praise"]["noul"] < 0.2 < 0.8 < answers["refund"]["noul"]
     assert answers["team"]["choice"] == "billing"
     assert answers["anger"]["score"] > 1
+
+
+def test_the_default_model_extracts_by_the_schemas_own_words():
+    models.download_all(models.DEFAULT_MODEL)
+    code = {"type": "string", "maxLength": 20, "description": "The ISO code of the currency"}
+    optional = {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": None}
+    with run_server() as server:
+
+        def extract(prompt, state, required, **properties):
+            schema = {"type": "object", "properties": properties, "required": required}
+            return json.loads(generate(server, prompt=prompt, state=state, json_schema=schema)["text"])
+
+        order = extract("Extract as JSON.", "Order A17 came to twelve euros.", ["code"], code=code)
+        person = extract(
+            "Extract the person as JSON.",
+            "Ada Stone is 41 and works as a baker.",
+            ["name"],
+            name={"type": "string"},
+            age_years=optional,
+        )
+    assert order == {"code": "EUR"}
+    assert person == {"name": "Ada Stone", "age_years": 41}

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from loadtest.processes import run_server
 from tests.support import cases
 from tests.support.client import assert_fails, canvass, metric
 
@@ -74,7 +75,7 @@ def test_a_spreadsheet_with_blanks_and_labels_as_people_write_them(server, tmp_p
         level = cases.QUESTIONS["luck"]["criteria"][luck] if i % 2 else ""
         rows.append(f"{i};{case['state']};{topic.capitalize()};{words};{level}")
     (tmp_path / "cases.csv").write_text("\r\n".join(rows), encoding="utf-16")
-    flags = [f"--questions={tmp_path}/q.json", f"--server={server.address}"]
+    flags = [f"--questions={tmp_path}/q.json", f"--server={server.address}", "--encoding=utf-16"]
     found = cases.evaluate(tmp_path / "cases.csv", *flags)["served"]["questions"]
     for name in ("topic", "code"):
         assert found[name]["log_loss"] == pytest.approx(
@@ -105,7 +106,21 @@ def test_kept_replies_are_not_asked_for_again_even_after_a_torn_write(server, la
         first["served"]["all"]["brier"]
     )
     assert metric(server, "questions_total") - before == len(cases.QUESTIONS)
-    assert_fails(canvass("eval", *flags[:-1], f"--replies={labelled}"), "not a file of replies")
+    kept.write_text("Something else")
+    assert_fails(canvass("eval", *flags), "not a file of replies")
+
+
+def test_kept_replies_are_not_scored_once_another_model_is_behind_the_url(
+    tiny_model, labelled, tmp_path
+):
+    model = [f"--model={tiny_model}", "--dtype=f32", "--threads=1"]
+    with run_server(*model) as first:
+        flags = [labelled, "--limit=10", f"--url={first.url}", f"--replies={tmp_path}/replies"]
+        assert cases.evaluate(*flags) == cases.evaluate(*flags)
+        assert metric(first, "requests_total", code="OK") == 10 + 3
+        port = first.url.rpartition(":")[2]
+    with run_server(*model, "--prompt-format=1", f"--http-port={port}"):
+        assert_fails(canvass("eval", *flags), "its model has changed")
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def test_a_misshapen_body_is_a_422_with_its_place(post, body, kind, place):
         (request(question={"type": "noul"}), None),
         (request(question={"type": "choice", "criteria": {}}), None),
         (request(question={"type": "box"}), "api_usage_error"),
-        (request(extra=1), "api_usage_error"),
+        (request(modle="a"), "api_usage_error"),
         (request(model="gpt"), "api_usage_error"),
         (request(x_options={"strategy": "diffusion_canvas"}), "api_usage_error"),
     ],

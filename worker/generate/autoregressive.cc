@@ -9,6 +9,9 @@
 namespace canvass {
 namespace {
 
+// Each forced token needs a mask, and other requests wait for those. Longer text takes more rounds.
+constexpr int kMaxForcedTokens = 64;
+
 // Each round asks for the whole text again, of which the cache has all but the last tokens. Drafts
 // follow as a chain of nodes, so nothing has to be taken back from the model when one is refused.
 class Autoregressive final : public Task {
@@ -93,7 +96,10 @@ class Autoregressive final : public Task {
   }
 
   void CommitForced() {
-    for (; !ended() && Forces(mask_); ++output_.forced_tokens) Commit(mask_.listed[0]);
+    for (int count = 0; count < kMaxForcedTokens && !ended() && Forces(mask_); ++count) {
+      Commit(mask_.listed[0]);
+      ++output_.forced_tokens;
+    }
   }
 
   void Verify(std::span<const std::vector<float>> values) {
@@ -180,10 +186,11 @@ class Autoregressive final : public Task {
     auto unmasked =
         generation_.unmasked_drafts ? ProposeUnmasked() : std::deque<Drafter::Proposal>();
     for (TokenMask mask = mask_;;) {
-      const bool read = !Forces(mask);
+      const bool full = std::ssize(steps_) == kMaxForcedTokens;
+      const bool read = steps_.empty() || !Forces(mask);
       Step& step = steps_.emplace_back(std::move(mask), read);
       if (read) layout_.nodes.back().readouts = {DrawUnder(step.mask).Wanted()};
-      const auto guess = Room() > 1 ? Guess(step, unmasked) : std::nullopt;
+      const auto guess = Room() > 1 && !full ? Guess(step, unmasked) : std::nullopt;
       if (!guess || step.mask.Ends(guess->token)) break;
       mask = Append(guess->token);
       if (mask.complete) break;

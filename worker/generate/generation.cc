@@ -124,7 +124,8 @@ absl::StatusOr<std::unique_ptr<Task>> StartGeneration(std::vector<Token> prompt,
                                                       const Model::Limits& limits, int max_tokens) {
   CANVASS_RETURN_IF_ERROR(CheckCommonOptions(generation, limits.vocab_size));
   const int room = max_tokens - static_cast<int>(prompt.size());
-  const int wanted = generation.max_new_tokens.value_or(std::clamp(room, 1, kDefaultNewTokens));
+  const int usual = generation.grammar != nullptr ? kDefaultSchemaTokens : kDefaultNewTokens;
+  const int wanted = generation.max_new_tokens.value_or(std::clamp(room, 1, usual));
   CANVASS_RETURN_IF_ERROR(CheckRoom(std::ssize(prompt), wanted, max_tokens));
   if (!generation.blocks && limits.diffusion.autoregressive) {
     CANVASS_ASSIGN_OR_RETURN(Speculation speculation, ChooseDrafter(generation, limits));

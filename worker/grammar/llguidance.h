@@ -1,8 +1,7 @@
-// The part of llguidance 1.7's C interface that we call. Its packages have the library but no
-// header.
+// The part of llguidance's C interface that we call. Its wheels have the library but no header, so
+// tests/worker/llguidance_test.cc holds these declarations to the library.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -27,7 +26,12 @@ struct TokenizerInit {
 
 struct MatcherInit {
   struct Limits {
-    std::array<uint64_t, 6> sizes_and_fuel;
+    size_t max_items_in_row;
+    uint64_t initial_lexer_fuel;
+    uint64_t step_lexer_fuel;
+    size_t step_max_items;
+    size_t max_lexer_states;
+    size_t max_grammar_size;
     bool precompute;
     bool verbose_errors;
   };
@@ -42,11 +46,11 @@ struct MatcherInit {
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
+const char* llg_get_version();
 Tokenizer* llg_new_tokenizer(const TokenizerInit* init, char* error, size_t room);
 void llg_free_tokenizer(Tokenizer* tokenizer);
 void llg_constraint_init_set_defaults(MatcherInit* init, const Tokenizer* tokenizer);
 Matcher* llg_new_matcher(const MatcherInit* init, const char* kind, const char* grammar);
-Matcher* llg_clone_matcher(const Matcher* matcher);
 void llg_free_matcher(Matcher* matcher);
 const char* llg_matcher_get_error(Matcher* matcher);
 int32_t llg_matcher_compute_mask_into(Matcher* matcher, uint32_t* mask, size_t bytes);

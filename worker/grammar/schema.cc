@@ -1,200 +1,279 @@
 #include "worker/grammar/schema.h"
 
-#include <map>
-#include <set>
-#include <vector>
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <ranges>
 
-#include "absl/strings/str_split.h"
-#include "common/json.h"
-#include "common/quote.h"
+#include "absl/strings/match.h"
 #include "common/status.h"
+#include "worker/grammar/scalars.h"
+#include "worker/grammar/shapes.h"
 
 namespace canvass {
 namespace {
 
-enum class Keyword { kAnnotation, kValue, kSchema, kSchemaList, kSchemaMap };
+constexpr size_t kMaxDefinitions = 8192;
+constexpr double kMaxRequiredItems = 65536;
 
-const std::map<std::string_view, Keyword>& Keywords() {
-  static const auto kKeywords = [] {
-    std::map<std::string_view, Keyword> keywords;
-    const auto add = [&](Keyword kind, std::string_view names) {
-      for (const std::string_view name : absl::StrSplit(names, ' ')) keywords[name] = kind;
-    };
-    add(Keyword::kAnnotation,
-        "$schema $id $comment title description default examples deprecated readOnly writeOnly");
-    add(Keyword::kValue,
-        "type const enum $ref required minProperties maxProperties minItems maxItems minLength "
-        "maxLength pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf");
-    add(Keyword::kSchema, "items additionalProperties");
-    add(Keyword::kSchemaList, "anyOf oneOf allOf prefixItems");
-    add(Keyword::kSchemaMap, "properties patternProperties $defs definitions");
-    return keywords;
-  }();
-  return kKeywords;
-}
+// A value inside an array or object.
+struct Nested {
+  std::string_view keyword;
+  std::string key;  // For "properties" and "patternProperties".
+  size_t definition;
+  bool required = false;
+};
 
-absl::Status CheckKeywords(Json& schema, const std::string& place);
+// One alternative of a definition.
+struct Variant {
+  const Json* source;  // The schema to name in errors.
+  Json keywords;
+  std::vector<Nested> nested;
+};
 
-absl::Status CheckSubschemas(Keyword kind, Json& value, const std::string& place) {
-  if (kind == Keyword::kSchema) return CheckKeywords(value, place);
-  if (kind == Keyword::kValue) return absl::OkStatus();
-  if (kind == Keyword::kSchemaList ? !value.is_array() : !value.is_object())
-    return Invalid(place, " must be ", kind == Keyword::kSchemaList ? "an array" : "an object");
-  for (const auto& item : value.items())
-    CANVASS_RETURN_IF_ERROR(
-        CheckKeywords(item.value(), absl::StrCat(place, "/", item.key().substr(0, 100))));
-  return absl::OkStatus();
-}
+// The schema for one value. Every nested value refers to another, so recursion needs no more.
+struct Definition {
+  SchemaParts parts;
+  const Json* source;  // The schema to name in errors.
+  std::vector<Variant> variants;
+  bool satisfiable = false;
+};
 
-// Also removes the annotations.
-absl::Status CheckKeywords(Json& schema, const std::string& place) {
-  if (schema.is_boolean()) return absl::OkStatus();
-  if (!schema.is_object()) return Invalid(place, " must be a schema: an object, true or false");
-  Json kept = Json::object();
-  for (auto& [key, value] : schema.get_ref<Json::object_t&>()) {
-    const auto keyword = Keywords().find(key);
-    if (key.starts_with("x-")) continue;
-    // A nested $id would change what the references under it mean.
-    if (keyword == Keywords().end() || (key == "$id" && place != "#"))
-      return Invalid("the keyword ", Quoted(key), " at ", place, " is not supported");
-    if (keyword->second == Keyword::kAnnotation) continue;
-    // The engine lets undeclared names repeat, and would count each time.
-    if (key == "minProperties" && value.is_number() && value > 1)
-      return Invalid("the keyword \"minProperties\" at ", place, " is supported only up to 1");
-    CANVASS_RETURN_IF_ERROR(CheckSubschemas(keyword->second, value, absl::StrCat(place, "/", key)));
-    AppendMember(kept, key, std::move(value));
+// The least or greatest that a keyword has among the parts.
+double Tightest(const Shape& shape, const char* keyword) {
+  const bool lower = absl::StartsWith(keyword, "min");
+  double tightest = lower ? 0 : HUGE_VAL;
+  for (const Json* part : shape.parts) {
+    const Json& bound = Member(*part, keyword);
+    if (bound.is_number() && (bound > tightest) == lower) tightest = bound.get<double>();
   }
-  schema = std::move(kept);
-  return absl::OkStatus();
+  return tightest;
 }
 
-// Finds references that no finite value gets out of.
-class References {
- public:
-  explicit References(const Json& root) : root_(root) {}
+const Json* SourceOf(const Shape& shape, const Definition& definition) {
+  return shape.parts.empty() ? definition.source : shape.parts.back();
+}
 
-  absl::Status Check() {
-    CANVASS_RETURN_IF_ERROR(Collect(root_));
-    CANVASS_RETURN_IF_ERROR(
-        Settle(&References::Shallow, " refers to itself with no object or array between"));
-    return Settle(&References::Finite, " recurses without end: no finite value fits it");
+class SchemaWriter {
+ public:
+  SchemaWriter(const Json& root, int64_t max_items)
+      : document_(root), finder_(document_), max_items_(static_cast<double>(max_items)) {}
+
+  absl::StatusOr<PreparedSchema> Write() {
+    DefinitionOf({&document_.root()});
+    // Defining one may add others.
+    for (size_t i = 0; i < definitions_.size(); ++i)
+      CANVASS_RETURN_IF_ERROR(Define(definitions_[i]));
+    FindSatisfiable();
+    if (!definitions_[0].satisfiable) return WhyUnsatisfiable();
+
+    PreparedSchema prepared;
+    Json all = Json::object();
+    std::set<std::string> seen;
+    for (size_t i = 0; i < definitions_.size(); ++i) {
+      if (!definitions_[i].satisfiable) continue;
+      Json options = Json::array();
+      for (const Variant& variant : definitions_[i].variants) {
+        if (Obstacle(variant) != nullptr) continue;
+        options.push_back(ToJson(variant, Reference));
+        std::string alone =
+            ToJson(variant, [](size_t /*definition*/) { return Json(true); }).dump();
+        const bool has_pattern = absl::StrContains(alone, "\"pattern");
+        if (seen.insert(alone).second)
+          prepared.pieces.push_back(
+              {document_.PlaceOf(*variant.source), std::move(alone), has_pattern});
+      }
+      AppendMember(all, absl::StrCat(i), {{"anyOf", std::move(options)}});
+    }
+    Json whole = Reference(0);
+    whole["$defs"] = std::move(all);
+    // One way to space a text leaves more of it forced, and no white space to get lost in.
+    whole["x-guidance"] = {
+        {"item_separator", ", "}, {"key_separator", ": "}, {"whitespace_flexible", false}};
+    prepared.text = whole.dump();
+    return prepared;
   }
 
  private:
-  static constexpr size_t kMaxTargets = 512;
-
-  absl::Status Resolve(const Json& reference) {
-    if (!reference.is_string() || !reference.get<std::string_view>().starts_with('#'))
-      return Invalid("$ref must point into this schema, as \"#/$defs/name\" does");
-    const auto name = reference.get<std::string>();
-    if (targets_.contains(name)) return absl::OkStatus();
-    if (targets_.size() == kMaxTargets)
-      return Invalid("it refers to over ", kMaxTargets, " definitions");
-    try {
-      targets_[name] = &root_.at(Json::json_pointer(name.substr(1)));
-    } catch (const Json::exception&) {
-      return Invalid("$ref ", Quoted(name), " points at nothing");
-    }
-    Json copy = *targets_[name];  // It may lie where no schema was expected.
-    CANVASS_RETURN_IF_ERROR(CheckKeywords(copy, name));
-    return Collect(*targets_[name]);
+  static Json Reference(size_t definition) {
+    return {{"$ref", absl::StrCat("#/$defs/", definition)}};
   }
 
-  absl::Status Collect(const Json& schema) {
-    if (!schema.is_object()) return absl::OkStatus();
-    for (const auto& [key, value] : schema.get_ref<const Json::object_t&>()) {
-      const auto keyword = Keywords().find(key);
-      const bool unused = keyword == Keywords().end() || key == "$defs" || key == "definitions";
-      const Keyword kind = unused ? Keyword::kValue : keyword->second;
-      if (key == "$ref") CANVASS_RETURN_IF_ERROR(Resolve(value));
-      if (kind == Keyword::kSchema) CANVASS_RETURN_IF_ERROR(Collect(value));
-      if (kind != Keyword::kSchemaList && kind != Keyword::kSchemaMap) continue;
-      for (const Json& item : value) CANVASS_RETURN_IF_ERROR(Collect(item));
+  std::string Place(const Definition& definition) const {
+    return document_.PlaceOf(*definition.source);
+  }
+
+  size_t DefinitionOf(SchemaParts parts) {
+    // Mere references to one schema share its definition.
+    for (const Json*& part : parts) {
+      const bool mere = Member(*part, "$ref").is_string() && part->size() == 1;
+      if (mere) part = document_.Target(*part).value_or(part);
+    }
+    const auto [found, fresh] = numbers_.try_emplace(parts, definitions_.size());
+    if (fresh) definitions_.push_back({parts, parts.empty() ? &document_.root() : parts.back()});
+    return found->second;
+  }
+
+  absl::Status Define(Definition& definition) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, finder_.Writable(definition.parts));
+    for (const Shape& shape : shapes) {
+      CANVASS_RETURN_IF_ERROR(AddScalars(shape, definition));
+      CANVASS_RETURN_IF_ERROR(AddArray(shape, definition));
+      CANVASS_RETURN_IF_ERROR(AddObject(shape, definition));
+      if (definitions_.size() > kMaxDefinitions) {
+        return Invalid("it is too large: by ", Place(definition), " it has over ", kMaxDefinitions,
+                       " subschemas; leave out what you do not need");
+      }
     }
     return absl::OkStatus();
   }
 
-  // Every target must pass `test`, given only those that have passed already.
-  absl::Status Settle(bool (References::*test)(const Json&) const, std::string_view complaint) {
-    passed_.clear();
-    for (size_t before = SIZE_MAX; std::exchange(before, passed_.size()) != passed_.size();) {
-      for (const auto& [name, target] : targets_) {
-        if (!passed_.contains(name) && (this->*test)(*target)) passed_.insert(name);
+  // The keywords for the shape's values of these types.
+  absl::StatusOr<Json> Typed(const Shape& shape, unsigned types) const {
+    Json keywords = {{"type", TypeNames(types)}};
+    if (!shape.values) return keywords;
+    Json& values = keywords["enum"] = Json::array();
+    for (const Json* value : *shape.values) {
+      if (!IsExactConstant(*value)) {
+        return Invalid(document_.PlaceOf(*value),
+                       " holds a number beyond 2^53, which would be rounded; make it a string");
+      }
+      if ((TypeOf(*value) & types) != 0) values.push_back(*value);
+    }
+    return keywords;
+  }
+
+  absl::Status AddScalars(const Shape& shape, Definition& definition) const {
+    const unsigned types = shape.types & ~(kArrayType | kObjectType);
+    if (types == 0) return absl::OkStatus();
+    CANVASS_ASSIGN_OR_RETURN(Json keywords, Typed(shape, types));
+    for (const Json* part : shape.parts) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Json> constraints,
+                               ScalarConstraints(document_, *part, types));
+      for (Json& constraint : constraints) {
+        constraint["type"] = TypeNames(types);
+        keywords["allOf"].push_back(std::move(constraint));
       }
     }
-    for (const auto& [name, target] : targets_) {
-      if (!passed_.contains(name)) return Invalid("$ref ", Quoted(name), complaint);
-    }
+    definition.variants.push_back({SourceOf(shape, definition), std::move(keywords)});
     return absl::OkStatus();
   }
 
-  bool ReferencePassed(const Json& schema) const {
-    const Json& reference = Member(schema, "$ref");
-    return reference.is_null() || passed_.contains(reference.get<std::string>());
+  absl::Status AddArray(const Shape& shape, Definition& definition) {
+    const double least = Tightest(shape, "minItems");
+    const double most = Tightest(shape, "maxItems");
+    if ((shape.types & kArrayType) == 0 || least > most) return absl::OkStatus();
+    if (least > kMaxRequiredItems)
+      return Invalid("\"minItems\" at ", Place(definition), " must be at most ", kMaxRequiredItems);
+    Variant array{SourceOf(shape, definition)};
+    CANVASS_ASSIGN_OR_RETURN(array.keywords, Typed(shape, kArrayType));
+    array.keywords["minItems"] = static_cast<int>(least);
+    if (most < max_items_) array.keywords["maxItems"] = static_cast<int64_t>(most);
+    const size_t tuple = shape.TupleSize();
+    for (size_t i = 0; i <= tuple; ++i) {
+      array.nested.push_back({i < tuple ? "prefixItems" : "items", "", DefinitionOf(shape.Item(i)),
+                              static_cast<double>(i) < least});
+    }
+    definition.variants.push_back(std::move(array));
+    return absl::OkStatus();
   }
 
-  bool Shallow(const Json& schema) const {
-    for (const char* key : {"anyOf", "oneOf", "allOf"}) {
-      for (const Json& option : Member(schema, key)) {
-        if (!Shallow(option)) return false;
+  absl::Status AddObject(const Shape& shape, Definition& definition) {
+    if ((shape.types & kObjectType) == 0) return absl::OkStatus();
+    Variant object{SourceOf(shape, definition)};
+    CANVASS_ASSIGN_OR_RETURN(object.keywords, Typed(shape, kObjectType));
+    object.keywords["required"] = shape.required;
+    for (const std::string& name : shape.forbidden) {
+      if (shape.required.contains(name)) return absl::OkStatus();
+      object.keywords["properties"][name] = false;
+    }
+    for (const std::string& name : shape.names) {
+      if (shape.forbidden.contains(name)) continue;
+      object.nested.push_back(
+          {"properties", name, DefinitionOf(shape.Property(name)), shape.required.contains(name)});
+    }
+    const bool closed = !shape.open && shape.patterns.empty();
+    const double room = closed ? static_cast<double>(object.nested.size()) : max_items_;
+    for (const auto& [pattern, parts] : shape.patterns)
+      object.nested.push_back({"patternProperties", pattern, DefinitionOf(parts)});
+    object.keywords["additionalProperties"] = false;
+    if (shape.open)
+      object.nested.push_back({"additionalProperties", "", DefinitionOf(shape.OtherProperties())});
+
+    if (const double most = Tightest(shape, "maxProperties"); most < room)
+      object.keywords["maxProperties"] = static_cast<int64_t>(most);
+    const double least = Tightest(shape, "minProperties");
+    const auto required = static_cast<double>(shape.required.size());
+    // llguidance lets a name that is not declared repeat, and would count it each time.
+    if (least > required + 1) {
+      return Invalid("\"minProperties\" at ", Place(definition),
+                     " cannot be enforced; name the properties under \"required\"");
+    }
+    if (least > required) object.keywords["minProperties"] = static_cast<int>(least);
+    definition.variants.push_back(std::move(object));
+    return absl::OkStatus();
+  }
+
+  // A required value of the variant that nothing is known to fit, or null.
+  const Nested* Obstacle(const Variant& variant) const {
+    const auto found = std::ranges::find_if(variant.nested, [&](const Nested& nested) {
+      return nested.required && !definitions_[nested.definition].satisfiable;
+    });
+    return found == variant.nested.end() ? nullptr : &*found;
+  }
+
+  void FindSatisfiable() {
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (Definition& definition : definitions_ | std::views::reverse) {
+        const bool was = definition.satisfiable;
+        definition.satisfiable =
+            was || std::ranges::any_of(definition.variants, [&](const Variant& one) {
+              return Obstacle(one) == nullptr;
+            });
+        changed = changed || definition.satisfiable != was;
       }
     }
-    return ReferencePassed(schema);
   }
 
-  bool FiniteAs(const Json& type, const Json& schema) const {
-    const auto finite_property = [&](const Json& name) {
-      const Json& own = Member(Member(schema, "properties"),
-                               name.is_string() ? name.get<std::string_view>() : "");
-      return Finite(own.is_null() ? Member(schema, "additionalProperties") : own);
-    };
-    if (type == "object") {
-      const Json& required = Member(schema, "required");
-      const std::set<Json> names(required.begin(), required.end());
-      return std::ranges::all_of(names, finite_property);
-    }
-    const Json& least = Member(schema, "minItems");
-    if (type != "array" || !least.is_number()) return true;
-    const Json& prefix = Member(schema, "prefixItems");
-    for (size_t i = 0; i < prefix.size() && least > i; ++i) {
-      if (!Finite(prefix[i])) return false;
-    }
-    return least <= prefix.size() || Finite(Member(schema, "items"));
+  absl::Status WhyUnsatisfiable() const {
+    std::set<const Definition*> seen;
+    const Definition* at = &definitions_[0];
+    while (!at->variants.empty() && seen.insert(at).second)
+      at = &definitions_[Obstacle(at->variants[0])->definition];
+    return Invalid(Place(*at), at->variants.empty()
+                                   ? " is unsatisfiable: no value fits it; loosen it"
+                                   : " recurses without end; make one of its steps optional");
   }
 
-  bool Finite(const Json& schema) const {
-    const auto finite = [&](const Json& other) { return Finite(other); };
-    for (const char* key : {"anyOf", "oneOf"}) {
-      const Json& options = Member(schema, key);
-      if (!options.empty() && std::none_of(options.begin(), options.end(), finite)) return false;
+  Json ToJson(const Variant& variant, const std::function<Json(size_t)>& refer) const {
+    Json json = variant.keywords;
+    for (const auto& [keyword, key, number, required] : variant.nested) {
+      Json schema = definitions_[number].satisfiable ? refer(number) : Json(false);
+      Json& slot = json[keyword];
+      if (keyword == "prefixItems") {
+        slot.push_back(std::move(schema));
+      } else if (keyword == "items" || keyword == "additionalProperties") {
+        slot = std::move(schema);
+      } else {
+        AppendMember(slot.is_null() ? slot = Json::object() : slot, key, std::move(schema));
+      }
     }
-    const Json& all = Member(schema, "allOf");
-    const Json& type = Member(schema, "type");  // A lone name is a list of one.
-    const std::set<Json> types(type.begin(), type.end());
-    return ReferencePassed(schema) && std::all_of(all.begin(), all.end(), finite) &&
-           (types.empty() ||
-            std::ranges::any_of(types, [&](const Json& one) { return FiniteAs(one, schema); }));
+    return json;
   }
 
-  const Json& root_;
-  std::map<std::string, const Json*> targets_;
-  std::set<std::string> passed_;
+  const SchemaDocument document_;
+  ShapeFinder finder_;
+  const double max_items_;
+  std::deque<Definition> definitions_;
+  std::map<SchemaParts, size_t> numbers_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> PrepareSchema(std::string_view text) {
-  if (text.size() > kMaxSchemaBytes)
-    return Invalid("it has ", text.size(), " bytes, and the limit is ", kMaxSchemaBytes);
-  CANVASS_ASSIGN_OR_RETURN(Json schema, ParseJson(text));
-  if (schema == false) return Invalid("it is unsatisfiable: no value fits false");
-  if (schema == true) schema = Json::object();
-  CANVASS_RETURN_IF_ERROR(CheckKeywords(schema, "#"));
-  CANVASS_RETURN_IF_ERROR(References(schema).Check());
-  // One way to space a text leaves more of it forced, and no white space to get lost in.
-  schema["x-guidance"] = {
-      {"item_separator", ", "}, {"key_separator", ": "}, {"whitespace_flexible", false}};
-  return schema.dump();
+absl::StatusOr<PreparedSchema> PrepareSchema(std::string_view text, int64_t max_items) {
+  CANVASS_ASSIGN_OR_RETURN(const Json schema,
+                           ParseJson(text, kMaxJsonDepth, INT_MAX, HugeIntegers::kRounded));
+  return SchemaWriter(schema, max_items).Write();
 }
 
 }  // namespace canvass

@@ -1,36 +1,86 @@
 #include "worker/grammar/schema_grammars.h"
 
-#include <bit>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <bit>
+#include <csignal>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "canvass/worker/v1/grammar.pb.h"
+#include "common/net/frame_socket.h"
 #include "common/status.h"
-#include "worker/grammar/schema.h"
+#include "common/time.h"
+#include "worker/grammar/channel.h"
 
 namespace canvass {
 namespace {
 
-constexpr size_t kMaxCompiled = 64;
+namespace wire = worker::v1;
 
-absl::Status ErrorOf(llg::Matcher* matcher) {
-  const char* error = llg::llg_matcher_get_error(matcher);
-  if (error == nullptr) return absl::OkStatus();
-  const std::string_view message = error;
-  // Cut between characters, so that it stays UTF-8.
-  size_t length = std::min(message.find('\n'), std::min<size_t>(message.size(), 400));
-  while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
-  return Invalid("json_schema: ", message.substr(0, length));
+// A process that has not answered after this long is stopped or starved, and is given up.
+constexpr auto kMaskPatience = std::chrono::seconds(10);
+
+absl::StatusOr<std::pair<Descriptor, Descriptor>> SocketPair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return absl::ErrnoToStatus(errno, "cannot create a socket");
+  return std::pair(Descriptor(ends[0]), Descriptor(ends[1]));
 }
 
-// The engine's end token is one past the model's vocabulary.
-class SchemaGrammar final : public Grammar {
+// Moves are sent only when a mask is needed, so each mask costs one exchange.
+class RemoteGrammar final : public Grammar {
  public:
-  SchemaGrammar(llg::Matcher* matcher, int vocab_size, std::span<const Token> end_tokens)
-      : matcher_(matcher, llg::llg_free_matcher), end_(vocab_size), end_tokens_(end_tokens) {}
+  RemoteGrammar(Descriptor socket, int vocab_size, std::span<const Token> end_tokens)
+      : socket_(std::move(socket)), end_(vocab_size), end_tokens_(end_tokens) {}
+
+  absl::Status Compile(const wire::GrammarStart& start, const FrameSocket::GiveUp& give_up) {
+    return Exchange(start.SerializeAsString(), kMaxCompileMs, give_up);
+  }
 
   absl::StatusOr<TokenMask> Next() override {
-    TokenMask mask{.bits = std::vector<uint32_t>(end_ / 32 + 1)};
-    llg::llg_matcher_compute_mask_into(matcher_.get(), mask.bits.data(),
-                                       mask.bits.size() * sizeof(uint32_t));
-    CANVASS_RETURN_IF_ERROR(ErrorOf(matcher_.get()));
+    if (step_.roll_back() > 0 || !step_.tokens().empty()) {
+      const Clock::time_point deadline = Clock::now() + kMaskPatience;
+      CANVASS_RETURN_IF_ERROR(Exchange(std::exchange(step_, {}).SerializeAsString(), kMaxMaskMs,
+                                       [&] { return Clock::now() > deadline; }));
+    }
+    return ToTokenMask(reply_.mask());
+  }
+
+  absl::Status Advance(Token token) override {
+    step_.add_tokens(token);
+    return absl::OkStatus();
+  }
+
+  absl::Status RollBack(size_t tokens) override {
+    const int unsent = std::min(static_cast<int>(tokens), step_.tokens_size());
+    step_.mutable_tokens()->Truncate(step_.tokens_size() - unsent);
+    step_.set_roll_back(step_.roll_back() + static_cast<int>(tokens) - unsent);
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Exchange(const std::string& request, int limit_ms,
+                        const FrameSocket::GiveUp& give_up) {
+    std::string place = "#";
+    socket_.Write(request, give_up);
+    while (const std::optional<std::string> frame = socket_.Read(give_up)) {
+      if (!reply_.ParseFromString(*frame)) break;
+      if (reply_.has_mask()) return absl::OkStatus();
+      if (reply_.has_refusal()) return Invalid("json_schema: ", reply_.refusal());
+      place = reply_.compiling();
+    }
+    if (give_up()) return absl::CancelledError("json_schema: the grammar was given up");
+    return Invalid("json_schema: ", place, " is too large: it takes over ", limit_ms, " ms or ",
+                   kMaxGrammarMiB, " MiB to enforce; lower its counts and bounds, or nest less");
+  }
+
+  // The grammar's end token is one past the model's vocabulary, and stands for the model's own.
+  TokenMask ToTokenMask(const wire::GrammarMask& message) const {
+    TokenMask mask{.bits = {message.bits().begin(), message.bits().end()}};
     const bool may_end = mask.Allows(end_);
     mask.bits.back() &= (1U << end_ % 32) - 1;
     size_t count = 0;
@@ -49,105 +99,76 @@ class SchemaGrammar final : public Grammar {
     return mask;
   }
 
-  absl::Status Advance(Token token) override {
-    llg::llg_matcher_consume_token(matcher_.get(), token);
-    return ErrorOf(matcher_.get());
-  }
-
-  absl::Status RollBack(size_t tokens) override {
-    llg::llg_matcher_rollback(matcher_.get(), tokens);
-    return ErrorOf(matcher_.get());
-  }
-
- private:
-  const std::unique_ptr<llg::Matcher, void (*)(llg::Matcher*)> matcher_;
+  FrameSocket socket_;
   const Token end_;
   const std::span<const Token> end_tokens_;
+  wire::GrammarStep step_;    // The moves since `reply_`.
+  wire::GrammarReply reply_;  // The latest mask.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SchemaGrammars>> SchemaGrammars::Create(
-    Tokenizer tokenizer, std::span<const std::string> spellings, int vocab_size,
-    std::vector<Token> end_tokens) {
-  spellings = spellings.first(std::min<size_t>(spellings.size(), vocab_size));
-  std::unique_ptr<SchemaGrammars> grammars(
-      new SchemaGrammars(std::move(tokenizer), spellings, std::move(end_tokens)));
-  grammars->vocab_size_ = vocab_size;
-  std::vector<uint32_t> lengths;
-  std::string bytes;
-  for (int token = 0; token <= vocab_size; ++token) {
-    // A first byte of 0xff marks a token that is never text.
-    const bool text = token < std::ssize(spellings) && !spellings[token].empty();
-    const std::string spelling = text ? spellings[token] : absl::StrCat("\xff<", token, ">");
-    lengths.push_back(spelling.size());
-    bytes += spelling;
-  }
-  const auto tokenize = [](const void* self, const char* text, size_t length, uint32_t* out,
-                           size_t room) {
-    const std::vector<Token> tokens =
-        static_cast<const SchemaGrammars*>(self)->Encode({text, length});
-    std::copy_n(tokens.begin(), std::min(room, tokens.size()), out);
-    return tokens.size();
-  };
-  const llg::TokenizerInit init{.vocab_size = static_cast<uint32_t>(lengths.size()),
-                                .end_token = static_cast<uint32_t>(vocab_size),
-                                .token_lengths = lengths.data(),
-                                .token_bytes = bytes.data(),
-                                .tokenize_needs_utf8 = true,
-                                .tokenize = tokenize,
-                                .context = grammars.get()};
-  std::array<char, 512> error{};
-  grammars->vocabulary_.reset(llg::llg_new_tokenizer(&init, error.data(), error.size()));
-  if (grammars->vocabulary_ == nullptr)
-    return Invalid("json_schema cannot be used with this tokenizer: ", error.data());
-  return grammars;
+SchemaGrammars::~SchemaGrammars() {
+  const absl::MutexLock lock(mutex_);
+  StopServer();
 }
 
-// As the tokenizer would, unless that changes the text, as normalising does. Then a byte at a time.
-std::vector<Token> SchemaGrammars::Encode(std::string_view text) const {
-  std::vector<Token> tokens = tokenizer_.EncodeText(text).value_or(std::vector<Token>());
-  std::string spelt;
-  for (const Token token : tokens) spelt += token < std::ssize(spellings_) ? spellings_[token] : "";
-  if (spelt == text) return tokens;
-  tokens.clear();
-  for (const char& byte : text) {
-    const auto found = std::ranges::find(spellings_, std::string_view(&byte, 1));
-    if (found == spellings_.end()) break;
-    tokens.push_back(static_cast<Token>(found - spellings_.begin()));
-  }
-  return tokens;
+void SchemaGrammars::StopServer() {
+  if (server_ < 0) return;
+  kill(server_, SIGKILL);
+  waitpid(std::exchange(server_, -1), nullptr, 0);
 }
 
-absl::StatusOr<SchemaGrammars::Matcher> SchemaGrammars::Compile(const std::string& schema) const {
-  const absl::StatusOr<std::string> prepared = PrepareSchema(schema);
-  CANVASS_RETURN_IF_ERROR(Within("json_schema", prepared.status()));
-  llg::MatcherInit init{};
-  llg::llg_constraint_init_set_defaults(&init, vocabulary_.get());
-  init.buffer_log_level = init.stderr_log_level = 0;
-  init.limits.verbose_errors = false;  // Those would quote what has been generated.
-  Matcher matcher(llg::llg_new_matcher(&init, "json_schema", prepared->c_str()),
-                  llg::llg_free_matcher);
-  CANVASS_RETURN_IF_ERROR(ErrorOf(matcher.get()));
-  return matcher;
+absl::Status SchemaGrammars::StartServer() {
+  StopServer();
+  CANVASS_ASSIGN_OR_RETURN(auto ends, SocketPair());
+  std::string path =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("canvass-grammar");
+  const std::array<char*, 2> argv = {path.data(), nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends.second.get(), STDIN_FILENO);
+  pid_t pid = -1;
+  const int error = posix_spawn(&pid, path.c_str(), &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return absl::InternalError("cannot run " + path + ": " + std::strerror(error));
+  server_ = pid;
+  control_ = std::move(ends.first);
+  ends.second = Descriptor();
+
+  wire::GrammarSetup setup;
+  setup.set_tokenizer_json(tokenizer_json_);
+  setup.set_vocab_size(vocab_size_);
+  FrameSocket(Descriptor(dup(control_.get()))).Write(setup.SerializeAsString(), [] {
+    return false;
+  });
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Grammar>> SchemaGrammars::Start(const std::string& scope,
-                                                               const std::string& schema) {
-  const std::string key = absl::StrCat(scope.size(), " ", scope, schema);
-  std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find(compiled_, key, &decltype(compiled_)::value_type::first);
-  if (found != compiled_.end()) {
-    compiled_.splice(compiled_.begin(), compiled_, found);
-  } else {
-    lock.unlock();
-    CANVASS_ASSIGN_OR_RETURN(Matcher matcher, Compile(schema));
-    lock.lock();
-    compiled_.emplace_front(key, std::move(matcher));
-    if (compiled_.size() > kMaxCompiled) compiled_.pop_back();
+absl::StatusOr<Descriptor> SchemaGrammars::Fork() {
+  CANVASS_ASSIGN_OR_RETURN(auto ends, SocketPair());
+  const absl::MutexLock lock(mutex_);
+  if (!SendSocket(control_.get(), ends.second.get())) {
+    CANVASS_RETURN_IF_ERROR(StartServer());
+    if (!SendSocket(control_.get(), ends.second.get()))
+      return absl::InternalError("canvass-grammar did not start");
   }
-  return std::make_unique<SchemaGrammar>(llg::llg_clone_matcher(compiled_.front().second.get()),
-                                         vocab_size_, end_tokens_);
+  return std::move(ends.first);
+}
+
+absl::StatusOr<std::unique_ptr<Grammar>> SchemaGrammars::Start(
+    const std::string& schema, int max_new_tokens, const std::function<bool()>& cancelled) {
+  while (!compiling_.try_acquire_for(std::chrono::milliseconds(25))) {
+    if (cancelled()) return absl::CancelledError("the caller has left");
+  }
+  const absl::Cleanup release = [&] { compiling_.release(); };
+  CANVASS_ASSIGN_OR_RETURN(Descriptor socket, Fork());
+  auto grammar = std::make_unique<RemoteGrammar>(std::move(socket), vocab_size_, end_tokens_);
+  wire::GrammarStart start;
+  start.set_schema(schema);
+  start.set_max_new_tokens(max_new_tokens);
+  CANVASS_RETURN_IF_ERROR(grammar->Compile(start, cancelled));
+  return grammar;
 }
 
 }  // namespace canvass

@@ -1,51 +1,50 @@
-// Compiles JSON schemas into grammars over one vocabulary.
+// Grammars for JSON schemas. Each runs in a process of its own; see main.cc.
 #pragma once
 
-#include <list>
-#include <memory>
-#include <mutex>
-#include <span>
-#include <string>
+#include <sys/types.h>
 
-#include "common/tokenizer/tokenizer.h"
+#include <functional>
+#include <memory>
+#include <semaphore>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "common/file.h"
 #include "worker/generate/grammar.h"
-#include "worker/grammar/llguidance.h"
 
 namespace canvass {
 
-// Remembers the latest. Thread-safe. It must outlive its grammars.
+// Thread-safe. It must outlive its grammars.
 class SchemaGrammars {
  public:
-  // `spellings` must outlive the result. Tokens from `vocab_size` on are left out.
-  static absl::StatusOr<std::unique_ptr<SchemaGrammars>> Create(
-      Tokenizer tokenizer, std::span<const std::string> spellings, int vocab_size,
-      std::vector<Token> end_tokens);
+  // `tokenizer_json` must outlive this. Nothing starts until a schema comes.
+  SchemaGrammars(std::string_view tokenizer_json, int vocab_size, std::vector<Token> end_tokens)
+      : tokenizer_json_(tokenizer_json),
+        vocab_size_(vocab_size),
+        end_tokens_(std::move(end_tokens)) {}
+  ~SchemaGrammars();
 
-  // INVALID_ARGUMENT says what is wrong with the schema. Scopes share no compiled grammar.
-  absl::StatusOr<std::unique_ptr<Grammar>> Start(const std::string& scope,
-                                                 const std::string& schema);
+  // Blocks while the schema is compiled, or until `cancelled` is true. The reply must not exceed
+  // `max_new_tokens`. INVALID_ARGUMENT says what is wrong with the schema, and where.
+  absl::StatusOr<std::unique_ptr<Grammar>> Start(const std::string& schema, int max_new_tokens,
+                                                 const std::function<bool()>& cancelled);
 
  private:
-  using Matcher = std::shared_ptr<llg::Matcher>;
+  // A socket to a new process for one generation.
+  absl::StatusOr<Descriptor> Fork() ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status StartServer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StopServer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  SchemaGrammars(Tokenizer tokenizer, std::span<const std::string> spellings,
-                 std::vector<Token> end_tokens)
-      : tokenizer_(std::move(tokenizer)),
-        spellings_(spellings),
-        end_tokens_(std::move(end_tokens)) {}
-
-  std::vector<Token> Encode(std::string_view text) const;
-  absl::StatusOr<Matcher> Compile(const std::string& schema) const;
-
-  const Tokenizer tokenizer_;
-  const std::span<const std::string> spellings_;
+  const std::string_view tokenizer_json_;
+  const int vocab_size_;
   const std::vector<Token> end_tokens_;
-  int vocab_size_ = 0;
-  std::unique_ptr<llg::Tokenizer, void (*)(llg::Tokenizer*)> vocabulary_{nullptr,
-                                                                         llg::llg_free_tokenizer};
+  // Compiling one at a time bounds the memory and the cores that extreme schemas can take.
+  std::binary_semaphore compiling_{1};
 
-  std::mutex mutex_;
-  std::list<std::pair<std::string, Matcher>> compiled_;  // Latest first. Guarded by mutex_.
+  absl::Mutex mutex_;
+  Descriptor control_ ABSL_GUARDED_BY(mutex_);
+  pid_t server_ ABSL_GUARDED_BY(mutex_) = -1;
 };
 
 }  // namespace canvass

@@ -107,7 +107,8 @@ absl::Status WorkerService::CheckKey(const grpc::ServerContext& context) const {
   return keys_.Check(Authorization(context)).status();
 }
 
-absl::StatusOr<Generation> WorkerService::ReadGeneration(const wire::RunRequest& run) {
+absl::StatusOr<Generation> WorkerService::ReadGeneration(const wire::RunRequest& run,
+                                                         const std::function<bool()>& cancelled) {
   v1::GenerateRequest request;
   if (!request.ParseFromString(run.generation()))
     return Invalid("the generation's options are corrupt");
@@ -128,8 +129,11 @@ absl::StatusOr<Generation> WorkerService::ReadGeneration(const wire::RunRequest&
   if (request.has_block_diffusion()) generation.blocks = ReadBlocks(request.block_diffusion());
   CANVASS_ASSIGN_OR_RETURN(generation.spellings, vocabulary_.Spellings());
   if (request.has_json_schema()) {
-    CANVASS_ASSIGN_OR_RETURN(generation.grammar,
-                             vocabulary_.StartGrammar(run.scope(), request.json_schema()));
+    CANVASS_ASSIGN_OR_RETURN(
+        generation.grammar,
+        vocabulary_.grammars().Start(request.json_schema(),
+                                     generation.max_new_tokens.value_or(kDefaultSchemaTokens),
+                                     cancelled));
   }
   return generation;
 }
@@ -153,7 +157,7 @@ absl::Status WorkerService::Compute(const wire::RunRequest& request,
     for (const int percent : node.extras()) job.tree.nodes.back().extras.push_back({percent});
   }
   if (request.has_generation()) {
-    CANVASS_ASSIGN_OR_RETURN(job.generation, ReadGeneration(request));
+    CANVASS_ASSIGN_OR_RETURN(job.generation, ReadGeneration(request, job.cancelled));
   }
   return gate_.Pass([&] {
     CANVASS_ASSIGN_OR_RETURN(const JobResult result, RunJob(std::move(job), request, progress));

@@ -38,7 +38,8 @@ class WorkerService final : public wire::Worker::Service {
 
  private:
   absl::Status CheckKey(const grpc::ServerContext& context) const;
-  absl::StatusOr<Generation> ReadGeneration(const wire::RunRequest& run);
+  absl::StatusOr<Generation> ReadGeneration(const wire::RunRequest& run,
+                                            const std::function<bool()>& cancelled);
   absl::StatusOr<JobResult> RunJob(Job job, const wire::RunRequest& request,
                                    const Batcher::Progress& progress);
   void Book(const std::string& scheduler, int tokens);

@@ -25,17 +25,4 @@ absl::StatusOr<std::span<const std::string>> Vocabulary::Spellings() {
   return std::span<const std::string>(*spellings_);
 }
 
-absl::StatusOr<std::unique_ptr<SchemaGrammars>> Vocabulary::MakeGrammars() {
-  CANVASS_ASSIGN_OR_RETURN(const std::span<const std::string> spellings, Spellings());
-  CANVASS_ASSIGN_OR_RETURN(Tokenizer tokenizer, Tokenizer::Parse(tokenizer_json_));
-  return SchemaGrammars::Create(std::move(tokenizer), spellings, size_, end_tokens_);
-}
-
-absl::StatusOr<std::unique_ptr<Grammar>> Vocabulary::StartGrammar(const std::string& scope,
-                                                                  const std::string& schema) {
-  std::call_once(grammars_once_, [&] { grammars_ = MakeGrammars(); });
-  CANVASS_RETURN_IF_ERROR(grammars_.status());
-  return (*grammars_)->Start(scope, schema);
-}
-
 }  // namespace canvass

@@ -20,25 +20,20 @@ class Vocabulary {
  public:
   Vocabulary(std::string tokenizer_json, int size, std::vector<Token> end_tokens)
       : tokenizer_json_(std::move(tokenizer_json)),
-        size_(size),
-        end_tokens_(std::move(end_tokens)) {}
+        end_tokens_(std::move(end_tokens)),
+        grammars_(tokenizer_json_, size, end_tokens_) {}
 
   std::span<const Token> end_tokens() const { return end_tokens_; }
   // Each token's bytes.
   absl::StatusOr<std::span<const std::string>> Spellings();
-  // As SchemaGrammars::Start().
-  absl::StatusOr<std::unique_ptr<Grammar>> StartGrammar(const std::string& scope,
-                                                        const std::string& schema);
+  SchemaGrammars& grammars() { return grammars_; }
 
  private:
-  absl::StatusOr<std::unique_ptr<SchemaGrammars>> MakeGrammars();
-
   const std::string tokenizer_json_;
-  const int size_;
   const std::vector<Token> end_tokens_;
-  std::once_flag spellings_once_, grammars_once_;
+  SchemaGrammars grammars_;
+  std::once_flag spellings_once_;
   absl::StatusOr<std::vector<std::string>> spellings_;
-  absl::StatusOr<std::unique_ptr<SchemaGrammars>> grammars_;
 };
 
 }  // namespace canvass
