@@ -9,7 +9,9 @@ import threading
 import time
 import urllib.error
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,8 @@ import jsonschema
 from loadtest.figures import table_row
 from loadtest.processes import Server, children, memory_bytes, post, run_server
 
-ENFORCED_FORMATS = "date-time date time duration email hostname ipv4 ipv6 uuid uri".split()
+ENFORCED_FORMATS = ["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6"]
+ENFORCED_FORMATS += ["uuid", "uri"]
 QUESTION = {"state": "It is late.", "questions": {"q": {"type": "noul", "instructions": "Late?"}}}
 
 
@@ -62,9 +65,13 @@ def verdict(schema: Any, reply: dict[str, Any]) -> tuple[str, str]:
         return "refused", reply["error"]
     if reply["finish_reason"] != "stop":
         return "accepted, cut short", ""
-    checker = jsonschema.FormatChecker(ENFORCED_FORMATS)
+    checker = jsonschema.FormatChecker([])
+    known = jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers
+    checker.checkers = {name: known[name] for name in ENFORCED_FORMATS}
+    # As binary fractions, 0.14 would be no multiple of 0.01.
+    schema, value = (json.loads(t, parse_float=Fraction) for t in (json.dumps(schema), reply["text"]))
     validator = jsonschema.validators.validator_for(schema)(schema, format_checker=checker)
-    fault = next(validator.iter_errors(json.loads(reply["text"])), None)
+    fault = next(validator.iter_errors(value), None)
     return ("accepted, valid", "") if fault is None else ("INVALID", fault.message[:200])
 
 
@@ -96,31 +103,36 @@ def seconds_to_answer(server: Server) -> float:
     return time.monotonic() - start
 
 
+def peak_of_children(parent: int, done: threading.Event) -> int:
+    peak = 0
+    while not done.wait(0.005):
+        for child in children(parent):
+            with contextlib.suppress(OSError, IndexError):
+                peak = max(peak, memory_bytes(child, "VmHWM"))
+    return peak
+
+
 def try_extreme(server: Server, schema: Any) -> list[str]:
-    """Sends it five times, while another caller asks questions."""
+    """Sends it alone for its time and memory, and then again while another caller asks."""
     [forker] = children(server.children("worker")[0])
-    done, peak, slowest = threading.Event(), 0, 0.0
 
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.02):
-            for child in children(forker):
-                with contextlib.suppress(OSError, IndexError):
-                    peak = max(peak, memory_bytes(child, "VmHWM"))
+    def while_sending(other: Callable[[threading.Event], Any]) -> tuple[Any, str, float]:
+        done, slowest = threading.Event(), 0.0
+        with ThreadPoolExecutor() as pool:
+            result = pool.submit(other, done)
+            for _ in range(5):
+                start = time.monotonic()
+                reply = generate(server, schema, show_schema=False, max_new_tokens=8)
+                slowest = max(slowest, time.monotonic() - start)
+            done.set()
+        return result.result(), "Refused" if "error" in reply else "Answered", slowest
 
-    def ask() -> list[float]:
-        return [seconds_to_answer(server) for _ in iter(done.is_set, True)]
-
-    with ThreadPoolExecutor() as pool:
-        others, _ = pool.submit(ask), pool.submit(watch)
-        for _attempt in range(5):
-            start = time.monotonic()
-            reply = generate(server, schema, show_schema=False, max_new_tokens=4)
-            slowest = max(slowest, time.monotonic() - start)
-        done.set()
-    result = "Refused" if "error" in reply else "Answered"
-    waits = [1000 * f(others.result()) for f in (statistics.median, max)]
-    return [result, f"{slowest:.2f}", f"{peak >> 20}", f"{waits[0]:.0f} / {waits[1]:.0f}"]
+    peak, outcome, alone = while_sending(lambda done: peak_of_children(forker, done))
+    waits, _, beside = while_sending(
+        lambda done: [1000 * seconds_to_answer(server) for _ in iter(done.is_set, True)]
+    )
+    latency = f"{statistics.median(waits):.0f} / {max(waits):.0f}"
+    return [outcome, f"{alone:.2f} / {beside:.2f}", f"{peak >> 20}", latency]
 
 
 def main() -> None:
@@ -138,7 +150,7 @@ def main() -> None:
             return
         generate(server, {"type": "null"})
         alone = [1000 * seconds_to_answer(server) for _ in range(20)][1:]
-        print(table_row("Schema", "Result", "Seconds", "MiB", "Questions' ms: median / worst"))
+        print(table_row("Schema", "Result", "Seconds: alone / beside", "MiB", "Questions' ms: median / worst"))
         print("|---|---|--:|--:|--:|")
         print(table_row("None", "", "", "", f"{statistics.median(alone):.0f} / {max(alone):.0f}"))
         for name, schema in EXTREMES.items():

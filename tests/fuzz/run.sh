@@ -24,6 +24,6 @@ clang++-22 -std=c++20 -O1 -gline-tables-only -DNDEBUG -D_GLIBCXX_ASSERTIONS \
   -fsanitize=fuzzer,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \
   -I. -Ibuild/proto -isystem "$CONDA_PREFIX/include" "$work/all.cc" -o "$work/fuzzer" \
   -Wl,--start-group "${libraries[@]}" -Wl,--end-group "${packages[@]}" -liconv \
-  -Wl,-rpath,"$CONDA_PREFIX/lib"
+  -Wl,--allow-multiple-definition -Wl,-rpath,"$CONDA_PREFIX/lib"
 "$work/fuzzer" -max_total_time="${2:-600}" -rss_limit_mb=512 -timeout=2 -max_len=16384 \
   -close_fd_mask=2 -dict=tests/fuzz/words.dict -artifact_prefix="$work/" "$work/corpus" examples

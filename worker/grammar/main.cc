@@ -3,6 +3,7 @@
 // llguidance cannot be interrupted, and a small schema can make it take gigabytes or overflow its
 // stack. So this program reads the vocabulary once, and then forks for each generation. A child
 // that exceeds its limits, or whose caller has left, ends without harm to any other.
+#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/time.h>
@@ -11,6 +12,7 @@
 #include <atomic>
 #include <csignal>
 #include <fstream>
+#include <future>
 
 #include "canvass/worker/v1/grammar.pb.h"
 #include "common/net/frame_socket.h"
@@ -24,6 +26,7 @@ namespace {
 
 namespace wire = worker::v1;
 
+constexpr int kCompileNiceness = 7;
 constexpr int kTickMs = 10;
 std::atomic<int> ms_left;
 std::atomic<int> watched_socket;
@@ -39,6 +42,7 @@ void LimitThisProcess(int socket) {
   const rlim_t bytes = pages * getpagesize() + (rlim_t{kMaxGrammarMiB} << 20);
   const rlimit memory{bytes, bytes};
   const rlimit none{0, 0};
+  mallopt(M_ARENA_MAX, 1);  // A second arena would reserve most of that.
   setrlimit(RLIMIT_AS, &memory);
   setrlimit(RLIMIT_CORE, &none);
   close(STDERR_FILENO);  // What a dying process prints could quote the schema.
@@ -78,10 +82,15 @@ void ServeGeneration(const absl::StatusOr<std::unique_ptr<GrammarVocabulary>>& v
     reply.set_compiling(place);
     send();
   };
+  // Compiling gives way to the worker's passes, but masks must not, since a pass waits for them.
+  // Each thread has its own priority, and cannot raise it again.
   absl::StatusOr<SchemaMatcher> matcher =
-      vocabulary.ok()
-          ? SchemaMatcher::Compile(**vocabulary, start.schema(), start.max_new_tokens(), announce)
-          : vocabulary.status();
+      std::async(std::launch::async, [&] {
+        setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, 0) + kCompileNiceness);
+        if (!vocabulary.ok()) return absl::StatusOr<SchemaMatcher>(vocabulary.status());
+        return SchemaMatcher::Compile(**vocabulary, start.schema(), start.max_new_tokens(),
+                                      announce);
+      }).get();
   if (!matcher.ok()) {
     reply.set_refusal(matcher.status().message());
     return send();

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "common/quote.h"
 #include "common/status.h"
+#include "common/unicode.h"
 #include "worker/grammar/schema.h"
 
 namespace canvass {
@@ -82,6 +83,10 @@ absl::StatusOr<std::unique_ptr<GrammarVocabulary>> GrammarVocabulary::Create(
 
 // As the tokenizer would, unless that changes the text, as normalising does. Then a byte at a time.
 std::vector<Token> GrammarVocabulary::Encode(std::string_view text) const {
+  // For each mask llguidance hands over all the text that is forced, and uses only its first token.
+  size_t enough = std::min<size_t>(text.size(), 1024);
+  while (enough < text.size() && IsContinuationByte(text[enough])) ++enough;
+  text = text.substr(0, enough);
   std::vector<Token> tokens = tokenizer_.EncodeText(text).value_or(std::vector<Token>());
   std::string spelt;
   for (const Token token : tokens) spelt += token < size() ? spellings_[token] : "";
