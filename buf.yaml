@@ -11,6 +11,11 @@ lint:
     - RPC_REQUEST_RESPONSE_UNIQUE
     - RPC_REQUEST_STANDARD_NAME
     - RPC_RESPONSE_STANDARD_NAME
+  # Every public field is documented. An internal one has a comment where its name is not enough.
+  ignore_only:
+    COMMENTS:
+      - proto/canvass/profile
+      - proto/canvass/worker
 breaking:
   use:
     - FILE

@@ -34,6 +34,7 @@ dependencies:
   - zlib=1.3
   - zstd=1.5
   - cli11=2.7
-  - cpp-httplib=0.43
+  - libboost-headers=1.91
+  - liblbfgs=1.10
   - prometheus-cpp=1.3
   - gtest=1.18

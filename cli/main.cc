@@ -3,8 +3,8 @@
 
 #include "cli/commands/commands.h"
 #include "cli/outputs.h"
-#include "common/program.h"
-#include "common/status.h"
+#include "common/base/program.h"
+#include "common/base/status.h"
 
 int main(int argc, char** argv) {
   using namespace canvass;

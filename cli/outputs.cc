@@ -7,9 +7,8 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {
@@ -72,13 +71,8 @@ absl::Status CheckAgainst(const NamedPath& output, const std::vector<NamedPath>&
 }  // namespace
 
 CLI::Option* AddOutputFlag(CLI::App& command, const std::string& name, std::string& path,
-                           const std::string& help) {
-  return command.add_option(name, path, help)->type_name(kOutputFile);
-}
-
-CLI::Option* AddOutputFolderFlag(CLI::App& command, const std::string& name, std::string& path,
-                                 const std::string& help) {
-  return command.add_option(name, path, help)->type_name(kOutputFolder);
+                           const std::string& help, bool folder) {
+  return command.add_option(name, path, help)->type_name(folder ? kOutputFolder : kOutputFile);
 }
 
 absl::Status CheckOutputs(CLI::App& command) {
@@ -103,20 +97,6 @@ absl::Status CheckOutputs(CLI::App& command) {
         return Invalid(name, " would overwrite ", other.path, ", which ", other.name, " names too");
     }
   }
-  return absl::OkStatus();
-}
-
-std::string PartialPath(const std::string& path) { return FollowLinks(path) + ".partial"; }
-
-bool MayReplace(const std::string& path, bool whole) {
-  struct stat file{};
-  return whole || stat(path.c_str(), &file) != 0 || file.st_size == 0 || IsStream(path);
-}
-
-absl::Status WriteResult(const std::string& path, std::string_view contents, bool whole) {
-  if (MayReplace(path, whole)) return WriteFile(path, contents);
-  CANVASS_RETURN_IF_ERROR(WriteFile(PartialPath(path), contents));
-  Log(path, " is kept as it was, and this run's result is in ", PartialPath(path));
   return absl::OkStatus();
 }
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "common/unicode.h"
-#include "scheduler/api/messages.h"
+#include "common/text/unicode.h"
+#include "scheduler/api/fields.h"
 
 namespace canvass {
 namespace {

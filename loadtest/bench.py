@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from loadtest import checkpoints
 from loadtest.contestants import Canvass, LlamaCpp, Request, Settings, check_agreement
 from loadtest.figures import cpu_name, softmax, summary, table_row, timed
-from loadtest.processes import ROOT, run_worker
 from loadtest.shapes import SHAPES
+from tests.support.processes import ROOT, run_worker
 
 WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 GIB = 1 << 30

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from loadtest.processes import protocol
 from loadtest.shapes import Shape
+from tests.support.processes import protocol
 
 LABELS = [11, 12, 13, 14]
 MAX_DISAGREEMENT = 0.02
@@ -43,19 +43,25 @@ class Canvass:
         self.strategy = strategy
         self.messages, stubs = protocol("canvass/worker/v1/worker")
         self.stub = stubs.WorkerStub(grpc.insecure_channel(address))
-        self.model = self.stub.Describe(self.messages.DescribeRequest())
+        described = self.stub.Describe(self.messages.DescribeRequest(with_profile=True))
+        self.model = described.model.id
+        self.strategies = [cost.name for cost in described.profile.strategies]
+
+    def job(self, state: list[int], questions: list[list[int]], strategy: str) -> Any:
+        """A RunRequest. On a joint canvas each question follows the one before."""
+        name, _, joint = strategy.partition("/")
+        nodes: list[dict[str, Any]] = [{"tokens": state}]
+        for i, question in enumerate(questions):
+            nodes.append({"parent": i if joint else 0, "tokens": question, "labels": LABELS})
+        score = {"nodes": nodes, "strategy": f"STRATEGY_{name.upper()}", "joint": bool(joint)}
+        return self.messages.RunRequest(model=self.model, score=score)
 
     def run(self, request: Request) -> list[list[float]]:
-        nodes = [{"parent": -1, "tokens": request.state}]
-        nodes += [{"parent": 0, "tokens": q, "labels": LABELS} for q in request.questions]
-        reply = self.stub.Run(
-            self.messages.RunRequest(
-                fingerprint=self.model.fingerprint, nodes=nodes, strategy=self.strategy
-            )
-        )
-        if reply.cached_tokens != (len(request.state) if request.cached else 0):
-            raise RuntimeError(f"{reply.cached_tokens} tokens came from the cache")
-        return [reply.logits[i : i + len(LABELS)] for i in range(0, len(reply.logits), len(LABELS))]
+        [reply] = self.stub.Run(self.job(request.state, request.questions, self.strategy))
+        if reply.timings.cached_tokens != (len(request.state) if request.cached else 0):
+            raise RuntimeError(f"{reply.timings.cached_tokens} tokens came from the cache")
+        logits = reply.score.logits
+        return [logits[i : i + len(LABELS)] for i in range(0, len(logits), len(LABELS))]
 
 
 def fill(batch: Any, rows: list[tuple[int, int, list[int], bool]]) -> None:

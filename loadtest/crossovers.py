@@ -7,8 +7,8 @@ import subprocess
 import tempfile
 from typing import Any
 
-from loadtest.processes import BIN, run_server
 from loadtest.scheduling import Asker, words
+from tests.support.processes import BIN, run_server
 
 # By their headings in the report: the state's words, and the consistency.
 SCENARIOS = {

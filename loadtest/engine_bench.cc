@@ -2,13 +2,13 @@
 // loadtest/gpu_check.py writes the requests and reads the JSON that this prints.
 #include <algorithm>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/program.h"
-#include "common/resources.h"
-#include "common/status.h"
-#include "common/time.h"
-#include "worker/engine.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/program.h"
+#include "common/base/resources.h"
+#include "common/base/status.h"
+#include "common/base/time.h"
+#include "worker/engine/engine.h"
 #include "worker/models/load.h"
 
 namespace canvass {

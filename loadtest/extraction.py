@@ -9,7 +9,7 @@ from typing import Any
 
 from loadtest import invoices
 from loadtest.figures import summary, table_row
-from loadtest.processes import post, run_server
+from tests.support.processes import post, run_server
 
 Options = dict[str, Any]
 BLIND = {"draft_tokens": 4, "unmasked_drafts": True}

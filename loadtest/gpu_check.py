@@ -21,8 +21,8 @@ from typing import Any
 
 import torch
 
-from loadtest.processes import ROOT
 from loadtest.shapes import SHAPES, Shape
+from tests.support.processes import ROOT
 
 GPU_SHAPES = SHAPES | {"qwen3-4b": Shape(36, 2560, 9728, 32, 8, 128, 151936)}
 QUESTION_TOKENS = 24

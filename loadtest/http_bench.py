@@ -19,9 +19,9 @@ from typing import NamedTuple
 from loadtest import checkpoints, text_requests
 from loadtest.contestants import check_agreement
 from loadtest.figures import cpu_name, summary, table_row, timed
-from loadtest.processes import post
 from loadtest.shapes import SHAPES
 from loadtest.text_requests import TextRequest
+from tests.support.processes import post
 
 STATE, QUESTIONS, QUESTION_TOKENS = 512, 16, 24
 SLOT_TOKENS = 768

@@ -2,7 +2,7 @@
 
 import json
 
-from loadtest.processes import ROOT
+from tests.support.processes import ROOT
 
 SCHEMA = json.loads((ROOT / "examples" / "invoice.schema.json").read_text())
 PROMPT = f"Extract as JSON: {', '.join(SCHEMA['properties'])}."

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loadtest import invoices
-from loadtest.processes import BIN, ROOT, post, run_server
+from tests.support.processes import BIN, ROOT, post, run_server
 
 Names = tuple[str, ...]
 NOISE = 1.1  # A pair is flagged if it takes longer than this times its better part.

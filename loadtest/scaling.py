@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loadtest import checkpoints, text_requests
 from loadtest.figures import cpu_name, table_row, timed
-from loadtest.processes import memory_bytes, post
 from loadtest.shapes import SHAPES
+from tests.support.processes import memory_bytes, post
 
 QUESTION_TOKENS = 24
 VOCABULARY = 49152  # Of the tokenizer.

@@ -11,8 +11,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from loadtest.processes import BIN
 from loadtest.scenario_report import Step, Sweep, render
+from tests.support.processes import BIN
 
 SCENARIOS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
 FIRST_SHARE, GROWTH = 0.25, 2**0.5  # Of the rate that one caller reaches.

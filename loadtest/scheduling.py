@@ -20,7 +20,7 @@ from typing import Any
 import grpc
 
 from loadtest.contestants import Canvass, Request
-from loadtest.processes import (
+from tests.support.processes import (
     Server,
     memory_bytes,
     protocol,
@@ -145,6 +145,27 @@ def overhead(options: argparse.Namespace) -> None:
         end=" ",
     )
     print(f"{statistics.median(by_http):.2f} over HTTP")
+
+
+def decoding(options: argparse.Namespace) -> None:
+    """The time of a generation's 20th and 2,000th token. Use a model too small to matter."""
+    with serving(options) as server:
+        asker = Asker(server)
+
+        def least_ms(tokens: int) -> float:
+            def once() -> float:
+                request = asker.messages.GenerateRequest(
+                    prompt_tokens=random.choices(range(100, 1000), k=4),
+                    max_new_tokens=tokens,
+                    ignore_eos=True,
+                )
+                return float(list(asker.stub.Generate(request))[-1].trace.compute_ms)
+
+            return min(once() for _ in range(options.repeats))
+
+        early = (least_ms(38) - least_ms(2)) / 36
+        late = (least_ms(2200) - least_ms(1800)) / 400
+    print(f"ms a token: {early:.3f} at the 20th, {late:.3f} at the 2,000th: {late / early:.2f}×")
 
 
 def refusals(options: argparse.Namespace) -> None:
@@ -315,7 +336,7 @@ def soak(options: argparse.Namespace) -> None:
 
 MEASUREMENTS: dict[str, Callable[[argparse.Namespace], None]] = {
     f.__name__: f
-    for f in (choice, overhead, batching, routing, interleaving, overload, refusals, soak)
+    for f in (choice, overhead, decoding, batching, routing, interleaving, overload, refusals, soak)
 }
 
 

@@ -18,7 +18,7 @@ from typing import Any
 import jsonschema
 
 from loadtest.figures import table_row
-from loadtest.processes import Server, children, memory_bytes, post, run_server
+from tests.support.processes import Server, children, memory_bytes, post, run_server
 
 ENFORCED_FORMATS = ["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6"]
 ENFORCED_FORMATS += ["uuid", "uri"]
@@ -69,7 +69,9 @@ def verdict(schema: Any, reply: dict[str, Any]) -> tuple[str, str]:
     known = jsonschema.Draft202012Validator.FORMAT_CHECKER.checkers
     checker.checkers = {name: known[name] for name in ENFORCED_FORMATS}
     # As binary fractions, 0.14 would be no multiple of 0.01.
-    schema, value = (json.loads(t, parse_float=Fraction) for t in (json.dumps(schema), reply["text"]))
+    schema, value = (
+        json.loads(t, parse_float=Fraction) for t in (json.dumps(schema), reply["text"])
+    )
     validator = jsonschema.validators.validator_for(schema)(schema, format_checker=checker)
     fault = next(validator.iter_errors(value), None)
     return ("accepted, valid", "") if fault is None else ("INVALID", fault.message[:200])
@@ -150,7 +152,15 @@ def main() -> None:
             return
         generate(server, {"type": "null"})
         alone = [1000 * seconds_to_answer(server) for _ in range(20)][1:]
-        print(table_row("Schema", "Result", "Seconds: alone / beside", "MiB", "Questions' ms: median / worst"))
+        print(
+            table_row(
+                "Schema",
+                "Result",
+                "Seconds: alone / beside",
+                "MiB",
+                "Questions' ms: median / worst",
+            )
+        )
         print("|---|---|--:|--:|--:|")
         print(table_row("None", "", "", "", f"{statistics.median(alone):.0f} / {max(alone):.0f}"))
         for name, schema in EXTREMES.items():

@@ -15,8 +15,8 @@ import huggingface_hub
 import tokenizers
 
 from loadtest import checkpoints
-from loadtest.processes import Server, run_server
 from loadtest.shapes import Shape
+from tests.support.processes import Server, run_server
 
 # Its vocabulary fits inside those of the real shapes. docs/prompts.md has the wording.
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"

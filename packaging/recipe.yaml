@@ -38,7 +38,8 @@ outputs:
         - zlib
         - zstd
         - prometheus-cpp
-        - cpp-httplib
+        - libboost-headers
+        - liblbfgs
         - nlohmann_json
         - cli11
     build:
@@ -75,7 +76,7 @@ outputs:
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
       host: [libgrpc, libprotobuf, libabseil, libcurl, openssl, pcre2, libutf8proc, libiconv, zlib,
-             zstd, prometheus-cpp]
+             zstd, prometheus-cpp, liblbfgs]
     tests:
       - script:
           - canvass --version

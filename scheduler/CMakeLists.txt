@@ -5,20 +5,21 @@ embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/forma
 target_link_libraries(canvass_prompt PUBLIC absl::crc32c canvass_chat canvass_tokenizer)
 
 add_library(canvass_api STATIC
-  api/generate_json.cc api/json_fields.cc api/messages.cc api/system_one.cc api/unknown_fields.cc)
+  api/fields.cc api/generate_json.cc api/json_fields.cc api/messages.cc
+  api/system_one.cc api/unknown_fields.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
-add_library(canvass_calibration STATIC calibration/calibration.cc calibration/format.cc)
+add_library(canvass_calibration STATIC decision/calibration.cc decision/format.cc)
 target_link_libraries(canvass_calibration PUBLIC canvass_digest canvass_measured)
 
-# Policy only: it sees a worker through dispatch/worker_link.h, and links no gRPC.
+# Policy only: it sees a worker through dispatch/worker_link.h, and makes no gRPC call.
 add_library(canvass_dispatch STATIC
   dispatch/admission.cc dispatch/aliases.cc dispatch/discovery.cc dispatch/dispatcher.cc
   dispatch/live_profile.cc dispatch/prefix_index.cc dispatch/worker.cc dispatch/worker_pool.cc)
-target_link_libraries(canvass_dispatch PUBLIC canvass_profile)
+target_link_libraries(canvass_dispatch PUBLIC canvass_profile canvass_worker_proto)
 
 add_executable(canvass-scheduler
-  dispatch/remote_link.cc main.cc service/answerer.cc service/calibrator.cc
+  dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc
   service/front_door.cc service/generate.cc
   service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

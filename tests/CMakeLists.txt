@@ -18,8 +18,8 @@ function(add_test_program name)
 endfunction()
 
 add_test_program(engine_tests
-  SOURCES common/file_test.cc common/resources_test.cc common/token_tree_test.cc worker/draft_policy_test.cc
-          worker/engine_test.cc
+  SOURCES common/file_test.cc common/resources_test.cc common/token_tree_test.cc
+          worker/batch_policy_test.cc worker/draft_policy_test.cc worker/engine_test.cc
           worker/prefix_cache_test.cc worker/reply_test.cc worker/rounds_test.cc
   LIBRARIES canvass_engine)
 
@@ -36,14 +36,14 @@ add_subdirectory(worker/cuda)
 
 if(CANVASS_PROGRAMS)
   add_subdirectory(scheduler)
-  add_subdirectory(cli)
+  add_subdirectory(learn)
   add_test_program(llguidance_tests SOURCES worker/llguidance_test.cc LIBRARIES llguidance)
   target_compile_definitions(llguidance_tests PRIVATE LLGUIDANCE_VERSION="${LLGUIDANCE_VERSION}")
   # `./dev fuzz` builds these with libFuzzer. Here they are only kept compiling.
   add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz/request.cc fuzz/schema.cc fuzz/table.cc)
   set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
   target_compile_options(fuzz_targets PRIVATE -O0)
-  target_link_libraries(fuzz_targets PRIVATE canvass_batch_files canvass_schema)
+  target_link_libraries(fuzz_targets PRIVATE canvass_cases canvass_schema)
   add_dependencies(tests fuzz_targets)
   # Lets the Python tests reach what the public interface does not show.
   add_test_program(probe HELPER SOURCES oracle/probe.cc

@@ -3,8 +3,8 @@ import functools
 
 import pytest
 
-from loadtest.processes import run_server
 from tests.support import diffusion, models
+from tests.support.processes import run_server
 
 
 @pytest.fixture(scope="session", autouse=True)

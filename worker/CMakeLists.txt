@@ -42,7 +42,7 @@ add_library(canvass_layers STATIC
 target_link_libraries(canvass_layers PUBLIC canvass_checkpoint canvass_kernels)
 
 add_library(canvass_models STATIC
-  kernels/select.cc models/decoder.cc models/load.cc models/sharding.cc models/splitting.cc)
+  kernels/select.cc models/decoder.cc models/load.cc models/sharding.cc)
 target_link_libraries(canvass_models PUBLIC canvass_gpus canvass_layers $<TARGET_NAME_IF_EXISTS:canvass_cuda>)
 
 # One unity source each, so that large headers are read once.
@@ -51,11 +51,12 @@ set_target_properties(canvass_checkpoint canvass_kernels canvass_layers canvass_
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC
-  cache/prefix_cache.cc cache/snapshot_cache.cc engine.cc generate/autoregressive.cc
-  generate/block_diffusion.cc generate/draft_policy.cc
-  generate/drafter.cc generate/generation.cc generate/reply.cc strategies/canvas_task.cc
-  strategies/canvas_tree.cc strategies/snapshot_trail.cc
-  strategies/strategies.cc strategies/tree_walk.cc)
+  engine/batch_policy.cc engine/engine.cc engine/job_sequence.cc
+  engine/cache/prefix_cache.cc engine/cache/snapshot_cache.cc
+  engine/generate/autoregressive.cc engine/generate/block_diffusion.cc engine/generate/draft_policy.cc
+  engine/generate/drafter.cc engine/generate/generation.cc engine/generate/reply.cc
+  engine/strategies/canvas_task.cc engine/strategies/canvas_tree.cc engine/strategies/snapshot_trail.cc
+  engine/strategies/strategies.cc engine/strategies/tree_walk.cc)
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 set_target_properties(canvass_engine PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "common/flags.h"
-#include "common/program.h"
+#include "common/base/program.h"
+#include "common/config/flags.h"
 #include "worker/parallel/ranks.h"
 #include "worker/service/serve.h"
 
@@ -13,19 +13,19 @@ int main(int argc, char** argv) {
 
     if (argc == 3 && argv[1] == kFollowFlag) return Follow(std::stoi(argv[2]));
 
-    CLI::App app("Holds one model and computes token trees for Canvass schedulers.");
     WorkerSettings settings;
-    ServerSettings server{.address = "127.0.0.1:50052"};
+    if (ReadLaunch(argc, argv, settings)) return ServeWorker(settings);
+
+    CLI::App app("Holds one model and computes token trees for Canvass schedulers.");
     AddWorkerFlags(app, settings);
-    AddListenFlags(app, server);
-    AddServerFlags(app, server);
-    app.add_option("--profile-seconds", settings.profile_seconds,
-                   "First take and store a full profile, in this time")
-        ->check(Seconds(1));
+    AddListenFlags(app, settings.server);
+    AddServerFlags(app, settings.server);
+    AddNumber(app, "--profile-seconds", settings.profile_seconds, 1, kMaxSeconds,
+              "First take and store a full profile, in this time");
     AddExamples(
         app, {"canvass-worker --model HuggingFaceTB/SmolLM2-135M-Instruct --listen 127.0.0.1:50052",
               "canvass-worker --device cuda --tensor-parallel 2"});
     ParseFlags(app, argc, argv);
-    return ServeWorker(settings, server);
+    return ServeWorker(settings);
   });
 }

@@ -1,47 +1,19 @@
 // The flags of a command that can run its own scheduler and workers.
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "cli/client.h"
-#include "common/flags.h"
+#include "client/client.h"
+#include "common/config/flags.h"
 
 namespace canvass {
 
-// Adds the flags of `group` that were given, for a child process to read again.
-void PassOn(const CLI::App& group, std::vector<std::string>& flags);
+// Adds the flags for the model, the limits and the prompt format.
+void AddClusterFlags(CLI::App& command, ClusterOptions& cluster);
+void AddWorkersFlag(CLI::App& command, ClusterOptions& cluster);
 
-// The parser writes into it, so it must stay where it is until the flags are parsed.
-class ClusterFlags {
- public:
-  explicit ClusterFlags(CLI::App& command)
-      : worker_group_(AddWorkerFlags(command, worker_)),
-        limit_group_(AddLimitFlags(command, limits_)),
-        prompt_format_flag_(AddPromptFormatFlag(command, prompt_format_)) {}
-
-  void AddWorkersFlag(CLI::App& command);
-  // Call it after AddServerFlag().
-  void AddCalibrationFlag(CLI::App& command);
-
-  // With --server, --model picks one of its models and the other flags would do nothing.
-  // The same goes for `url`, if the command has such a flag.
-  CLI::Option* AddServerFlag(CLI::App& command, ClientOptions& options, CLI::Option* url = nullptr);
-
-  // These two are for after parsing.
-  ClusterOptions Cluster() const;
-  void Complete(ClientOptions& options) const;
-
- private:
-  WorkerSettings worker_;
-  RequestLimits limits_;
-  int num_workers_ = 1;
-  std::string calibration_;
-  std::string prompt_format_;
-  CLI::App* worker_group_;
-  CLI::App* limit_group_;
-  CLI::Option* prompt_format_flag_;
-  CLI::Option* workers_flag_ = nullptr;
-};
+// Call it after those. With --server, --model picks one of its models, and the others would do
+// nothing. The same goes for `url`, if the command has such a flag.
+CLI::Option* AddServerFlag(CLI::App& command, ClientOptions& options, CLI::Option* url = nullptr);
+// Call it after that.
+void AddCalibrationFlag(CLI::App& command, ClusterOptions& cluster);
 
 }  // namespace canvass

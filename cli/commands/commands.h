@@ -1,10 +1,10 @@
-// The commands of `canvass`. Each file in this folder declares one command's flags.
+// The commands of `canvass`. Each has a file in this folder, with its flags and its printing.
 #pragma once
 
 #include <functional>
 
 #include "absl/status/status.h"
-#include "common/flags.h"
+#include "common/config/flags.h"
 
 namespace canvass {
 

@@ -1,7 +1,7 @@
 #include "cli/commands/commands.h"
-#include "common/file.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 #include "common/hub/text_files.h"
-#include "common/status.h"
 #include "worker/models/families.h"
 
 namespace canvass {

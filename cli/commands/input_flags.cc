@@ -64,8 +64,8 @@ void AddCaseFlags(CLI::App& command, CaseOptions& options) {
   AddInputFlags(command, options.input);
   AddPairsFlag(command, "--map-label", "[QUESTION:]FROM=TO", options.label_map,
                "Read one label as another, or with no TO as a blank. May be repeated");
-  command.add_option("--limit", options.limit, "Use a random sample of this many cases")
-      ->check(Positive());
+  AddNumber(command, "--limit", options.limit, 1, kMaxCount,
+            "Use a random sample of this many cases");
   command.add_option("--seed", options.seed, "Of the random choices")->capture_default_str();
 }
 

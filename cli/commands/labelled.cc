@@ -1,24 +1,22 @@
 // The flags of `canvass eval` and `canvass calibrate`.
-#include "cli/calibrate/calibrate.h"
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/input_flags.h"
-#include "cli/eval/eval.h"
 #include "cli/outputs.h"
+#include "learn/calibrate/calibrate.h"
+#include "learn/eval/eval.h"
 
 namespace canvass {
 namespace {
 
-std::shared_ptr<ClusterFlags> AddReadingFlags(CLI::App& command, ReadingOptions& options) {
+void AddReadingFlags(CLI::App& command, ReadingOptions& options) {
   AddCaseFlags(command, options.cases);
-  command.add_option("--concurrency", options.concurrency, "The most cases in progress at once")
-      ->check(CLI::Range(1, 4096).description(""))
-      ->capture_default_str();
+  AddNumber(command, "--concurrency", options.concurrency, 1, 4096,
+            "The most cases in progress at once");
   AddOutputFlag(command, "--replies", options.replies_path,
                 "A file to keep the model's replies in, so that no run repeats another's work");
-  auto cluster = std::make_shared<ClusterFlags>(command);
-  cluster->AddWorkersFlag(command);
-  return cluster;
+  AddClusterFlags(command, options.client.cluster);
+  AddWorkersFlag(command, options.client.cluster);
 }
 
 void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
@@ -38,14 +36,10 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
       command.add_option("--target-recall", options.target_recall, "Or one with this recall")
           ->check(rate)
           ->excludes(precision);
-  command.add_option("--min-labels", options.min_labels, "Skip a question that has fewer")
-      ->check(CLI::Range(5, 1 << 30).description(""))
-      ->capture_default_str();
-  command
-      .add_option("--head-depth", options.head_depth_percent,
-                  "The percentage of the layers that a head reads after; 0 tries none")
-      ->check(CLI::Range(0, 100).description(""))
-      ->capture_default_str();
+  AddNumber(command, "--min-labels", options.min_labels, 5, kMaxCount,
+            "Skip a question that has fewer");
+  AddNumber(command, "--head-depth", options.head_depth_percent, 0, 100,
+            "The percentage of the layers that a head reads after; 0 tries none");
   command
       .add_flag("--general", options.general,
                 "Fit only a temperature for each kind, to apply to any question")
@@ -59,7 +53,7 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
 Command AddEvalCommand(CLI::App& app) {
   CLI::App& eval = *app.add_subcommand("eval", "Score the answers to labelled cases");
   const auto options = std::make_shared<EvalOptions>();
-  const auto cluster = AddReadingFlags(eval, options->reading);
+  AddReadingFlags(eval, options->reading);
   CLI::Option* calibration = eval.add_option("--calibration", options->calibration_path,
                                              "Score the answers both raw and with this file");
   AddOutputFlag(eval, "--report", options->report_path,
@@ -69,11 +63,10 @@ Command AddEvalCommand(CLI::App& app) {
                                      "Measure the System One server at this base URL instead")
                          ->excludes(calibration)
                          ->excludes("--layout");
-  cluster->AddServerFlag(eval, options->reading.client, url);
+  AddServerFlag(eval, options->reading.client, url);
   AddExamples(eval, {"canvass eval labelled.csv --questions q.json --report report.html",
                      "canvass eval test.jsonl --url http://127.0.0.1:8080"});
   return {&eval, [=] {
-            cluster->Complete(options->reading.client);
             options->reading.client.cluster.calibration_path = options->calibration_path;
             return RunEval(*options);
           }};
@@ -83,16 +76,13 @@ Command AddCalibrateCommand(CLI::App& app) {
   CLI::App& calibrate = *app.add_subcommand(
       "calibrate", "Learn from labelled cases how to correct the probabilities");
   const auto options = std::make_shared<CalibrateOptions>();
-  const auto cluster = AddReadingFlags(calibrate, options->reading);
+  AddReadingFlags(calibrate, options->reading);
   AddFitFlags(calibrate, *options);
-  cluster->AddServerFlag(calibrate, options->reading.client);
+  AddServerFlag(calibrate, options->reading.client);
   AddExamples(
       calibrate,
       {"canvass calibrate labelled.csv --questions q.json --target-error 0.1 -o calibration.json"});
-  return {&calibrate, [=] {
-            cluster->Complete(options->reading.client);
-            return RunCalibrate(*options);
-          }};
+  return {&calibrate, [=] { return RunCalibrate(*options); }};
 }
 
 }  // namespace canvass

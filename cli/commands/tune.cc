@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cli/commands/commands.h"
-#include "cli/tune/options.h"
+#include "cli/commands/input_flags.h"
 
 namespace canvass {
 

@@ -4,29 +4,18 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <vector>
 
 #include "absl/crc/crc32c.h"
 #include "absl/functional/function_ref.h"
-#include "common/digest.h"
-#include "common/file.h"
-#include "common/status.h"
+#include "common/base/digest.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {
 
 constexpr off_t kSampleBytes = 4096;
 constexpr off_t kBlockBytes = 1 << 20;
-
-// Gives `take` a block of `bytes` from every multiple of `stride`. Returns false with errno set.
-bool ReadBlocks(int fd, off_t bytes, off_t stride, absl::FunctionRef<void(std::string_view)> take) {
-  std::vector<char> block(bytes);
-  for (off_t at = 0;; at += stride) {
-    const ssize_t count = pread(fd, block.data(), block.size(), at);
-    if (count <= 0) return count == 0;
-    take({block.data(), static_cast<size_t>(count)});
-  }
-}
 
 }  // namespace
 
@@ -44,8 +33,8 @@ absl::StatusOr<std::string> FolderRevision(std::string_view small_files,
     CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
     const off_t stride =
         std::clamp<off_t>(lseek(file.get(), 0, SEEK_END) / 4096, kSampleBytes, kBlockBytes);
-    if (!ReadBlocks(file.get(), kSampleBytes, stride, add_sample) ||
-        !ReadBlocks(file.get(), kBlockBytes, kBlockBytes, add_block))
+    if (!ReadBlocks(file.get(), add_sample, kSampleBytes, stride) ||
+        !ReadBlocks(file.get(), add_block, kBlockBytes, kBlockBytes))
       return absl::ErrnoToStatus(errno, "cannot read " + path);
   }
   return absl::StrCat(samples.Finish().substr(0, 12), "-", whole.Finish().substr(0, 12));

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace canvass {
 namespace {

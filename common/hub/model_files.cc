@@ -14,13 +14,13 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/file.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 #include "common/hub/folder_revision.h"
 #include "common/hub/hub_client.h"
 #include "common/hub/qwen_tokenizer.h"
 #include "common/hub/revision.h"
-#include "common/json.h"
-#include "common/status.h"
 
 namespace canvass {
 namespace {

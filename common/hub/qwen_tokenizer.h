@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "absl/strings/str_split.h"
-#include "common/json.h"
-#include "common/status.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 
 namespace canvass {
 

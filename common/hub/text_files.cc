@@ -1,13 +1,15 @@
 #include "common/hub/text_files.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/status.h"
-#include "common/tokenizer/tokenizer.h"
-#include "common/unicode.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
+#include "common/model/diffusion.h"
+#include "common/text/tokenizer.h"
+#include "common/text/unicode.h"
 
 namespace canvass {
 namespace {
@@ -54,6 +56,23 @@ absl::StatusOr<std::string> ReadOtherTemplate(const std::string& path) {
 }
 
 }  // namespace
+
+absl::StatusOr<Token> TextFiles::FindMask(bool spare) const {
+  CANVASS_ASSIGN_OR_RETURN(const Json file, ParseJson(tokenizer_json));
+  // By preference: the earlier of the usual names, and then the later of the spare tokens.
+  std::pair<ptrdiff_t, Token> best(std::ssize(Diffusion::kMaskNames), Diffusion::kNoMask);
+  for (const Json& token : Member(file, "added_tokens")) {
+    if (!Member(token, "content").is_string() || !Member(token, "id").is_number_integer()) continue;
+    const auto name = Member(token, "content").get<std::string>();
+    const auto rank =
+        std::ranges::find(Diffusion::kMaskNames, name) - Diffusion::kMaskNames.begin();
+    const bool unused =
+        Member(token, "special") == true && !absl::StrContains(chat_template.source, name);
+    if (rank < best.first || (rank == best.first && spare && unused))
+      best = {rank, Member(token, "id")};
+  }
+  return best.second;
+}
 
 absl::StatusOr<TextFiles> ReadTextFiles(const ModelFiles& files, const std::string& template_path) {
   TextFiles text;

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/chat/chat_template.h"
 #include "common/hub/model_files.h"
-#include "common/token_tree.h"
+#include "common/text/chat_template.h"
+#include "common/text/token_tree.h"
 
 namespace canvass {
 
@@ -17,6 +17,10 @@ struct TextFiles {
   std::string tokenizer_json;
   ChatTemplate chat_template;
   std::vector<Token> end_tokens;  // Those that the files name, and the one that ends a turn.
+
+  // The added token that has one of the usual names for a mask, or Diffusion::kNoMask. With
+  // `spare`, the last special token that no chat is written with will do.
+  absl::StatusOr<Token> FindMask(bool spare) const;
 };
 
 // Fails for a tokenizer or a template that a scheduler would refuse, so call it before the weights

@@ -9,8 +9,8 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
-#include "common/file.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -6,8 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "common/digest.h"
-#include "common/status.h"
+#include "common/base/digest.h"
+#include "common/base/status.h"
 
 namespace canvass {
 

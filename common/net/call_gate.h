@@ -1,51 +1,46 @@
 // Counts a server's calls in progress, so that it can stop without dropping any.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-
-#include "absl/cleanup/cleanup.h"
-#include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
-#include "common/time.h"
+#include <memory>
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "common/base/time.h"
 
 namespace canvass {
 
-// Thread-safe.
+// It is thread-safe, and must outlive its permits.
 class CallGate {
  public:
-  // Runs `call`, or returns UNAVAILABLE once Drain() has begun.
-  absl::Status Pass(absl::FunctionRef<absl::Status()> call) {
-    {
-      const std::scoped_lock lock(mutex_);
-      if (closed_) return absl::UnavailableError("the server is stopping; try another");
-      ++calls_;
+  struct Leave {
+    void operator()(CallGate* gate) const {
+      const absl::MutexLock lock(gate->mutex_);
+      --gate->calls_;
     }
-    const absl::Cleanup leave = [this] {
-      const std::scoped_lock lock(mutex_);
-      if (--calls_ == 0) idle_.notify_all();
-    };
-    return call();
+  };
+  // The call is in progress for as long as this exists.
+  using Permit = std::unique_ptr<CallGate, Leave>;
+
+  // UNAVAILABLE once Drain() has begun.
+  absl::StatusOr<Permit> Enter() {
+    const absl::MutexLock lock(mutex_);
+    if (closed_) return absl::UnavailableError("the server is stopping; try another");
+    ++calls_;
+    return Permit(this);
   }
 
   // Lets no more calls in, and waits for those inside. Returns how many are left after `timeout`.
   int Drain(Clock::duration timeout) {
-    std::unique_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     closed_ = true;
-    idle_.wait_for(lock, timeout, [this] { return calls_ == 0; });
+    const auto idle = [this] { return calls_ == 0; };
+    mutex_.AwaitWithTimeout(absl::Condition(&idle), absl::FromChrono(timeout));
     return calls_;
   }
 
-  bool closed() const {
-    const std::scoped_lock lock(mutex_);
-    return closed_;
-  }
-
  private:
-  mutable std::mutex mutex_;
-  std::condition_variable idle_;
-  int calls_ = 0;
-  bool closed_ = false;
+  absl::Mutex mutex_;
+  int calls_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace canvass

@@ -1,181 +1,328 @@
 #include "common/net/http_server.h"
 
-#include <httplib.h>
-#include <poll.h>
-
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/basic_dynamic_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <list>
+#include <set>
+#include <thread>
 #include "absl/strings/ascii.h"
-#include "common/digest.h"
+#include "absl/strings/match.h"
+#include "common/base/program.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 #include "common/net/address.h"
-#include "common/net/connection_threads.h"
+#include "common/net/content_encoding.h"
 #include "common/net/tls.h"
-#include "common/program.h"
-#include "common/quote.h"
-#include "common/status.h"
 
 namespace canvass {
 namespace {
 
-using Handled = httplib::Server::HandlerResponse;
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using namespace std::chrono_literals;
+using asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
 
-constexpr int kIdleSeconds = 75;  // Longer than clients and proxies keep an idle connection.
+constexpr auto kIdleTimeout =
+    75s;  // This is longer than clients and proxies keep an idle connection.
+constexpr auto kStallTimeout = 5s;
 // A refused body of up to this size is read and dropped, so that its sender gets to see the reply.
 constexpr size_t kMaxSkippedBytes = size_t{1} << 30;
-constexpr const char* kIdHeader = "x-typesafe-request-id";
+constexpr size_t kMaxHeaderBytes = 32 << 10;
 
-// The library's own pool can leave a new connection waiting behind an idle one.
-class ThreadPerConnection final : public httplib::TaskQueue {
- public:
-  bool enqueue(std::function<void()> serve) override { return threads_.Start(std::move(serve)); }
-  void shutdown() override { threads_.Join(); }
+class Connection;
 
- private:
-  ConnectionThreads threads_;
+// What the connections of one server share. Only its thread uses it.
+struct Site {
+  std::vector<HttpRoute> routes;
+  std::optional<asio::ssl::context> tls;
+  std::set<Connection*> connections;
+  bool stopping = false;
 };
 
-absl::Status BodyTooLarge() {
-  return absl::OutOfRangeError(absl::StrCat("the body is over the limit of ",
-                                            kMaxRequestBytes >> 20, " MiB, compressed or not"));
-}
-
-absl::StatusOr<std::string> ReadBody(const httplib::Request& request,
-                                     const httplib::ContentReader& reader) {
-  const std::string encoding = request.get_header_value("Content-Encoding");
-  if (request.get_header_value_count("Content-Encoding") > 1 ||
-      (!encoding.empty() && encoding != "zstd" && encoding != "gzip")) {
-    return absl::UnimplementedError("Content-Encoding " + Quoted(encoding) +
-                                    " is not supported; use one layer of zstd or gzip");
-  }
-  if (request.is_multipart_form_data())
-    return absl::UnimplementedError(
-        "images are not supported, nor are multipart bodies; send JSON");
-  if (request.get_header_value_u64("Content-Length") > kMaxRequestBytes) return BodyTooLarge();
-  std::string body;
-  bool too_large = false;
-  const bool whole = reader([&](const char* bytes, size_t size) {
-    too_large = too_large || body.size() + size > kMaxRequestBytes;
-    if (!too_large) body.append(bytes, size);
-    return !too_large || encoding.empty();  // The library cannot skip the rest from mid-chunk.
-  });
-  if (too_large) return BodyTooLarge();
-  if (!whole)
-    return absl::DataLossError("the body is cut short, or is not in its Content-Encoding");
-  return body;
-}
-
-bool HasHungUp(const httplib::Request& request) {
-  if (request.ssl == nullptr) return request.is_connection_closed();
-  // The library takes a TLS client's parting message for a sign of life.
-  pollfd socket{.fd = SSL_get_fd(static_cast<const SSL*>(request.ssl)), .events = POLLRDHUP};
-  return poll(&socket, 1, 0) > 0;
-}
-
-void Send(HttpResponse reply, httplib::Response& response) {
-  response.status = reply.status;
-  for (const auto& [name, value] : reply.headers) response.set_header(name, value);
-  response.set_content(std::move(reply.body), reply.content_type);
-}
-
-class LibraryServer final : public HttpServer {
+// It reads one request at a time. A read is always outstanding, so that a hang-up is seen at once.
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  LibraryServer(std::unique_ptr<httplib::Server> server, std::vector<HttpRoute> routes)
-      : server_(std::move(server)), routes_(std::move(routes)) {
-    server_->new_task_queue = [] { return new ThreadPerConnection; };
-    server_->set_tcp_nodelay(true)
-        .set_keep_alive_max_count(SIZE_MAX)
-        .set_keep_alive_timeout(kIdleSeconds)
-        .set_payload_max_length(kMaxSkippedBytes);
-    // By default it would set SO_REUSEPORT, and share the port with another server unnoticed.
-    server_->set_socket_options(
-        [](int socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-    server_->set_pre_routing_handler(
-        [this](const auto& request, auto& response) { return Screen(request, response); });
-    server_->set_error_handler(
-        [](const httplib::Request& /*request*/, httplib::Response& response) {
-          if (!response.has_header(kIdHeader)) response.set_header(kIdHeader, NewRequestId());
-          if (response.body.empty())
-            Send(HttpError(response.status, httplib::status_message(response.status)), response);
-        });
-    for (const HttpRoute& route : routes_) {
-      const auto without_body = [this, &route](const httplib::Request& request,
-                                               httplib::Response& response) {
-        Handle(route, request, response, [] { return ""; });
-      };
-      if (route.method == "GET") {
-        server_->Get(route.path, without_body);
-        continue;
-      }
-      server_->Post(route.path, without_body);
-      server_->Post(route.path,
-                    [this, &route](const httplib::Request& request, httplib::Response& response,
-                                   const httplib::ContentReader& reader) {
-                      Handle(route, request, response, [&] { return ReadBody(request, reader); });
-                    });
-    }
+  Connection(Site& site, tcp::socket socket)
+      : site_(site), socket_(std::move(socket)), timer_(socket_.get_executor()) {
+    site_.connections.insert(this);
+  }
+  ~Connection() { site_.connections.erase(this); }
+
+  void Start() {
+    ErrorCode ignored;
+    static_cast<void>(socket_.set_option(tcp::no_delay(true), ignored));
+    if (!site_.tls) return NextRequest();
+    CloseAfter(kStallTimeout);
+    tls_.emplace(socket_, *site_.tls)
+        .async_handshake(asio::ssl::stream_base::server,
+                         [self = shared_from_this()](ErrorCode error) {
+                           error ? self->Close() : self->NextRequest();
+                         });
   }
 
-  ~LibraryServer() override {
-    stopping_ = true;
-    server_->stop();
+  // A reply that is owed is still sent.
+  void Stop() {
+    if (phase_ != Phase::kHandling && phase_ != Phase::kReplying) return Close();
+    cancellation_.request_stop();
   }
 
-  absl::Status Listen(const std::string& address, std::string_view scheme) {
-    CANVASS_RETURN_IF_ERROR(CheckBindable(address).status());
-    CANVASS_ASSIGN_OR_RETURN(Endpoint endpoint, ParseEndpoint(address));
-    if (endpoint.port == 0) {
-      endpoint.port = server_->bind_to_any_port(endpoint.host);
-    } else if (!server_->bind_to_port(endpoint.host, endpoint.port)) {
-      endpoint.port = -1;
+ private:
+  enum class Phase { kHeader, kBody, kHandling, kReplying, kSkipping };
+  using Parser = http::request_parser<http::basic_dynamic_body<boost::beast::flat_buffer>>;
+
+  // It passes what it is told on to the server's thread.
+  struct Call final : HttpCall {
+    void Receive(std::function<void()> arrived) override {
+      asio::post(executor,
+                 [self = connection, arrived = std::move(arrived)] { self->ReceiveBody(arrived); });
     }
-    if (endpoint.port < 0)
-      return absl::UnavailableError("the port or the certificate cannot be used");
-    url_ = absl::StrCat(scheme, "://", HostPort(endpoint.host, endpoint.port));
-    thread_ = std::jthread([this] { server_->listen_after_bind(); });
-    server_->wait_until_ready();
-    return absl::OkStatus();
+    absl::StatusOr<std::string> TakeBody() override {
+      CANVASS_RETURN_IF_ERROR(connection->body_fault_);
+      return DecodeBody(encoding, std::exchange(connection->body_, {}));
+    }
+    void Reply(HttpResponse response) override {
+      asio::post(executor, [self = std::move(connection), response = std::move(response), id = id] {
+        self->Send(response, id);
+      });
+      executor = {};
+    }
+
+    std::shared_ptr<Connection> connection;
+    asio::any_io_executor executor;  // It keeps the server's thread running.
+    std::string encoding;
+  };
+
+  void NextRequest() {
+    if (site_.stopping) return Close();
+    parser_.emplace();
+    parser_->header_limit(kMaxHeaderBytes);
+    parser_->body_limit(UINT64_MAX);
+    body_fault_ = absl::OkStatus();
+    phase_ = Phase::kHeader;
+    Proceed();
+  }
+
+  // Uses what has been read, and asks for more.
+  void Proceed() {
+    if (phase_ == Phase::kHeader) ParseHeader();
+    if (phase_ == Phase::kBody) ParseBody();
+    if (phase_ == Phase::kSkipping) {
+      skipped_bytes_ += std::exchange(input_, {}).size();
+      CloseAfter(kStallTimeout);
+    }
+    const bool owed = phase_ == Phase::kHandling || phase_ == Phase::kReplying;
+    if ((ended_ && !owed) || skipped_bytes_ > kMaxSkippedBytes) return Close();
+    if (ended_ || (owed && input_.size() > kMaxHeaderBytes) || std::exchange(reading_, true))
+      return;
+    block_.resize(phase_ == Phase::kBody || phase_ == Phase::kSkipping ? 64 << 10 : 2048);
+    auto read = [self = shared_from_this()](ErrorCode error, size_t size) {
+      self->reading_ = false;
+      self->input_.append(self->block_, 0, size);
+      self->ended_ = error.failed();
+      if (self->ended_) self->cancellation_.request_stop();
+      self->Proceed();
+    };
+    tls_ ? tls_->async_read_some(asio::buffer(block_), std::move(read))
+         : socket_.async_read_some(asio::buffer(block_), std::move(read));
+  }
+
+  // Returns false if the input is not HTTP.
+  bool Parse() {
+    ErrorCode error;
+    if (!input_.empty() && !parser_->is_done())
+      input_.erase(0, parser_->put(asio::buffer(input_), error));
+    return !error || (error == http::error::need_more && input_.size() <= kMaxHeaderBytes);
+  }
+
+  void ParseHeader() {
+    const bool fine = Parse();
+    CloseAfter(parser_->got_some() ? kStallTimeout : kIdleTimeout);
+    if (fine && !parser_->is_header_done()) return;
+    timer_.cancel();
+    phase_ = Phase::kHandling;
+    const auto call = std::make_shared<Call>();
+    call->connection = shared_from_this();
+    call->executor =
+        asio::prefer(socket_.get_executor(), asio::execution::outstanding_work.tracked);
+    cancellation_ = call->cancellation;
+    if (!fine) return call->Reply(HttpError(400, "Bad Request"));
+
+    const auto& request = parser_->get();
+    call->authorization = request[http::field::authorization];
+    for (auto [at, end] = request.equal_range(http::field::content_encoding); at != end; ++at)
+      absl::StrAppend(&call->encoding, call->encoding.empty() ? "" : ", ",
+                      absl::AsciiStrToLower(at->value()));
+    const std::string_view target = request.target();
+    const auto route =
+        std::ranges::find(site_.routes, target.substr(0, target.find('?')), &HttpRoute::path);
+    if (route == site_.routes.end()) return call->Reply(HttpError(404, "Not Found"));
+    if (route->method == (request.method() == http::verb::head ? "GET" : request.method_string()))
+      return route->handle(call);
+    HttpResponse refusal = HttpError(405, "Method Not Allowed");
+    refusal.headers = {{"Allow", route->method}};
+    call->Reply(std::move(refusal));
+  }
+
+  void ReceiveBody(const std::function<void()>& arrived) {
+    const auto& request = parser_->get();
+    if (absl::StartsWithIgnoreCase(request[http::field::content_type], "multipart/"))
+      body_fault_ =
+          absl::UnimplementedError("images are not supported, nor are multipart bodies; send JSON");
+    if (parser_->content_length().value_or(0) > kMaxRequestBytes) body_fault_ = BodyTooLarge();
+    if (body_fault_.ok() && absl::EqualsIgnoreCase(request[http::field::expect], "100-continue"))
+      Write("HTTP/1.1 100 Continue\r\n\r\n");
+    arrived_ = arrived;
+    phase_ = Phase::kBody;
+    parser_->eager(true);
+    Proceed();
+  }
+
+  void ParseBody() {
+    if (body_fault_.ok() && (!Parse() || (ended_ && !parser_->is_done())))
+      body_fault_ = absl::DataLossError("the body is cut short");
+    boost::beast::flat_buffer& piece = parser_->get().body();
+    if (body_.size() + piece.size() > kMaxRequestBytes) body_fault_ = BodyTooLarge();
+    if (body_fault_.ok()) body_.append(static_cast<const char*>(piece.data().data()), piece.size());
+    piece.clear();
+    if (body_fault_.ok() && !parser_->is_done()) return CloseAfter(kStallTimeout);
+    timer_.cancel();
+    phase_ = Phase::kHandling;
+    std::exchange(arrived_, nullptr)();
+  }
+
+  void Send(const HttpResponse& response, const std::string& id) {
+    body_ = std::string();
+    // A client that kept its connection would stay with a stopping server until it is refused.
+    keep_alive_ = parser_->is_done() && parser_->keep_alive() && !WaitForStop(0ms);
+    std::string text = absl::StrCat(
+        "HTTP/1.1 ", response.status, " ",
+        std::string_view(http::obsolete_reason(http::int_to_status(response.status))),
+        "\r\nContent-Type: ", response.content_type, "\r\nContent-Length: ", response.body.size(),
+        "\r\nConnection: ", keep_alive_ ? "keep-alive" : "close", "\r\nx-request-id: ", id,
+        "\r\nx-typesafe-request-id: ", id, "\r\n");
+    for (const auto& [name, value] : response.headers)
+      absl::StrAppend(&text, name, ": ", value, "\r\n");
+    absl::StrAppend(&text, "\r\n",
+                    parser_->get().method() == http::verb::head ? "" : response.body);
+    phase_ = Phase::kReplying;
+    Write(std::move(text));
+  }
+
+  void Write(std::string text) {
+    output_.push_back(std::move(text));
+    if (output_.size() == 1) WriteFrom(0);
+  }
+
+  void WriteFrom(size_t offset) {
+    if (phase_ == Phase::kReplying) CloseAfter(kStallTimeout);
+    auto written = [self = shared_from_this(), offset](ErrorCode error, size_t size) {
+      if (error) return self->Close();
+      if (offset + size < self->output_.front().size()) return self->WriteFrom(offset + size);
+      self->output_.pop_front();
+      if (!self->output_.empty()) return self->WriteFrom(0);
+      if (self->phase_ == Phase::kReplying) self->EndReply();
+    };
+    const auto rest = asio::buffer(output_.front()) + offset;
+    tls_ ? tls_->async_write_some(rest, std::move(written))
+         : socket_.async_write_some(rest, std::move(written));
+  }
+
+  void EndReply() {
+    if (keep_alive_) return NextRequest();
+    if (parser_->is_done() || site_.stopping) return Close();
+    phase_ = Phase::kSkipping;
+    Proceed();
+  }
+
+  void CloseAfter(Clock::duration time) {
+    timer_.expires_after(time);
+    timer_.async_wait([self = shared_from_this()](ErrorCode cancelled) {
+      if (!cancelled) self->Close();
+    });
+  }
+
+  // What is outstanding then fails, and lets go of this.
+  void Close() {
+    ErrorCode ignored;
+    static_cast<void>(socket_.close(ignored));
+    timer_.cancel();
+  }
+
+  Site& site_;
+  tcp::socket socket_;
+  std::optional<asio::ssl::stream<tcp::socket&>> tls_;
+  asio::steady_timer timer_;
+  std::string block_, input_;
+  std::list<std::string> output_;
+  bool reading_ = false;
+  bool ended_ = false;  // Whether nothing more can be read.
+  size_t skipped_bytes_ = 0;
+
+  // Of the present request:
+  Phase phase_ = Phase::kHeader;
+  std::optional<Parser> parser_;
+  std::stop_source cancellation_;
+  std::function<void()> arrived_;
+  std::string body_;  // Once it has arrived, this and its fault belong to the handler.
+  absl::Status body_fault_;
+  bool keep_alive_ = false;
+};
+
+class AsioServer final : public HttpServer {
+ public:
+  explicit AsioServer(std::vector<HttpRoute> routes) : site_{std::move(routes)} {}
+
+  ~AsioServer() override {
+    asio::post(context_, [this] {
+      site_.stopping = true;
+      acceptor_.close();
+      for (Connection* connection : site_.connections) connection->Stop();
+    });
+  }
+
+  // Throws what Boost does.
+  void Listen(const Endpoint& wanted, const TlsFiles& files) {
+    if (!files.cert.empty()) {
+      asio::ssl::context& tls = site_.tls.emplace(asio::ssl::context::tls_server);
+      SSL_CTX_set_min_proto_version(tls.native_handle(), TLS1_2_VERSION);
+      SSL_CTX_set_session_id_context(tls.native_handle(),
+                                     reinterpret_cast<const unsigned char*>("canvass"), 7);
+      tls.use_certificate_chain_file(files.cert);
+      tls.use_private_key_file(files.key, asio::ssl::context::pem);
+      if (!files.ca.empty()) tls.load_verify_file(files.ca);
+      if (!files.ca.empty())
+        tls.set_verify_mode(asio::ssl::verify_peer | asio::ssl::verify_fail_if_no_peer_cert);
+    }
+    acceptor_ = tcp::acceptor(
+        context_, *tcp::resolver(context_)
+                       .resolve(wanted.host, absl::StrCat(wanted.port), tcp::resolver::passive)
+                       .begin());
+    url_ = absl::StrCat(site_.tls ? "https://" : "http://",
+                        HostPort(wanted.host, acceptor_.local_endpoint().port()));
+    Accept();
+    thread_ = std::jthread([this] { context_.run(); });
   }
 
   std::string url() const override { return url_; }
 
  private:
-  // Answers an unknown path or method before any body is read.
-  Handled Screen(const httplib::Request& request, httplib::Response& response) const {
-    httplib::Headers& headers = const_cast<httplib::Request&>(request).headers;
-    headers.erase(
-        "Accept-Encoding");  // Replies are small, and compressing them would only delay them.
-    if (const auto encoding = headers.find("Content-Encoding"); encoding != headers.end()) {
-      absl::AsciiStrToLower(&encoding->second);
-      if (encoding->second == "identity") headers.erase(encoding);
-    }
-    const std::string id = NewRequestId();
-    response.set_header(kIdHeader, id);
-    response.set_header("x-request-id", id);
-    const auto route = std::ranges::find(routes_, request.path, &HttpRoute::path);
-    if (route == routes_.end()) {
-      Send(HttpError(404, "Not Found"), response);
-    } else if (route->method != (request.method == "HEAD" ? "GET" : request.method)) {
-      Send(HttpError(405, "Method Not Allowed"), response);
-      response.set_header("Allow", route->method);
-    } else {
-      return Handled::Unhandled;
-    }
-    return Handled::Handled;
+  void Accept() {
+    acceptor_.async_accept([this](ErrorCode error, tcp::socket socket) {
+      if (site_.stopping) return;
+      if (!error) std::make_shared<Connection>(site_, std::move(socket))->Start();
+      Accept();
+    });
   }
 
-  void Handle(const HttpRoute& route, const httplib::Request& request, httplib::Response& response,
-              std::function<absl::StatusOr<std::string>()> read_body) const {
-    Send(route.handle({.id = response.get_header_value(kIdHeader),
-                       .authorization = request.get_header_value("Authorization"),
-                       .read_body = std::move(read_body),
-                       .gone = [&] { return stopping_ || HasHungUp(request); }}),
-         response);
-    // A client that kept its connection would stay with this server until it is refused.
-    if (WaitForStop(std::chrono::milliseconds(0))) response.set_header("Connection", "close");
-  }
-
-  std::unique_ptr<httplib::Server> server_;
-  std::vector<HttpRoute> routes_;
+  Site site_;
+  asio::io_context context_{1};
+  tcp::acceptor acceptor_{context_};
   std::string url_;
-  std::atomic<bool> stopping_ = false;
   std::jthread thread_;
 };
 
@@ -185,22 +332,18 @@ HttpResponse HttpError(int status, std::string_view message) {
   return {.status = status, .body = R"({"detail":)" + JsonString(message) + "}"};
 }
 
-std::string NewRequestId() { return "req_" + RandomId(); }
-
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               const TlsFiles& tls,
                                                               std::vector<HttpRoute> routes) {
-  CANVASS_ASSIGN_OR_RETURN(const TlsPem pem, ReadTlsFiles(tls));
-  std::unique_ptr<httplib::Server> library;
-  if (pem.cert.empty()) {
-    library = std::make_unique<httplib::Server>();
-  } else {
-    library = std::make_unique<httplib::SSLServer>(tls.cert.c_str(), tls.key.c_str(),
-                                                   tls.ca.empty() ? nullptr : tls.ca.c_str());
+  const std::string failure = "cannot listen on " + address;
+  CANVASS_RETURN_IF_ERROR(ReadTlsFiles(tls).status());
+  CANVASS_RETURN_IF_ERROR(Within(failure, CheckBindable(address).status()));
+  auto server = std::make_unique<AsioServer>(std::move(routes));
+  try {
+    server->Listen(*ParseEndpoint(address), tls);
+  } catch (const boost::system::system_error& error) {
+    return absl::UnavailableError(absl::StrCat(failure, ": ", error.code().message()));
   }
-  auto server = std::make_unique<LibraryServer>(std::move(library), std::move(routes));
-  CANVASS_RETURN_IF_ERROR(Within("cannot listen on " + address,
-                                 server->Listen(address, pem.cert.empty() ? "http" : "https")));
   return server;
 }
 

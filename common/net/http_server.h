@@ -1,28 +1,12 @@
-// A small HTTP server. It keeps the library's slow header out of other files.
+// A small HTTP/1.1 server. It keeps Boost's slow headers out of other files.
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
-
-#include "absl/status/statusor.h"
-#include "common/settings.h"
+#include "common/config/settings.h"
+#include "common/net/incoming_call.h"
 
 namespace canvass {
-
-// Valid until the handler returns.
-struct HttpRequest {
-  std::string id;  // Sent back in the reply's headers.
-  std::string authorization;
-  // Reads and decompresses the body. OUT_OF_RANGE if that is over kMaxRequestBytes, UNIMPLEMENTED
-  // for an encoding or form that is not supported, DATA_LOSS if it is corrupt or cut short.
-  std::function<absl::StatusOr<std::string>()> read_body;
-  // Whether the client has hung up, or the server is being destroyed.
-  std::function<bool()> gone;
-};
 
 struct HttpResponse {
   int status = 200;
@@ -34,22 +18,26 @@ struct HttpResponse {
 // A reply of the form {"detail": message}.
 HttpResponse HttpError(int status, std::string_view message);
 
-// "req_" and 32 hexadecimal digits.
-std::string NewRequestId();
+class HttpCall : public IncomingCall {
+ public:
+  // It must be called once, and does not block.
+  virtual void Reply(HttpResponse response) = 0;
+};
 
 struct HttpRoute {
   std::string method;  // "GET" or "POST". A path has one method.
   std::string path;
-  std::function<HttpResponse(const HttpRequest&)> handle;  // Called on many threads.
+  std::function<void(const std::shared_ptr<HttpCall>&)> handle;
 };
 
-// Serves until it is destroyed, with a thread for each connection.
+// One thread serves all connections.
 class HttpServer {
  public:
   // `address` is "HOST:PORT". Without `tls.cert` it speaks plain HTTP.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
                                                            const TlsFiles& tls,
                                                            std::vector<HttpRoute> routes);
+  // It cancels the calls in progress, and waits for their replies.
   virtual ~HttpServer() = default;
 
   // With the real port, if port 0 was asked for.

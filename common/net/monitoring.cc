@@ -5,34 +5,11 @@
 #include <map>
 
 #include "absl/strings/str_split.h"
-#include "common/log.h"
-#include "common/status.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
+#include "common/base/thread_pool.h"
 
 namespace canvass {
-
-Counters& MetricSet::Counter(const std::string& name, const std::string& help) {
-  return prometheus::BuildCounter()
-      .Name("canvass_" + name)
-      .Help(help)
-      .Labels(labels_)
-      .Register(registry_);
-}
-
-Gauges& MetricSet::Gauge(const std::string& name, const std::string& help) {
-  return prometheus::BuildGauge()
-      .Name("canvass_" + name)
-      .Help(help)
-      .Labels(labels_)
-      .Register(registry_);
-}
-
-Histograms& MetricSet::Histogram(const std::string& name, const std::string& help) {
-  return prometheus::BuildHistogram()
-      .Name("canvass_" + name)
-      .Help(help)
-      .Labels(labels_)
-      .Register(registry_);
-}
 
 std::string MetricSet::Text() const {
   return prometheus::TextSerializer().Serialize(registry_.Collect());
@@ -68,18 +45,24 @@ std::string MergeMetrics(const std::vector<std::string>& texts) {
   return merged;
 }
 
-HttpResponse MetricsReply(std::string text) {
-  return {.body = std::move(text), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+HttpRoute MetricsRoute(std::function<std::string()> metrics) {
+  return {"GET", "/metrics",
+          [thread = std::make_shared<ThreadPool>(1),
+           metrics = std::move(metrics)](const std::shared_ptr<HttpCall>& call) {
+            thread->Post([call, metrics] {
+              call->Reply(
+                  {.body = metrics(), .content_type = "text/plain; version=0.0.4; charset=utf-8"});
+            });
+          }};
 }
 
 std::vector<HttpRoute> ProbeRoutes(std::function<absl::Status()> readiness) {
-  const auto fine = [](const HttpRequest& /*request*/) {
-    return HttpResponse{.body = "ok\n", .content_type = "text/plain"};
-  };
-  return {{"GET", "/healthz", fine},
-          {"GET", "/readyz", [fine, readiness = std::move(readiness)](const HttpRequest& request) {
+  const HttpResponse fine{.body = "ok\n", .content_type = "text/plain"};
+  return {{"GET", "/healthz", [fine](const std::shared_ptr<HttpCall>& call) { call->Reply(fine); }},
+          {"GET", "/readyz",
+           [fine, readiness = std::move(readiness)](const std::shared_ptr<HttpCall>& call) {
              const absl::Status status = readiness();
-             return status.ok() ? fine(request) : HttpError(503, status.message());
+             call->Reply(status.ok() ? fine : HttpError(503, status.message()));
            }}};
 }
 
@@ -88,10 +71,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const std::string& a
                                                             std::function<std::string()> metrics) {
   if (address.empty()) return nullptr;
   std::vector<HttpRoute> routes = ProbeRoutes(std::move(readiness));
-  routes.push_back(
-      {"GET", "/metrics", [metrics = std::move(metrics)](const HttpRequest& /*request*/) {
-         return MetricsReply(metrics());
-       }});
+  routes.push_back(MetricsRoute(std::move(metrics)));
   CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> server,
                            HttpServer::Start(address, {}, std::move(routes)));
   Log("serving metrics on ", server->url());

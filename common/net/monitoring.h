@@ -24,14 +24,26 @@ class MetricSet {
   // Every series gets `labels`.
   explicit MetricSet(prometheus::Labels labels = {}) : labels_(std::move(labels)) {}
 
-  Counters& Counter(const std::string& name, const std::string& help);
-  Gauges& Gauge(const std::string& name, const std::string& help);
-  Histograms& Histogram(const std::string& name, const std::string& help);
+  Counters& Counter(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildCounter(), name, help);
+  }
+  Gauges& Gauge(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildGauge(), name, help);
+  }
+  Histograms& Histogram(const std::string& name, const std::string& help) {
+    return Add(prometheus::BuildHistogram(), name, help);
+  }
 
   // In the Prometheus text format.
   std::string Text() const;
 
  private:
+  template <typename Kind>
+  prometheus::Family<Kind>& Add(prometheus::detail::Builder<Kind> builder, const std::string& name,
+                                const std::string& help) {
+    return builder.Name("canvass_" + name).Help(help).Labels(labels_).Register(registry_);
+  }
+
   prometheus::Labels labels_;
   prometheus::Registry registry_;
 };
@@ -45,7 +57,8 @@ const std::vector<double>& LatencyBuckets();
 // Joins texts of that format, so that each family stands once with all its series.
 std::string MergeMetrics(const std::vector<std::string>& texts);
 
-HttpResponse MetricsReply(std::string text);
+// /metrics. It has a thread of its own, since `metrics` may block.
+HttpRoute MetricsRoute(std::function<std::string()> metrics);
 
 // /healthz, which always succeeds, and /readyz, which gives `readiness`.
 std::vector<HttpRoute> ProbeRoutes(std::function<absl::Status()> readiness);

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "common/file.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -5,7 +5,7 @@ import statistics
 
 from loadtest.answers import cases
 from loadtest.figures import table_row
-from loadtest.processes import ROOT, run_server
+from tests.support.processes import ROOT, run_server
 
 PUBLIC_SETS = ["clinc10", "banking77", "boolq"]
 
@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=[*PUBLIC_SETS, "plain"])
     options = parser.parse_args()
     flags = [f"--model={options.model}", f"--dtype={options.dtype}"]
-    measured = json.loads((ROOT / "common" / "measured" / "models.json").read_text())
+    measured = json.loads((ROOT / "common" / "model" / "models.json").read_text())
     key = json.dumps([flags, cases.latest_format().read_text(), measured.get(options.model)])
     cells, errors = [], []
     with run_server(*flags) as server:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loadtest.processes import ROOT, post
+from tests.support.processes import ROOT, post
 
 PLAIN = Path(__file__).parent
 FORMATS = ROOT / "scheduler" / "prompt" / "formats"

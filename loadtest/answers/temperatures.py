@@ -1,4 +1,4 @@
-"""Fits a model's built-in temperatures, and prints its entry for common/measured/models.json.
+"""Fits a model's built-in temperatures, and prints its entry for common/model/models.json.
 
 It leaves out boolq, clinc10 and banking77, on which they are scored; and goemotions, where a label
 of no is only weak evidence.
@@ -8,7 +8,7 @@ import json
 
 from loadtest.answers import cases
 from loadtest.figures import table_row
-from loadtest.processes import run_server
+from tests.support.processes import run_server
 
 # The most rows to take of each train file.
 SETS = {

@@ -9,7 +9,7 @@ from typing import Any
 from loadtest.answers import cases
 from loadtest.answers.trials import TRIALS, Trial
 from loadtest.figures import table_row
-from loadtest.processes import run_scheduler, run_worker
+from tests.support.processes import run_scheduler, run_worker
 
 
 def changed_format(trial: Trial) -> dict[str, Any]:

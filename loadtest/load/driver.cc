@@ -9,9 +9,9 @@
 #include <thread>
 
 #include "canvass/v1/canvass.grpc.pb.h"
-#include "common/program.h"
-#include "common/status.h"
-#include "common/time.h"
+#include "common/base/program.h"
+#include "common/base/status.h"
+#include "common/base/time.h"
 
 namespace canvass {
 namespace {
@@ -29,8 +29,9 @@ class Driver {
     grpc::ClientContext context;
     Prepare(context, Clock::now() + std::chrono::seconds(10));
     v1::CountTokensResponse count;
-    return Within(plan_.server,
-                  FromGrpc(stub_->CountTokens(&context, workload_.Make(0).request, &count)));
+    return Within(
+        plan_.server,
+        FromGrpc(stub_->CountTokens(&context, workload_.Make(0).request, &count), context));
   }
 
   std::vector<Shot> Run() {

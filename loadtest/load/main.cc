@@ -1,10 +1,11 @@
 #include <random>
 
-#include "common/flags.h"
-#include "common/program.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/program.h"
+#include "common/base/status.h"
+#include "common/config/flags.h"
 #include "loadtest/load/report.h"
-#include "scheduler/api/system_one.h"
+#include "scheduler/api/fields.h"
 
 int main(int argc, char** argv) {
   using namespace canvass;
@@ -30,15 +31,10 @@ int main(int argc, char** argv) {
         ->check(CLI::Range(1, 4096).description(""))
         ->capture_default_str()
         ->excludes(rate);
-    app.add_option("--seconds", plan.seconds, "How long to measure for")
-        ->check(Seconds(0.01))
-        ->capture_default_str();
-    app.add_option("--warmup", plan.warmup_seconds, "Seconds of load before that")
-        ->check(Seconds())
-        ->capture_default_str();
-    app.add_option("--timeout", plan.timeout_seconds, "Each request's deadline, in seconds")
-        ->check(Seconds(0.001))
-        ->capture_default_str();
+    AddNumber(app, "--seconds", plan.seconds, 0.01, kMaxSeconds, "How long to measure for");
+    AddNumber(app, "--warmup", plan.warmup_seconds, 0, kMaxSeconds, "Seconds of load before that");
+    AddNumber(app, "--timeout", plan.timeout_seconds, 0.001, kMaxSeconds,
+              "Each request's deadline, in seconds");
     app.add_option("--seed", plan.seed, "Repeats a run's requests, which may then be cached");
     app.add_option("--model", model, "By default the server's");
     app.add_option("--strategy", strategy, "One to force")->capture_default_str();
@@ -51,7 +47,7 @@ int main(int argc, char** argv) {
 
     v1::AnswerRequest base;
     base.set_model(model);
-    CANVASS_RETURN_IF_ERROR(SetStrategy(strategy, *base.mutable_options()));
+    CANVASS_RETURN_IF_ERROR(SetOption(*base.mutable_options(), "strategy", strategy));
     if (background) base.mutable_options()->set_priority(v1::PRIORITY_BACKGROUND);
     std::vector<LoadShape> shapes;
     for (const std::string& specification : specifications) {

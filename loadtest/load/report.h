@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "loadtest/load/driver.h"
 
 namespace canvass {

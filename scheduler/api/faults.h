@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 

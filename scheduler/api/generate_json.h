@@ -15,6 +15,4 @@ absl::StatusOr<v1::GenerateRequest> ParseGenerateRequest(std::string_view text);
 // One line of JSON, for a whole generation.
 std::string FormatGenerateResponse(const v1::GenerateResponse& response);
 
-absl::StatusOr<v1::Drafter> DrafterNamed(std::string_view name);
-
 }  // namespace canvass

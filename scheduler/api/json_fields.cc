@@ -1,7 +1,5 @@
 #include "scheduler/api/json_fields.h"
 
-#include <cmath>
-#include <limits>
 #include <set>
 
 #include "scheduler/api/faults.h"
@@ -34,43 +32,6 @@ absl::Status ParseContent(const Json& value, std::string_view field, v1::Content
     return Mistyped(field, "a string, object or array", value);
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<v1::Priority> ParsePriority(const Json& value, std::string_view field) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string name, ParseText(value, field));
-  if (name == "live") return v1::PRIORITY_UNSPECIFIED;
-  if (name == "background") return v1::PRIORITY_BACKGROUND;
-  return Invalid("priority must be live or background, not ", Quoted(name));
-}
-
-absl::StatusOr<std::string> ParseText(const Json& value, std::string_view field) {
-  if (!value.is_string()) return Mistyped(field, "a string", value);
-  return value.get<std::string>();
-}
-
-absl::StatusOr<bool> ParseFlag(const Json& value, std::string_view field) {
-  if (!value.is_boolean()) return Mistyped(field, "true or false", value);
-  return value.get<bool>();
-}
-
-absl::StatusOr<double> ParseNumber(const Json& value, std::string_view field) {
-  if (!value.is_number()) return Mistyped(field, "a number", value);
-  return value.get<double>();
-}
-
-absl::StatusOr<int32_t> ParseInteger(const Json& value, std::string_view field) {
-  if (!value.is_number()) return Mistyped(field, "an integer", value);
-  const auto number = value.get<double>();
-  if (std::abs(number) > std::numeric_limits<int32_t>::max() || number != std::floor(number))
-    return Invalid(field, " must be an integer of up to 31 bits, not ", value.dump());
-  return static_cast<int32_t>(number);
-}
-
-absl::StatusOr<uint64_t> ParseSeed(const Json& value, std::string_view field) {
-  if (!value.is_number()) return Mistyped(field, "an integer", value);
-  if (!value.is_number_integer() || (!value.is_number_unsigned() && value < 0))
-    return Invalid(field, " must be an integer from 0 up, of up to 64 bits, not ", value.dump());
-  return value.get<uint64_t>();
 }
 
 Json FormatUsage(const v1::Usage& usage) {

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "scheduler/api/faults.h"
 #include "scheduler/prompt/content.h"
 
 namespace canvass {
 namespace {
-
-constexpr std::string_view kStrategyPrefix = "STRATEGY_";
 
 bool IsSet(const v1::Content& content) { return content.kind_case() != v1::Content::KIND_NOT_SET; }
 
@@ -151,25 +148,18 @@ absl::StatusOr<std::vector<Question>> ReadQuestions(
   return questions;
 }
 
-absl::StatusOr<Wishes> ReadOptions(const v1::Options& options) {
-  if (!v1::Strategy_IsValid(options.strategy()))
-    return Invalid("unknown strategy number ", options.strategy());
-  if (!v1::Consistency_IsValid(options.consistency()))
-    return Invalid("unknown consistency number ", options.consistency());
-  if (!v1::Priority_IsValid(options.priority()))
-    return Invalid("unknown priority number ", options.priority());
-  if (!v1::Layout_IsValid(options.layout()))
-    return Invalid("unknown layout number ", options.layout());
+absl::StatusOr<StrategyConstraints> ReadOptions(const v1::Options& options) {
+  CANVASS_RETURN_IF_ERROR(CheckEnums(options));
   CANVASS_RETURN_IF_ERROR(CheckRange("steps", options.steps(), Denoising::kMaxSteps));
   CANVASS_RETURN_IF_ERROR(CheckRange("rotations", options.rotations(), kMaxRotations));
   CANVASS_RETURN_IF_ERROR(CheckRange("draws", options.draws(), Denoising::kMaxDraws));
   CANVASS_RETURN_IF_ERROR(CheckRange("hidden_depth_percent", options.hidden_depth_percent(), 100));
   if (options.hidden_depth_percent() > 0 && !options.uncalibrated())
     return Invalid("hidden_depth_percent needs uncalibrated");
-  Wishes wishes{.strategy = StrategyName(options.strategy())};
-  if (options.consistency() == v1::CONSISTENCY_EXACT) wishes.consistency = Consistency::kExact;
-  if (options.consistency() == v1::CONSISTENCY_JOINT) wishes.consistency = Consistency::kJoint;
-  const bool may_be_joint = wishes.consistency == Consistency::kJoint &&
+  StrategyConstraints constraints{.strategy = StrategyName(options.strategy())};
+  if (options.consistency() == v1::CONSISTENCY_EXACT) constraints.consistency = Consistency::kExact;
+  if (options.consistency() == v1::CONSISTENCY_JOINT) constraints.consistency = Consistency::kJoint;
+  const bool may_be_joint = constraints.consistency == Consistency::kJoint &&
                             (options.strategy() == v1::STRATEGY_UNSPECIFIED ||
                              options.strategy() == v1::STRATEGY_DIFFUSION_CANVAS);
   if (options.steps() > 1 && !may_be_joint) {
@@ -177,9 +167,9 @@ absl::StatusOr<Wishes> ReadOptions(const v1::Options& options) {
         "more than one step needs a joint canvas: a diffusion model, consistency joint, and the "
         "strategy auto or diffusion_canvas");
   }
-  wishes.only_joint =
+  constraints.only_joint =
       may_be_joint && (options.steps() > 1 || options.layout() == v1::LAYOUT_QUESTIONS_FIRST);
-  return wishes;
+  return constraints;
 }
 
 absl::StatusOr<Denoising> ReadDenoising(const v1::Options& options, const Diffusion& model) {
@@ -201,10 +191,7 @@ absl::Status CheckGenerateRequest(const v1::GenerateRequest& request) {
     return Fault("missing", {"prompt"}, Invalid("the request has no prompt"));
   if (!request.prompt_tokens().empty() && (!request.prompt().empty() || request.has_state()))
     return Invalid("prompt_tokens takes the place of prompt and state; give one or the other");
-  if (!v1::Priority_IsValid(request.priority()))
-    return Invalid("unknown priority number ", request.priority());
-  if (!v1::Drafter_IsValid(request.drafter()))
-    return Invalid("unknown drafter number ", request.drafter());
+  CANVASS_RETURN_IF_ERROR(CheckEnums(request));
   if (request.json_schema().size() > kMaxSchemaBytes) {
     return Invalid("json_schema has ", request.json_schema().size(), " bytes, and the limit is ",
                    kMaxSchemaBytes,
@@ -214,10 +201,7 @@ absl::Status CheckGenerateRequest(const v1::GenerateRequest& request) {
     return Invalid("show_schema needs json_schema and prompt");
   if (request.has_json_schema() && request.ignore_eos())
     return Invalid("ignore_eos cannot go with json_schema");
-  if (const auto remasking = request.block_diffusion().remasking();
-      !v1::Remasking_IsValid(remasking))
-    return Invalid("unknown remasking number ", remasking);
-  return absl::OkStatus();
+  return CheckEnums(request.block_diffusion());
 }
 
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities) {
@@ -237,20 +221,6 @@ v1::Answer WriteAnswer(const Question& question, std::span<const double> probabi
   return answer;
 }
 
-std::string StrategyName(v1::Strategy strategy) {
-  if (strategy == v1::STRATEGY_UNSPECIFIED) return "auto";
-  if (!v1::Strategy_IsValid(strategy)) return absl::StrCat(strategy);
-  return absl::AsciiStrToLower(v1::Strategy_Name(strategy).substr(kStrategyPrefix.size()));
-}
-
-std::optional<v1::Strategy> StrategyNamed(std::string_view name) {
-  for (int number = v1::Strategy_MIN; number <= v1::Strategy_MAX; ++number) {
-    const auto strategy = static_cast<v1::Strategy>(number);
-    if (StrategyName(strategy) == name) return strategy;
-  }
-  return std::nullopt;
-}
-
 static_assert(static_cast<int>(Layout::kAuto) == v1::LAYOUT_UNSPECIFIED &&
               static_cast<int>(Layout::kQuestionsFirst) == v1::LAYOUT_QUESTIONS_FIRST);
 
@@ -258,11 +228,6 @@ v1::Layout LayoutNumber(Layout layout) { return static_cast<v1::Layout>(layout);
 
 Layout LayoutOr(v1::Layout layout, Layout otherwise) {
   return layout == v1::LAYOUT_UNSPECIFIED ? otherwise : static_cast<Layout>(layout);
-}
-
-std::string_view ConsistencyName(v1::Consistency consistency) {
-  if (consistency == v1::CONSISTENCY_EXACT) return "exact";
-  return consistency == v1::CONSISTENCY_JOINT ? "joint" : "isolated";
 }
 
 v1::Consistency ConsistencyNumber(Consistency consistency) {

@@ -1,16 +1,15 @@
 // Between the public messages and the scheduler's own types.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "canvass/v1/canvass.pb.h"
-#include "common/diffusion.h"
-#include "common/profile/choice.h"
-#include "common/settings.h"
+#include "common/config/settings.h"
+#include "common/cost/choice.h"
+#include "common/model/diffusion.h"
+#include "scheduler/api/fields.h"
 #include "scheduler/prompt/phrase.h"
 #include "scheduler/prompt/question.h"
 
@@ -26,7 +25,7 @@ inline constexpr int kMaxLevels = 10;
 absl::StatusOr<std::string> ReadState(const v1::Content& state, const Phrase& array_item = {});
 absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);
-absl::StatusOr<Wishes> ReadOptions(const v1::Options& options);
+absl::StatusOr<StrategyConstraints> ReadOptions(const v1::Options& options);
 // For options that ReadOptions() has accepted. Refuses those that this model cannot honour.
 absl::StatusOr<Denoising> ReadDenoising(const v1::Options& options, const Diffusion& model);
 // What can be checked without the model.
@@ -35,10 +34,6 @@ absl::Status CheckGenerateRequest(const v1::GenerateRequest& request);
 // `probabilities` has one entry for each of the question's outcomes.
 v1::Answer WriteAnswer(const Question& question, std::span<const double> probabilities);
 
-// "fork_kv" for STRATEGY_FORK_KV and so on; "auto" for STRATEGY_UNSPECIFIED.
-std::string StrategyName(v1::Strategy strategy);
-std::optional<v1::Strategy> StrategyNamed(std::string_view name);
-std::string_view ConsistencyName(v1::Consistency consistency);
 v1::Consistency ConsistencyNumber(Consistency consistency);
 
 v1::Layout LayoutNumber(Layout layout);

@@ -1,8 +1,9 @@
 #include "scheduler/api/system_one.h"
 
 #include "scheduler/api/faults.h"
+#include "scheduler/api/fields.h"
 #include "scheduler/api/json_fields.h"
-#include "scheduler/api/messages.h"
+#include "scheduler/prompt/content.h"
 
 namespace canvass {
 namespace {
@@ -93,33 +94,10 @@ absl::Status ParseQuestions(const Json& json, v1::AnswerRequest& request, Ignore
   return absl::OkStatus();
 }
 
-absl::Status ParseOption(const std::string& key, const Json& value, v1::Options& options) {
-  using v1::Options;
-  const std::string field = "x_options." + key;
-  if (key == "priority") return Store(ParsePriority(value, field), options, &Options::set_priority);
-  if (key == "steps") return Store(ParseInteger(value, field), options, &Options::set_steps);
-  if (key == "rotations")
-    return Store(ParseInteger(value, field), options, &Options::set_rotations);
-  if (key == "prompt_version")
-    return Store(ParseInteger(value, field), options, &Options::set_prompt_version);
-  if (key == "label_mass") return Store(ParseFlag(value, field), options, &Options::set_label_mass);
-  if (key == "draws") return Store(ParseInteger(value, field), options, &Options::set_draws);
-  if (key == "uncalibrated")
-    return Store(ParseFlag(value, field), options, &Options::set_uncalibrated);
-  if (key == "seed") return Store(ParseSeed(value, field), options, &Options::set_seed);
-  const auto set = key == "strategy"      ? SetStrategy
-                   : key == "consistency" ? SetConsistency
-                   : key == "layout"      ? SetLayout
-                                          : nullptr;
-  if (set == nullptr) return Invalid("x_options has the unknown field ", Quoted(key));
-  CANVASS_ASSIGN_OR_RETURN(const std::string name, ParseText(value, field));
-  return set(name, options);
-}
-
 absl::Status ParseOptions(const Json& json, v1::Options& options) {
   if (!json.is_object()) return Mistyped("x_options", "an object", json);
   for (const auto& [key, value] : Members(json))
-    CANVASS_RETURN_IF_ERROR(ParseOption(key, value, options));
+    CANVASS_RETURN_IF_ERROR(SetOption(options, key, value));
   return absl::OkStatus();
 }
 
@@ -129,9 +107,7 @@ absl::Status ParseField(const std::string& key, const Json& value, v1::AnswerReq
   if (key == "questions") return ParseQuestions(value, request, ignored);
   if ((key != "model" && key != "x_options") || value.is_null()) return absl::OkStatus();
   if (key == "x_options") return ParseOptions(value, *request.mutable_options());
-  if (!value.is_string()) return Mistyped(key, "a string", value);
-  request.set_model(value.get<std::string>());
-  return absl::OkStatus();
+  return SetField(request, *v1::AnswerRequest::descriptor()->FindFieldByName(key), value, key);
 }
 
 Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
@@ -191,33 +167,6 @@ Json FormatTrace(const v1::Trace& trace) {
 }
 
 }  // namespace
-
-absl::Status SetStrategy(std::string_view name, v1::Options& options) {
-  const std::optional<v1::Strategy> strategy = StrategyNamed(name);
-  if (!strategy) {
-    return Invalid("strategy must be auto, fork_kv, single_pass or diffusion_canvas, not ",
-                   Quoted(name));
-  }
-  options.set_strategy(*strategy);
-  return absl::OkStatus();
-}
-
-absl::Status SetConsistency(std::string_view name, v1::Options& options) {
-  for (const auto level :
-       {v1::CONSISTENCY_EXACT, v1::CONSISTENCY_ISOLATED, v1::CONSISTENCY_JOINT}) {
-    if (name != ConsistencyName(level)) continue;
-    options.set_consistency(level);
-    return absl::OkStatus();
-  }
-  return Invalid("consistency must be exact, isolated or joint, not ", Quoted(name));
-}
-
-absl::Status SetLayout(std::string_view name, v1::Options& options) {
-  if (name != "state_first" && name != "questions_first")
-    return Invalid("layout must be state_first or questions_first, not ", Quoted(name));
-  options.set_layout(name == "state_first" ? v1::LAYOUT_STATE_FIRST : v1::LAYOUT_QUESTIONS_FIRST);
-  return absl::OkStatus();
-}
 
 absl::StatusOr<Json> ParseSystemOneJson(std::string_view text) {
   absl::StatusOr<Json> json = ParseJson(text, kMaxJsonDepth + kEnvelopeDepth, kMaxRequestValues);

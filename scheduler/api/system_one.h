@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "canvass/v1/canvass.pb.h"
-#include "common/json.h"
+#include "common/base/json.h"
 #include "scheduler/api/unknown_fields.h"
 
 namespace canvass {
@@ -24,10 +24,5 @@ absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body, Ignored
 std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
                                     const v1::AnswerResponse& response,
                                     const IgnoredFields& ignored);
-
-// The option values of "x_options", by their names there.
-absl::Status SetStrategy(std::string_view name, v1::Options& options);
-absl::Status SetConsistency(std::string_view name, v1::Options& options);
-absl::Status SetLayout(std::string_view name, v1::Options& options);
 
 }  // namespace canvass

@@ -4,10 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "common/log.h"
-#include "common/near_miss.h"
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/log.h"
+#include "common/base/near_miss.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

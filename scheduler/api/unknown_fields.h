@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace canvass {
 

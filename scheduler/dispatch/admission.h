@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/settings.h"
+#include "common/config/settings.h"
 
 namespace canvass {
 

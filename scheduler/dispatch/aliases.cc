@@ -1,8 +1,8 @@
 #include "scheduler/dispatch/aliases.h"
 
-#include "common/json.h"
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/json.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -1,7 +1,7 @@
 #include "scheduler/dispatch/discovery.h"
 
 #include "absl/strings/str_join.h"
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace canvass {
 

@@ -2,15 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <mutex>
-#include <string>
-
 #include "scheduler/dispatch/admission.h"
 #include "scheduler/dispatch/worker_pool.h"
 
 namespace canvass {
 
-// Thread-safe.
+// It is thread-safe, and nothing in it blocks. It must outlive the work that it has taken.
 class Dispatcher {
  public:
   struct Options {
@@ -20,51 +19,57 @@ class Dispatcher {
     // A request that kills workers must not get to all of them.
     int max_attempts = 4;
     std::function<void(const Work&)> on_retry = [](const Work& /*work*/) {};
+    std::function<Clock::time_point()> now = Clock::now;
   };
 
-  // Work that has a place in the queue and on a worker.
-  struct Admitted {
-    Demand demand;
-    AdmissionQueue::Ticket ticket;
-    Worker::Booking booking;
-  };
+  enum class WhenFull { kRefuse, kWait };
 
   struct Outcome {
-    WorkerReply reply;
+    wire::Timings timings;
     std::string worker;
     Choice choice;
     int attempts = 1;
   };
+  using Done = std::function<void(absl::StatusOr<Outcome>)>;
 
-  // `pool` must outlive the dispatcher.
-  Dispatcher(const WorkerPool& pool, Options options) : pool_(pool), options_(std::move(options)) {}
+  // `pool` must outlive the dispatcher, and have no other.
+  Dispatcher(WorkerPool& pool, Options options);
+  ~Dispatcher() { pool_.SetListener(nullptr); }
 
-  // Does not block. Overloaded() if the queue is full or the work would miss its deadline in it;
-  // UNAVAILABLE if no worker is ready; INVALID_ARGUMENT if its wishes cannot be met.
-  absl::StatusOr<Admitted> Admit(const Work& work);
-
-  // Blocks. If the worker dies or stalls, tries another with the same fingerprint. ABORTED after
-  // too many attempts.
-  absl::StatusOr<Outcome> Run(const Work& work, Admitted admitted);
+  // It refuses with Overloaded() if the queue is full or the work would miss its deadline in it,
+  // with UNAVAILABLE if no worker is ready, and with INVALID_ARGUMENT if no strategy fits.
+  //
+  // Otherwise it calls `done` once, from any thread, and `work` must live until then. If a worker
+  // dies or stalls, another with the same fingerprint is tried; after too many it gives ABORTED.
+  absl::Status Submit(const Work& work, WhenFull when_full, Done done);
 
   AdmissionQueue::Depth QueueDepth(const ServedModel& model) const {
-    return queue_.depth(model.name);
+    return queue_.depth(model.name());
   }
   int64_t QueueLimitTokens(const ServedModel& model) const;
 
  private:
+  struct Request;
   struct Route {
     std::shared_ptr<Worker> worker;
     Worker::Offer offer;
   };
 
-  absl::StatusOr<Route> FindRoute(const Work& work, const Demand& demand) const;
-  absl::StatusOr<Worker::Booking> Rebook(const Work& work, const Demand& demand);
+  absl::StatusOr<Route> FindRoute(const Work& work, const Footprint& footprint) const;
+  // Gives it a place in the queue, unless it has one, and books a worker.
+  absl::Status Place(Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Send(const std::shared_ptr<Request>& request);
+  void EndAttempt(const std::shared_ptr<Request>& request, absl::StatusOr<wire::Timings> timings);
+  // Sends or fails those of the waiting requests that need wait no longer.
+  void ReviewWaiting();
 
-  const WorkerPool& pool_;
+  WorkerPool& pool_;
   const Options options_;
   AdmissionQueue queue_;
-  std::mutex routing_;  // Held from quotes to booking, so that each request sees the one before.
+  std::mutex
+      mutex_;  // It is held from quotes to booking, so that each request sees the one before.
+  // Those that wait for room in the queue, or after a failed attempt for a worker.
+  std::list<std::shared_ptr<Request>> waiting_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace canvass

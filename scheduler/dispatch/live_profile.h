@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "common/profile/choice.h"
-#include "common/profile/profile.h"
+#include "common/cost/choice.h"
+#include "common/cost/profile.h"
 
 namespace canvass {
 

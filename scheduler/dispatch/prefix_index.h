@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/token_tree.h"
+#include "common/text/token_tree.h"
 
 namespace canvass {
 

@@ -1,5 +1,4 @@
-// The link to a worker process: gRPC, with a direct socket for requests where the worker offers
-// one.
+// The link to a worker process, over gRPC.
 #pragma once
 
 #include <memory>

@@ -1,44 +1,35 @@
-// What is sent to workers, and what comes back.
+// What is sent to workers.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
-
-#include "common/diffusion.h"
+#include <stop_token>
+#include "common/base/time.h"
 #include "common/hub/revision.h"
-#include "common/profile/choice.h"
-#include "common/time.h"
-#include "common/token_tree.h"
+#include "common/model/diffusion.h"
+#include "common/net/wire.h"
 
 namespace canvass {
 
 class Prompters;
 
-// A model as its workers describe it. Workers with equal fingerprints can stand in for each other.
+// A model as its workers describe it.
 struct ServedModel {
-  std::string name;
-  std::string revision;
-  std::string fingerprint;
-  std::string model_type;
-  std::string dtype;
-  int max_tokens = 0;
-  std::vector<std::string> strategies;
+  wire::ModelInfo info;
   Diffusion diffusion;
-  // Unless a request says otherwise:
-  int rotations = 1;
-  // What its adapter was tuned with. The layout counts only if the version is not 0.
-  int prompt_version = 0;
-  bool questions_first = false;
+  std::vector<std::string> strategies;
   std::shared_ptr<const Prompters> prompters;
+
+  const wire::ModelId& id() const { return info.id(); }
+  const std::string& name() const { return id().name(); }
+  int max_tokens() const { return info.max_tokens(); }
 
   // Whether `wanted` is its name, with or without the revision.
   bool HasName(const std::string& wanted) const {
-    return wanted == name || name.starts_with(wanted + "@") ||
-           (wanted.starts_with(name + "@") &&
-            NamesRevision(wanted.substr(name.size() + 1), revision));
+    return wanted == name() || name().starts_with(wanted + "@") ||
+           (wanted.starts_with(name() + "@") &&
+            NamesRevision(wanted.substr(name().size() + 1), id().revision()));
   }
 };
 
@@ -47,40 +38,29 @@ struct Caller {
   std::string request_id;
   std::string scope;  // Of the prefix cache.
   Clock::time_point deadline = Clock::time_point::max();
-  std::function<bool()> gone = [] { return false; };  // May be asked from any thread.
+  std::stop_token cancelled;
 
   // DEADLINE_EXCEEDED or CANCELLED, once there is no point in going on.
-  absl::Status Waiting() const {
-    if (Clock::now() >= deadline) return absl::DeadlineExceededError("the deadline has passed");
-    return gone() ? absl::CancelledError("the caller has gone") : absl::OkStatus();
+  absl::Status Waiting(Clock::time_point now = Clock::now()) const {
+    if (now >= deadline) return absl::DeadlineExceededError("the deadline has passed");
+    return cancelled.stop_requested() ? absl::CancelledError("the caller has gone")
+                                      : absl::OkStatus();
   }
-};
-
-struct WorkerReply {
-  std::vector<float> logits;
-  int draws = 1;       // Logits for each label.
-  bool joint = false;  // Whether they are of the joint tree.
-  std::vector<std::vector<float>> extras;
-  // Of a generation:
-  std::vector<Token> tokens;
-  std::string text;
-  int evaluations = 0;
-  bool stopped = false;
-  std::string speculation;  // As in worker.proto.
-
-  int cached_tokens = 0;
-  double queue_ms = 0;
-  double compute_ms = 0;
-  double own_ms = 0;  // The part of `compute_ms` that its own tokens took.
 };
 
 // A generation, and the most that it should take after its prompt.
 struct Generating {
-  std::string mode;     // "autoregressive" or "block_diffusion".
-  std::string options;  // As `generation` in worker.proto.
+  std::string mode;             // "autoregressive" or "block_diffusion".
+  v1::GenerateRequest options;  // Without the prompt.
   int new_tokens = 0;
   int passes = 0;
   int pass_tokens = 0;
+};
+
+// One sending of some work to a worker. A retry's output starts again from nothing.
+struct Attempt {
+  int number = 0;
+  bool joint = false;  // Whether it reads the joint tree.
 };
 
 // One token tree to compute. What it refers to must outlive it.
@@ -89,13 +69,14 @@ struct Work {
   const ServedModel& model;
   const TokenTree& tree;
   int questions = 0;
-  Wishes wishes;
+  StrategyConstraints constraints;
   bool background = false;
   const TokenTree* joint_tree = nullptr;  // The same questions, as a joint canvas reads them.
   Denoising denoising;
   std::optional<Generating> generating;  // If set, `tree` is just its prompt.
-  // If set, given the reply so far as it arrives. After a retry it starts again from nothing.
-  std::function<void(const WorkerReply&)> progress;
+  bool stream = false;                   // Whether output is wanted after each pass.
+  // It is given each part of the output, one at a time, on a thread that it must not block.
+  std::function<void(const wire::RunResponse&, const Attempt&)> on_output;
 
   const TokenTree& Tree(bool joint) const { return joint ? *joint_tree : tree; }
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 
@@ -16,6 +16,40 @@ Choice OnlyWayToGenerate(const Generating& generating, const Shape& shape,
       cost.PredictMs({shape.state_tokens, shape.cached_tokens}) +
       generating.passes * cost.PredictMs({context, context, 1, generating.pass_tokens});
   return {.candidates = {{generating.mode, ms}}, .reason = Choice::Reason::kOnly};
+}
+
+wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer) {
+  wire::RunRequest request;
+  *request.mutable_model() = work.model.id();
+  request.set_scope(work.caller.scope);
+  request.set_background(work.background);
+  request.set_stream(work.stream);
+  request.set_request_id(work.caller.request_id);
+  request.set_booked_tokens(work.background ? 0 : offer.shape.computed_tokens());
+  if (work.generating) {
+    const std::vector<Token>& prompt = work.tree.nodes[0].tokens;
+    (*request.mutable_generate() = work.generating->options)
+        .mutable_prompt_tokens()
+        ->Assign(prompt.begin(), prompt.end());
+    return request;
+  }
+  wire::ScoreJob& job = *request.mutable_score();
+  job.set_strategy(StrategyOf(offer.choice.chosen().strategy));
+  job.set_joint(offer.choice.chosen().joint());
+  job.set_steps(work.denoising.steps);
+  job.set_draws(work.denoising.draws);
+  job.set_seed(work.denoising.seed);
+  for (const TokenTree::Node& node : work.Tree(job.joint()).nodes) {
+    wire::Node& message = *job.add_nodes();
+    if (node.parent >= 0) message.set_parent(node.parent);
+    message.set_lasting(node.lasting);
+    message.mutable_tokens()->Add(node.tokens.begin(), node.tokens.end());
+    message.mutable_labels()->Add(node.labels.begin(), node.labels.end());
+    for (const auto [percent] : node.extras)
+      percent > 0 ? message.add_extras()->set_hidden_depth_percent(percent)
+                  : message.add_extras()->set_log_sum_exp(true);
+  }
+  return request;
 }
 
 }  // namespace
@@ -37,12 +71,11 @@ bool Worker::busy() const {
   return std::ranges::max(booked_us_) > 0;
 }
 
-void Worker::Adopt(std::shared_ptr<const ServedModel> model, int cache_tokens, Profile profile) {
+void Worker::Adopt(std::shared_ptr<const ServedModel> model, Profile profile) {
   const std::scoped_lock lock(mutex_);
   state_.model = std::move(model);
-
   costs_.emplace(std::move(profile));
-  prefixes_ = PrefixIndex(cache_tokens);
+  prefixes_ = PrefixIndex(state_.model->info.cache_tokens());
 }
 
 void Worker::SetStatus(absl::Status status, int64_t others_tokens) {
@@ -52,7 +85,7 @@ void Worker::SetStatus(absl::Status status, int64_t others_tokens) {
 }
 
 bool Worker::Serves(const ServedModel& model) const {
-  return state_.status.ok() && state_.model->fingerprint == model.fingerprint;
+  return state_.status.ok() && state_.model->id().fingerprint() == model.id().fingerprint();
 }
 
 std::optional<double> Worker::TokenMs(const ServedModel& model) const {
@@ -62,12 +95,12 @@ std::optional<double> Worker::TokenMs(const ServedModel& model) const {
   return cost.FullPassMs() / cost.pass_tokens;
 }
 
-Shape Worker::ShapeHere(const Demand::Form& form) const {
-  const int cached = prefixes_.CachedTokens(form.state);
+Shape Worker::ShapeHere(const Footprint::OfTree& tree) const {
+  const int cached = prefixes_.CachedTokens(tree.state);
   // A state that sees all of itself is cached whole or not at all.
   const bool spoilt = state_.model->diffusion.attention == Diffusion::Attention::kBidirectional &&
-                      cached < form.shape.state_tokens;
-  return form.shape.WithCached(spoilt ? 0 : cached);
+                      cached < tree.shape.state_tokens;
+  return tree.shape.WithCached(spoilt ? 0 : cached);
 }
 
 Worker::Lane Worker::LaneOf(const Work& work, const Shape& shape) const {
@@ -76,19 +109,19 @@ Worker::Lane Worker::LaneOf(const Work& work, const Shape& shape) const {
   return shape.computed_tokens() > costs_->profile().strategies[0].pass_tokens ? kLong : kShort;
 }
 
-absl::StatusOr<Worker::Offer> Worker::Quote(const Work& work, const Demand& demand) const {
+absl::StatusOr<Worker::Offer> Worker::Quote(const Work& work, const Footprint& footprint) const {
   const std::scoped_lock lock(mutex_);
-  if (!Serves(work.model) || demand.plain.depth > state_.model->max_tokens) return NoWorker();
+  if (!Serves(work.model) || footprint.plain.depth > state_.model->max_tokens()) return NoWorker();
   std::optional<Shape> joint;
-  if (demand.joint) {
-    if (demand.joint->depth > state_.model->max_tokens) return NoWorker();
-    joint = ShapeHere(*demand.joint);
+  if (footprint.joint) {
+    if (footprint.joint->depth > state_.model->max_tokens()) return NoWorker();
+    joint = ShapeHere(*footprint.joint);
   }
   const std::vector<StrategyCost>& costs = costs_->profile().strategies;
-  Offer offer{.shape = ShapeHere(demand.plain)};
+  Offer offer{.shape = ShapeHere(footprint.plain)};
   CANVASS_ASSIGN_OR_RETURN(
       offer.choice, work.generating ? OnlyWayToGenerate(*work.generating, offer.shape, costs[0])
-                                    : Choose(costs, offer.shape, work.wishes, joint));
+                                    : Choose(costs, offer.shape, work.constraints, joint));
   if (offer.choice.chosen().joint()) offer.shape = *joint;
   offer.pass_ms = costs[0].FullPassMs();
   offer.wait_ms = offer.pass_ms / costs[0].pass_tokens * static_cast<double>(others_tokens_);
@@ -100,12 +133,12 @@ absl::StatusOr<Worker::Offer> Worker::Quote(const Work& work, const Demand& dema
   return offer;
 }
 
-Worker::Booking Worker::Book(const Work& work, const Demand& demand, Offer offer) {
+Worker::Booking Worker::Book(const Work& work, const Footprint& footprint, Offer offer) {
   const std::scoped_lock lock(mutex_);
   if (!work.generating) costs_->Commit(offer.choice);
-  const Demand::Form& form = demand.Of(offer.choice.chosen());
-  offer.shape = ShapeHere(form);
-  prefixes_.Remember(form.state);  // At once, so that the same state arriving now comes here too.
+  const Footprint::OfTree& tree = footprint.Of(offer.choice.chosen());
+  offer.shape = ShapeHere(tree);
+  prefixes_.Remember(tree.state);  // At once, so that the same state arriving now comes here too.
   const Lane lane = LaneOf(work, offer.shape);
   const int64_t us = 1 + static_cast<int64_t>(1000 * offer.choice.chosen().predicted_ms);
   booked_us_[lane] += us;
@@ -116,37 +149,38 @@ Worker::Booking Worker::Book(const Work& work, const Demand& demand, Offer offer
   return {shared_from_this(), std::move(offer), std::shared_ptr<void>(nullptr, release)};
 }
 
-absl::StatusOr<WorkerReply> Worker::Run(const Work& work, const Offer& offer) {
-  const int abandonments = abandonments_;
-  const Choice::Candidate& strategy = offer.choice.chosen();
-  absl::StatusOr<WorkerReply> reply =
-      link_->Run(work, strategy, work.background ? 0 : offer.shape.computed_tokens(),
-                 [&] { return abandonments_ != abandonments || !work.caller.Waiting().ok(); });
-  if (!reply.ok()) {
-    CANVASS_RETURN_IF_ERROR(work.caller.Waiting());
-    const absl::Status& status = reply.status();
-    if (!absl::IsUnavailable(status) && !absl::IsCancelled(status) &&
-        !absl::IsUnauthenticated(status))
-      return status;
-    // Until its next check says otherwise.
-    absl::Status lost = absl::UnavailableError(status.message());
-    if (abandonments_ == abandonments) SetStatus(lost);
-    return lost;
-  }
-  size_t labels = 0;
-  for (const TokenTree::Node& node : work.Tree(reply->joint).nodes) labels += node.labels.size();
-  if (reply->logits.size() != labels * reply->draws) {
-    return absl::InternalError(absl::StrCat("worker ", address_, " sent ", reply->logits.size(),
-                                            " logits for ", labels, " labels"));
-  }
-  // The profile is of answers in one step, with the default draws and every layer.
-  if (work.generating || work.denoising.steps > 1 || work.denoising.draws > 0 ||
-      work.tree.LayersPercent() < 100)
-    return reply;
-  const std::scoped_lock lock(mutex_);
-  costs_->Observe(strategy.strategy, offer.shape.WithCached(reply->cached_tokens), reply->own_ms,
-                  reply->own_ms / reply->compute_ms);
-  return reply;
+absl::Status Worker::Explain(const absl::Status& failure, const Caller& caller) {
+  CANVASS_RETURN_IF_ERROR(caller.Waiting());
+  // A health check has cancelled it, and has marked the worker down already.
+  if (absl::IsCancelled(failure)) return NoWorker();
+  if (!absl::IsUnavailable(failure) && !absl::IsUnauthenticated(failure)) return failure;
+  absl::Status lost = absl::UnavailableError(failure.message());
+  SetStatus(lost);  // It stays so until its next check.
+  return lost;
+}
+
+void Worker::Run(const Work& work, const Offer& offer, int attempt,
+                 std::function<void(absl::StatusOr<wire::Timings>)> done) {
+  const auto timings = std::make_shared<wire::Timings>();
+  const auto on_reply = [&work, timings, own = Attempt{attempt, offer.choice.chosen().joint()}](
+                            const wire::RunResponse& reply) {
+    *timings = reply.timings();
+    work.on_output(reply, own);
+  };
+  auto on_end = [this, self = shared_from_this(), &work, offer, timings,
+                 done = std::move(done)](const absl::Status& status) {
+    if (!status.ok()) return done(Explain(status, work.caller));
+    // The profile is of answers in one step, with the default draws and every layer.
+    if (!work.generating && work.denoising.steps <= 1 && work.denoising.draws == 0 &&
+        work.tree.LayersPercent() == 100) {
+      const std::scoped_lock lock(mutex_);
+      costs_->Observe(offer.choice.chosen().strategy,
+                      offer.shape.WithCached(timings->cached_tokens()), timings->own_ms(),
+                      timings->own_ms() / timings->compute_ms());
+    }
+    done(*timings);
+  };
+  link_->Run(WriteRunRequest(work, offer), work.caller, on_reply, std::move(on_end));
 }
 
 }  // namespace canvass

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
-#include "scheduler/dispatch/demand.h"
+#include "scheduler/dispatch/footprint.h"
 #include "scheduler/dispatch/live_profile.h"
 #include "scheduler/dispatch/prefix_index.h"
 #include "scheduler/dispatch/worker_link.h"
@@ -54,30 +53,30 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::optional<double> TokenMs(const ServedModel& model) const;
 
   // A new process answers at this address, with an empty cache.
-  void Adopt(std::shared_ptr<const ServedModel> model, int cache_tokens, Profile profile);
+  void Adopt(std::shared_ptr<const ServedModel> model, Profile profile);
   // OK needs an earlier Adopt(). Calls in progress go on.
   void SetStatus(absl::Status status, int64_t others_tokens = 0);
-  // Ends the calls in progress, so that they are retried.
-  void AbandonCalls() { ++abandonments_; }
 
   // UNAVAILABLE unless it is ready with the work's model and can hold its prompts; otherwise as
   // Choose().
-  absl::StatusOr<Offer> Quote(const Work& work, const Demand& demand) const;
-  Booking Book(const Work& work, const Demand& demand, Offer offer);
-  // Blocks, and learns from the timing. UNAVAILABLE means that another worker should be tried.
-  absl::StatusOr<WorkerReply> Run(const Work& work, const Offer& offer);
+  absl::StatusOr<Offer> Quote(const Work& work, const Footprint& footprint) const;
+  Booking Book(const Work& work, const Footprint& footprint, Offer offer);
+  // Returns at once, and later calls `done` from any thread. It learns from the timings.
+  // UNAVAILABLE means that another worker should be tried. `work` must live until then.
+  void Run(const Work& work, const Offer& offer, int attempt,
+           std::function<void(absl::StatusOr<wire::Timings>)> done);
 
  private:
   // The engine lets short requests overtake long ones, and both overtake the background.
   enum Lane { kShort, kLong, kBackground, kNumLanes };
 
   bool Serves(const ServedModel& model) const;
-  Shape ShapeHere(const Demand::Form& form) const;
+  Shape ShapeHere(const Footprint::OfTree& tree) const;
+  absl::Status Explain(const absl::Status& failure, const Caller& caller);
   Lane LaneOf(const Work& work, const Shape& shape) const;
 
   const std::string address_;
   const std::unique_ptr<WorkerLink> link_;
-  std::atomic<int> abandonments_ = 0;
 
   mutable std::mutex mutex_;  // Guards the rest.
   State state_;

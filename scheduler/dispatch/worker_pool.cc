@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "common/log.h"
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/log.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {
@@ -44,10 +44,31 @@ WorkerPool::~WorkerPool() {
     const std::scoped_lock lock(mutex_);
     members.swap(members_);
   }
-  for (Member& member : members) member.watcher.RequestStop();
+  for (Member& member : members) {
+    if (member.watcher) member.watcher->RequestStop();
+  }
+}
+
+void WorkerPool::SetListener(std::function<void()> listener) {
+  const std::scoped_lock lock(notifying_);
+  listener_ = std::move(listener);
+}
+
+void WorkerPool::Notify() {
+  const std::scoped_lock lock(notifying_);
+  if (listener_) listener_();
 }
 
 void WorkerPool::SetAddresses(const std::vector<WorkerAddress>& addresses) {
+  List(addresses);
+  Notify();
+}
+
+void WorkerPool::CheckAll() {
+  for (Member& member : members_) Check(*member.worker, *member.history);
+}
+
+void WorkerPool::List(const std::vector<WorkerAddress>& addresses) {
   std::list<Member> gone;  // Their watchers are joined after the lock is released.
   const std::scoped_lock lock(mutex_);
   for (auto next = members_.begin(); next != members_.end();) {
@@ -57,7 +78,7 @@ void WorkerPool::SetAddresses(const std::vector<WorkerAddress>& addresses) {
         std::ranges::count(addresses, member->worker->address(), &WorkerAddress::address) > 0);
     // A request may be about to book one that was listed until now.
     if (member->listed || was_listed || member->worker->busy()) continue;
-    member->watcher.RequestStop();
+    if (member->watcher) member->watcher->RequestStop();
     gone.splice(gone.end(), members_, member);
   }
   for (const WorkerAddress& address : addresses) {
@@ -66,30 +87,31 @@ void WorkerPool::SetAddresses(const std::vector<WorkerAddress>& addresses) {
         }))
       continue;
     const auto worker = std::make_shared<Worker>(address.address, options_.connect(address));
-    members_.push_back(
-        {worker, true,
-         Periodic(options_.check_interval,
-                  [this, worker, history = History()]() mutable { Check(*worker, history); })});
+    Member& member = members_.emplace_back(worker, std::make_shared<History>());
+    if (options_.check_interval)
+      member.watcher.emplace(*options_.check_interval, [this, worker, history = member.history] {
+        Check(*worker, *history);
+      });
   }
 }
 
 void WorkerPool::Check(Worker& worker, History& history) {
-  const absl::StatusOr<WorkerLink::Description> brief =
-      worker.link().Describe({}, options_.timeout);
+  const absl::StatusOr<wire::DescribeResponse> brief = worker.link().Describe({}, options_.timeout);
   absl::Status status = absl::IsDeadlineExceeded(brief.status())
                             ? absl::UnavailableError("it has stopped responding")
                             : brief.status();
   if (brief.ok()) {
-    if (brief->instance != history.instance || absl::IsUnavailable(history.meeting)) {
+    if (brief->instance() != history.instance || absl::IsUnavailable(history.meeting)) {
       worker.SetStatus(NoWorker());
-      history.meeting = Meet(worker, brief->model.fingerprint);
-      history.instance = brief->instance;
+      history.meeting = Meet(worker, brief->model().id().fingerprint());
+      history.instance = brief->instance();
     }
-    status = brief->draining ? absl::UnavailableError("it is stopping") : history.meeting;
+    status = brief->draining() ? absl::UnavailableError("it is stopping") : history.meeting;
   }
-  worker.SetStatus(status, brief.ok() ? brief->others_tokens : 0);
-  if (!brief.ok()) worker.AbandonCalls();
+  worker.SetStatus(status, brief.ok() ? brief->others_tokens() : 0);
+  if (!brief.ok()) worker.link().CancelAll();
   history.LogChange(worker.address(), status);
+  Notify();
 }
 
 absl::Status WorkerPool::Meet(Worker& worker, const std::string& fingerprint) {
@@ -97,22 +119,29 @@ absl::Status WorkerPool::Meet(Worker& worker, const std::string& fingerprint) {
   std::shared_ptr<const ServedModel> model;
   for (const auto& other : Workers()) {
     const auto held = other->state().model;
-    if (held != nullptr && held->fingerprint == fingerprint) model = held;
+    if (held != nullptr && held->id().fingerprint() == fingerprint) model = held;
   }
-  absl::StatusOr<WorkerLink::Description> full =
-      worker.link().Describe({.tokenizer = model == nullptr, .profile = true}, kFetchTimeout);
+  wire::DescribeRequest request;
+  request.set_with_text_files(model == nullptr);
+  request.set_with_profile(true);
+  const absl::StatusOr<wire::DescribeResponse> full =
+      worker.link().Describe(request, kFetchTimeout);
   if (!full.ok()) return absl::UnavailableError(full.status().message());
-  if (full->model.fingerprint != fingerprint)
+  ServedModel served{full->model()};
+  if (served.id().fingerprint() != fingerprint)
     return absl::UnavailableError("it has just restarted");
-  if (full->profile_json.empty())
-    return Invalid("it is of an earlier release, with no profile; upgrade it");
-  absl::StatusOr<Profile> profile = ParseProfile(full->profile_json);
-  if (!profile.ok()) return Within("its profile", profile.status());
+  CANVASS_ASSIGN_OR_RETURN(Profile profile, Within("its profile", FromMessage(full->profile())));
   const auto prompters = model == nullptr ? options_.make_prompters(*full) : model->prompters;
-  if (!prompters.ok()) return Within(full->model.name, prompters.status());
-  full->model.prompters = *prompters;
-  worker.Adopt(std::make_shared<const ServedModel>(full->model), full->cache_tokens,
-               *std::move(profile));
+  if (!prompters.ok()) return Within(served.name(), prompters.status());
+  served.prompters = *prompters;
+  for (const StrategyCost& cost : profile.strategies) served.strategies.push_back(cost.name);
+  if (const wire::DiffusionMode& mode = served.info.diffusion(); served.info.has_diffusion()) {
+    served.diffusion = {.attention = static_cast<Diffusion::Attention>(mode.attention()),
+                        .block = mode.block(),
+                        .random_noise = mode.random_noise(),
+                        .autoregressive = mode.autoregressive()};
+  }
+  worker.Adopt(std::make_shared<const ServedModel>(std::move(served)), std::move(profile));
   return absl::OkStatus();
 }
 
@@ -141,10 +170,11 @@ std::vector<std::shared_ptr<const ServedModel>> WorkerPool::Models() const {
     const Worker::State state = worker->state();
     if (!state.status.ok()) continue;
     const auto same =
-        std::ranges::find(models, state.model->fingerprint, &ServedModel::fingerprint);
+        std::ranges::find(models, state.model->id().fingerprint(),
+                          [](const auto& model) { return model->id().fingerprint(); });
     if (same == models.end()) {
       models.push_back(state.model);
-    } else if (state.model->max_tokens > (*same)->max_tokens) {
+    } else if (state.model->max_tokens() > (*same)->max_tokens()) {
       *same = state.model;
     }
   }
@@ -160,16 +190,17 @@ absl::StatusOr<std::shared_ptr<const ServedModel>> WorkerPool::Find(const std::s
     const Worker::State state = worker->state();
     const auto& held = state.model;
     if (held == nullptr) continue;
-    if (state.status.ok()) ++ready[held->fingerprint];
+    if (state.status.ok()) ++ready[held->id().fingerprint()];
     // The default stays the same model while its workers are down, in whichever revision is up.
-    if (wanted.empty()) wanted = held->name.substr(0, held->name.find('@'));
+    if (wanted.empty()) wanted = held->name().substr(0, held->name().find('@'));
     down = down || held->HasName(wanted);
-    known.insert(held->name);
+    known.insert(held->name());
   }
   std::shared_ptr<const ServedModel> best;
   for (const auto& model : Models()) {
     if (!model->HasName(wanted)) continue;
-    if (best == nullptr || ready[model->fingerprint] > ready[best->fingerprint]) best = model;
+    if (best == nullptr || ready[model->id().fingerprint()] > ready[best->id().fingerprint()])
+      best = model;
   }
   if (best != nullptr) return best;
   if (down || known.empty()) return NoWorker();

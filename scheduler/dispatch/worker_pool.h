@@ -9,7 +9,7 @@
 
 #include <vector>
 
-#include "common/periodic.h"
+#include "common/base/periodic.h"
 #include "scheduler/dispatch/worker.h"
 
 namespace canvass {
@@ -25,9 +25,10 @@ class WorkerPool {
   struct Options {
     std::function<std::unique_ptr<WorkerLink>(const WorkerAddress&)> connect;
     // Called once for each model.
-    std::function<absl::StatusOr<std::shared_ptr<const Prompters>>(const WorkerLink::Description&)>
+    std::function<absl::StatusOr<std::shared_ptr<const Prompters>>(const wire::DescribeResponse&)>
         make_prompters;
-    Clock::duration check_interval = std::chrono::milliseconds(200);
+    // Without it, workers are checked only by CheckAll().
+    std::optional<Clock::duration> check_interval = std::chrono::milliseconds(200);
     // A worker that leaves a check unanswered for this long has stalled.
     Clock::duration timeout = std::chrono::seconds(3);
   };
@@ -37,6 +38,11 @@ class WorkerPool {
 
   // A worker that is no longer listed may finish the requests that are bound to it.
   void SetAddresses(const std::vector<WorkerAddress>& addresses);
+
+  // Checks every worker now, and blocks. Nothing else may check or list workers meanwhile.
+  void CheckAll();
+  // `listener` is called after each check and each new list, until it is replaced by null.
+  void SetListener(std::function<void()> listener);
 
   // Those that are listed, in the order that they first were.
   std::vector<std::shared_ptr<Worker>> Workers() const { return Members(/*listed=*/true); }
@@ -58,20 +64,24 @@ class WorkerPool {
   absl::StatusOr<std::shared_ptr<const ServedModel>> Find(const std::string& name) const;
 
  private:
+  struct History;
   struct Member {
     std::shared_ptr<Worker> worker;
+    std::shared_ptr<History> history;
     bool listed = true;
-    Periodic watcher;
+    std::optional<Periodic> watcher;
   };
 
-  struct History;
-
+  void List(const std::vector<WorkerAddress>& addresses);
+  void Notify();
   std::vector<std::shared_ptr<Worker>> Members(bool listed) const;
   void Check(Worker& worker, History& history);
   absl::Status Meet(Worker& worker, const std::string& fingerprint);
 
   const Options options_;
   std::mutex meeting_;  // Held while a model is fetched, so that it is fetched once.
+  std::mutex notifying_;
+  std::function<void()> listener_;  // It is guarded by notifying_.
   mutable std::mutex mutex_;
   std::list<Member> members_;  // Guarded by mutex_.
 };

@@ -2,10 +2,11 @@
 
 #include <initializer_list>
 
-#include "common/profile/choice.h"
-#include "common/profile/profile.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/cost/choice.h"
+#include "common/cost/profile.h"
 #include "scheduler/api/system_one.h"
+#include "scheduler/service/http_routes.h"
 
 namespace canvass {
 namespace {
@@ -28,12 +29,12 @@ const char* ContentTypeOf(std::string_view name) {
 
 HttpRoute FileRoute(const WebFile& file) {
   return {"GET", file.name == "index.html" ? "/" : absl::StrCat("/playground/", file.name),
-          [file](const HttpRequest& /*request*/) {
-            return HttpResponse{.body = std::string(file.text),
-                                .content_type = ContentTypeOf(file.name),
-                                .headers = {{"Content-Security-Policy", kContentPolicy},
-                                            {"X-Content-Type-Options", "nosniff"},
-                                            {"Cache-Control", "no-cache"}}};
+          [file](const std::shared_ptr<HttpCall>& call) {
+            call->Reply({.body = std::string(file.text),
+                         .content_type = ContentTypeOf(file.name),
+                         .headers = {{"Content-Security-Policy", kContentPolicy},
+                                     {"X-Content-Type-Options", "nosniff"},
+                                     {"Cache-Control", "no-cache"}}});
           }};
 }
 
@@ -50,8 +51,7 @@ absl::StatusOr<Json> Curves(const Profile& profile, const Scenario& scenario) {
   return curves;
 }
 
-absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const HttpRequest& http) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
+absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const std::string& body) {
   IgnoredFields ignored;
   CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
   v1::CountTokensResponse count;
@@ -59,8 +59,7 @@ absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const Http
   v1::GetProfilesRequest wanted;
   wanted.set_model(count.model());
   v1::GetProfilesResponse found;
-  CANVASS_RETURN_IF_ERROR(answerer.GetProfiles(wanted, found));
-  if (found.profiles().empty()) return NoWorker();
+  CANVASS_RETURN_IF_ERROR(answerer.GetProfiles(call, wanted, found));
   CANVASS_ASSIGN_OR_RETURN(const Profile profile, ParseProfile(found.profiles(0).json()));
 
   Json reply = {{"device", profile.device},
@@ -78,23 +77,13 @@ absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const Http
 }  // namespace
 
 std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answerer) {
-  static constexpr const char* kPath = "/playground/crossovers";
-  const auto predict = [&door, &answerer](const HttpRequest& http) {
-    HttpResponse response;
-    const absl::Status status =
-        door.Serve(kPath, {.request_id = http.id, .gone = http.gone}, http.authorization,
-                   [&](Call& call) -> absl::Status {
-                     CANVASS_ASSIGN_OR_RETURN(const Json reply, PredictFor(answerer, call, http));
-                     response.body = reply.dump();
-                     return absl::OkStatus();
-                   });
-    if (status.ok()) return response;
-    const int code = absl::IsUnauthenticated(status) ? 401
-                     : absl::IsUnavailable(status)   ? 503
-                                                     : 400;
-    return HttpError(code, status.message());
+  const auto predict = [&answerer](Call& call, const std::string& body,
+                                   auto& format) -> absl::Status {
+    CANVASS_ASSIGN_OR_RETURN(const Json reply, PredictFor(answerer, call, body));
+    format = [text = reply.dump()] { return text; };
+    return absl::OkStatus();
   };
-  std::vector<HttpRoute> routes = {{"POST", kPath, predict}};
+  std::vector<HttpRoute> routes = {JsonRoute("POST", "/playground/crossovers", door, predict)};
   for (const WebFile& file : std::initializer_list<WebFile>{
 #include "web_files.inc"
        }) {

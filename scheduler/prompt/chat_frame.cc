@@ -1,7 +1,7 @@
 #include "scheduler/prompt/chat_frame.h"
 
 #include "absl/strings/match.h"
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

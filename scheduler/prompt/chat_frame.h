@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/chat/chat_template.h"
-#include "common/tokenizer/tokenizer.h"
+#include "common/text/chat_template.h"
+#include "common/text/tokenizer.h"
 #include "scheduler/prompt/prompt_format.h"
 
 namespace canvass {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "common/token_tree.h"
+#include "common/text/token_tree.h"
 
 namespace canvass {
 

@@ -50,33 +50,48 @@ Estimate ReadLabels(std::span<const LabelTree> rotations,
 
 }  // namespace
 
-std::vector<Estimate> Prompt::Estimates(std::span<const float> logits, int draws,
-                                        std::span<const std::vector<float>> extras) const {
-  const int known = static_cast<int>(logits.size()) / draws;
-  std::vector<std::vector<float>> by_ticket(draws);
-  for (int draw = 0; draw < draws; ++draw) {
-    for (const int index : tokens.logit_of_ticket)
-      by_ticket[draw].push_back(index < known ? logits[index * draws + draw] : 0);
+Estimator::Estimator(const Prompt& prompt)
+    : prompt_(prompt), ticket_of_logit_(prompt.tokens.logit_of_ticket.size()) {
+  const std::vector<int>& logit_of_ticket = prompt.tokens.logit_of_ticket;
+  for (int ticket = 0; ticket < std::ssize(logit_of_ticket); ++ticket)
+    ticket_of_logit_[logit_of_ticket[ticket]] = ticket;
+  for (const Prompt::Reading& reading : prompt.readings) {
+    int& needed = logits_needed_.emplace_back();
+    for (const LabelTree& labels : reading.labels)
+      needed = std::max(needed, labels.LogitsNeeded(logit_of_ticket));
   }
-  const auto extra = [&](int ticket) -> std::span<const float> {
-    if (ticket < 0 || tokens.extra_of_ticket[ticket] >= std::ssize(extras)) return {};
-    return extras[tokens.extra_of_ticket[ticket]];
-  };
-  std::vector<Estimate> estimates;
-  const auto awaited = [&](const LabelTree& labels) {
-    return labels.LogitsNeeded(tokens.logit_of_ticket) > known;
-  };
-  for (const auto& [labels, outcomes, hidden_ticket, total_ticket] : readings) {
-    Estimate& estimate = estimates.emplace_back();
-    if (std::ranges::any_of(labels, awaited)) continue;
-    if (!labels.empty()) estimate = ReadLabels(labels, by_ticket);
-    estimate.hidden_state = extra(hidden_ticket);
-    if (labels.empty() && !estimate.hidden_state.empty())
-      estimate.probabilities.assign(outcomes, 1 / static_cast<double>(outcomes));
-    for (const float total : extra(total_ticket))
-      estimate.label_mass = labels[0].Mass(by_ticket[0], total);
+}
+
+void Estimator::AddLogits(std::span<const float> logits, int draws) {
+  by_ticket_.resize(std::max(draws, 1));
+  for (std::vector<float>& draw : by_ticket_) draw.resize(ticket_of_logit_.size());
+  for (auto next = logits.begin();
+       logits.end() - next >= std::ssize(by_ticket_) && num_logits_ < std::ssize(ticket_of_logit_);
+       ++num_logits_) {
+    for (std::vector<float>& draw : by_ticket_) draw[ticket_of_logit_[num_logits_]] = *next++;
   }
-  return estimates;
+}
+
+std::span<const float> Estimator::Extra(int ticket) const {
+  if (ticket < 0 || prompt_.tokens.extra_of_ticket[ticket] >= std::ssize(extras_)) return {};
+  return extras_[prompt_.tokens.extra_of_ticket[ticket]];
+}
+
+bool Estimator::Ready(size_t question) const {
+  const Prompt::Reading& reading = prompt_.readings[question];
+  return reading.labels.empty() ? !Extra(reading.hidden_ticket).empty()
+                                : logits_needed_[question] <= num_logits_;
+}
+
+Estimate Estimator::Of(size_t question) const {
+  const auto& [labels, outcomes, hidden_ticket, total_ticket] = prompt_.readings[question];
+  Estimate estimate = labels.empty()
+                          ? Estimate{std::vector(outcomes, 1 / static_cast<double>(outcomes))}
+                          : ReadLabels(labels, by_ticket_);
+  estimate.hidden_state = Extra(hidden_ticket);
+  for (const float total : Extra(total_ticket))
+    estimate.label_mass = labels[0].Mass(by_ticket_[0], total);
+  return estimate;
 }
 
 }  // namespace canvass

@@ -5,13 +5,13 @@
 #include <span>
 #include <vector>
 
-#include "common/token_tree.h"
+#include "common/text/token_tree.h"
 #include "scheduler/prompt/label_tree.h"
 
 namespace canvass {
 
 struct Estimate {
-  std::vector<double> probabilities;     // For each outcome. Empty if they are not known yet.
+  std::vector<double> probabilities;     // For each outcome.
   std::optional<double> standard_error;  // The largest of theirs, if they are means of draws.
   std::optional<double> disagreement;    // Of the rotations, if there are several.
   // If the question asked for them, and the strategy gave them.
@@ -30,11 +30,33 @@ struct Prompt {
 
   TokenTreeBuilder::Built tokens;
   std::vector<Reading> readings;
+};
 
-  // One per question. `logits` and `extras` are those of `tokens.tree`, with `draws` for each
-  // label, or the first of them. `extras` must outlive the result.
-  std::vector<Estimate> Estimates(std::span<const float> logits, int draws,
-                                  std::span<const std::vector<float>> extras) const;
+// Turns a prompt's read-outs into estimates as they arrive. `prompt` must outlive it.
+class Estimator {
+ public:
+  explicit Estimator(const Prompt& prompt);
+
+  // These take the next of the tree's logits, with `draws` for each label, and the next extra.
+  void AddLogits(std::span<const float> logits, int draws);
+  void AddExtra(std::span<const float> values) {
+    extras_.emplace_back(values.begin(), values.end());
+  }
+
+  // Whether the read-outs so far suffice for that question.
+  bool Ready(size_t question) const;
+  // It refers to this.
+  Estimate Of(size_t question) const;
+
+ private:
+  std::span<const float> Extra(int ticket) const;
+
+  const Prompt& prompt_;
+  std::vector<int> ticket_of_logit_;
+  std::vector<int> logits_needed_;  // For each question.
+  int num_logits_ = 0;
+  std::vector<std::vector<float>> by_ticket_ = {{}};  // For each draw.
+  std::vector<std::vector<float>> extras_;
 };
 
 }  // namespace canvass

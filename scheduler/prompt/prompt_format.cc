@@ -2,9 +2,9 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/match.h"
-#include "common/file.h"
-#include "common/json_fields.h"
-#include "common/quote.h"
+#include "common/base/file.h"
+#include "common/base/json_fields.h"
+#include "common/base/quote.h"
 
 namespace canvass {
 namespace {

@@ -4,9 +4,9 @@
 #include <climits>
 
 #include "absl/strings/ascii.h"
-#include "common/quote.h"
-#include "common/status.h"
-#include "common/unicode.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
+#include "common/text/unicode.h"
 #include "scheduler/prompt/wording.h"
 
 namespace canvass {

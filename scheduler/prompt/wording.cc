@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/quote.h"
+#include "common/base/quote.h"
 
 namespace canvass {
 namespace {

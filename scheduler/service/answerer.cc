@@ -1,34 +1,28 @@
 #include "scheduler/service/answerer.h"
 
 #include <algorithm>
-#include <deque>
-#include <future>
+#include <atomic>
+#include <numeric>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
-#include "scheduler/service/trace.h"
 
 namespace canvass {
 namespace {
 
-constexpr size_t kBatchWindow = 64;  // States of one batch in progress at once.
+constexpr int kBatchWindow = 64;  // The states of one batch that are in progress at once.
 
-v1::Strategy StrategyNumber(const std::string& name) {
-  return StrategyNamed(PublicStrategy(name)).value_or(v1::STRATEGY_UNSPECIFIED);
-}
-
-void WriteTrace(const Dispatcher::Outcome& outcome, const Caller& caller, v1::Trace& trace) {
-  trace.set_strategy(StrategyNumber(outcome.choice.chosen().strategy));
+void WriteChoice(const Dispatcher::Outcome& outcome, v1::Trace& trace) {
+  trace.set_strategy(StrategyOf(outcome.choice.chosen().strategy));
   trace.set_consistency(ConsistencyNumber(outcome.choice.chosen().consistency));
   trace.set_reason(outcome.choice.Explain());
   for (const Choice::Candidate& weighed : outcome.choice.candidates) {
     v1::Candidate& candidate = *trace.add_candidates();
-    candidate.set_strategy(StrategyNumber(weighed.strategy));
+    candidate.set_strategy(StrategyOf(weighed.strategy));
     candidate.set_consistency(ConsistencyNumber(weighed.consistency));
     candidate.set_predicted_ms(weighed.predicted_ms);
   }
-  WriteTimings(outcome, caller, trace);
 }
 
 void WriteError(const absl::Status& status, v1::StateResult& result) {
@@ -37,15 +31,14 @@ void WriteError(const absl::Status& status, v1::StateResult& result) {
 }
 
 Layout DefaultLayout(const ServedModel& model, const Prompter& prompter) {
-  if (model.prompt_version == 0) return prompter.default_layout();
-  return model.questions_first ? Layout::kQuestionsFirst : Layout::kStateFirst;
+  return LayoutOr(model.info.tuned_with().layout(), prompter.default_layout());
 }
 
 void SetReading(const v1::Options& options, const ServedModel& model, const Prompter& prompter,
                 std::vector<Question>& questions) {
   for (Question& question : questions) {
     question.layout = LayoutOr(options.layout(), DefaultLayout(model, prompter));
-    question.rotations = options.rotations() > 0 ? options.rotations() : model.rotations;
+    question.rotations = options.rotations() > 0 ? options.rotations() : model.info.rotations();
     question.hidden_percent = options.hidden_depth_percent();
     question.label_mass = options.label_mass();
   }
@@ -66,12 +59,12 @@ absl::Status CheckBatchSize(int states, const std::vector<Question>& questions) 
 }  // namespace
 
 // What the states of one call have in common.
-struct Answerer::Inquiry {
-  const Caller& caller;
+struct Answerer::CheckedQuestions {
+  std::shared_ptr<Call> call;
   std::shared_ptr<const ServedModel> model;
   const Prompter& prompter;
   std::vector<Question> questions;
-  Wishes wishes;
+  StrategyConstraints constraints;
   Denoising denoising;
   const v1::Options& options;
   Calibrator calibrator;
@@ -81,214 +74,253 @@ struct Answerer::Inquiry {
   }
 
   bool MayBeJoint() const {
-    return wishes.consistency == Consistency::kJoint && model->diffusion.denoises();
+    return constraints.consistency == Consistency::kJoint && model->diffusion.denoises();
   }
 };
 
-// One state on its way to its answers.
-class Answerer::Task {
+// One state on its way to its answers. The dispatcher keeps it until it is done.
+class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
  public:
-  Task(Answerer& answerer, const Inquiry& inquiry)
+  StateJob(Answerer& answerer, std::shared_ptr<const CheckedQuestions> asked,
+           v1::AnswerResponse& response, Emit emit)
       : answerer_(answerer),
-        inquiry_(inquiry),
-        work_{inquiry.caller,
-              *inquiry.model,
-              prompt_.tokens.tree,
-              static_cast<int>(inquiry.questions.size()),
-              inquiry.wishes,
-              inquiry.options.priority() == v1::PRIORITY_BACKGROUND,
-              nullptr,
-              inquiry.denoising},
-        answered_(inquiry.questions.size()) {}
+        asked_(std::move(asked)),
+        response_(response),
+        emit_(std::move(emit)),
+        work_{.caller = asked_->call->caller,
+              .model = *asked_->model,
+              .tree = prompt_.tokens.tree,
+              .questions = static_cast<int>(asked_->questions.size()),
+              .constraints = asked_->constraints,
+              .background = asked_->options.priority() == v1::PRIORITY_BACKGROUND,
+              .denoising = asked_->denoising,
+              .stream = emit_ != nullptr,
+              .on_output = std::bind_front(&StateJob::Take, this)},
+        unanswered_(asked_->questions.size()) {
+    std::iota(unanswered_.begin(), unanswered_.end(), 0);
+  }
 
   absl::Status WritePrompt(const v1::Content& state) {
-    CANVASS_ASSIGN_OR_RETURN(const std::string text, inquiry_.StateText(state));
-    const ServedModel& model = *inquiry_.model;
+    CANVASS_ASSIGN_OR_RETURN(const std::string text, asked_->StateText(state));
+    const ServedModel& model = *asked_->model;
     const int most = answerer_.limits_.max_request_tokens;
     // Ahead of a joint canvas, which reads the state once, a copy for each question is of no use.
     std::vector<Question> after_state;
-    if (inquiry_.wishes.only_joint) after_state = inquiry_.questions;
+    if (asked_->constraints.only_joint) after_state = asked_->questions;
     for (Question& question : after_state) question.layout = Layout::kStateFirst;
     CANVASS_ASSIGN_OR_RETURN(
-        prompt_,
-        inquiry_.prompter.Write(text, after_state.empty() ? inquiry_.questions : after_state,
-                                {model.max_tokens, most}));
-    if (!inquiry_.MayBeJoint()) return absl::OkStatus();
-    const bool state_first = inquiry_.options.layout() == v1::LAYOUT_STATE_FIRST;
-    joint_ = inquiry_.prompter.WriteJoint(text, inquiry_.questions, state_first,
-                                          std::min(model.max_tokens, most));
+        prompt_, asked_->prompter.Write(text, after_state.empty() ? asked_->questions : after_state,
+                                        {model.max_tokens(), most}));
+    if (!asked_->MayBeJoint()) return absl::OkStatus();
+    const bool state_first = asked_->options.layout() == v1::LAYOUT_STATE_FIRST;
+    joint_ = asked_->prompter.WriteJoint(text, asked_->questions, state_first,
+                                         std::min(model.max_tokens(), most));
     if (joint_.ok()) work_.joint_tree = &joint_->tokens.tree;
-    return inquiry_.wishes.only_joint ? joint_.status() : absl::OkStatus();
+    return asked_->constraints.only_joint ? joint_.status() : absl::OkStatus();
   }
 
-  absl::Status Admit() {
-    CANVASS_ASSIGN_OR_RETURN(admitted_, answerer_.dispatcher_.Admit(work_));
-    return absl::OkStatus();
-  }
-
-  // Waits out overload, for as long as the caller does.
-  absl::Status AdmitPatiently() {
-    absl::Status status = Admit();
-    for (; absl::IsResourceExhausted(status); status = Admit()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      CANVASS_RETURN_IF_ERROR(inquiry_.caller.Waiting());
-    }
-    return status;
-  }
-
-  absl::Status Finish(v1::AnswerResponse& response, const Emit& emit) {
-    if (emit) {
-      work_.progress = [&](const WorkerReply& reply) {
-        v1::AnswerResponse part;
-        // A fault comes up again with the whole reply.
-        AddAnswers(reply, part).IgnoreError();
-        if (!part.answers().empty()) emit(part);
-      };
-    }
-    CANVASS_ASSIGN_OR_RETURN(const Dispatcher::Outcome outcome,
-                             answerer_.dispatcher_.Run(work_, *std::move(admitted_)));
-    CANVASS_RETURN_IF_ERROR(AddAnswers(outcome.reply, response));
-    response.mutable_usage()->set_input_tokens(work_.Tree(outcome.reply.joint).NumTokens());
-    WriteTrace(outcome, inquiry_.caller, *response.mutable_trace());
-    response.mutable_trace()->set_calibration(inquiry_.calibrator.note());
-    answerer_.metrics_.CountAnswer(work_, outcome, Milliseconds(Clock::now() - start_));
-    return absl::OkStatus();
+  // Unless the work is refused, `then` runs on the pool with its outcome, once the response is
+  // whole.
+  absl::Status Send(Dispatcher::WhenFull when_full,
+                    std::function<absl::Status(const absl::Status&)> then) {
+    return answerer_.dispatcher_.Submit(
+        work_, when_full,
+        [self = shared_from_this(), then = std::move(then)](auto outcome) mutable {
+          Call& call = *self->asked_->call;
+          call.Post([self = std::move(self), then = std::move(then), outcome = std::move(outcome)] {
+            return then(outcome.ok() ? self->Finish(*outcome) : outcome.status());
+          });
+        });
   }
 
  private:
-  // Those that `reply` suffices for, and that have not been given yet.
-  absl::Status AddAnswers(const WorkerReply& reply, v1::AnswerResponse& response) {
-    response.set_model(inquiry_.model->name);
-    response.set_revision(inquiry_.model->revision);
-    const std::vector<Estimate> estimates =
-        (reply.joint ? *joint_ : prompt_).Estimates(reply.logits, reply.draws, reply.extras);
-    for (size_t i = 0; i < estimates.size(); ++i) {
-      const Estimate& estimate = estimates[i];
-      if (answered_[i] || estimate.probabilities.empty()) continue;
-      CANVASS_ASSIGN_OR_RETURN(v1::Answer answer,
-                               inquiry_.calibrator.Answer(i, inquiry_.questions[i], estimate));
-      if (estimate.disagreement) answer.set_disagreement(*estimate.disagreement);
-      if (estimate.label_mass) answer.set_label_mass(*estimate.label_mass);
-      *response.add_answers() = std::move(answer);
-      answered_[i] = true;
-    }
+  void Take(const wire::RunResponse& reply, const Attempt& attempt) {
+    if (std::exchange(attempt_, attempt).number != attempt.number)
+      estimator_.emplace(attempt.joint ? *joint_ : prompt_);
+    estimator_->AddLogits(reply.score().logits(), reply.score().draws());
+    for (const wire::ExtraValues& extra : reply.score().extras())
+      estimator_->AddExtra(extra.values());
+    if (reply.has_timings() || !emit_) return;
+    v1::AnswerResponse part;
+    AddAnswers(part).IgnoreError();  // A fault comes up again at the end.
+    if (!part.answers().empty()) emit_(part);
+  }
+
+  // Adds those that have become ready.
+  absl::Status AddAnswers(v1::AnswerResponse& response) {
+    response.set_model(asked_->model->name());
+    response.set_revision(asked_->model->id().revision());
+    absl::Status status;
+    std::erase_if(unanswered_, [&](size_t i) {
+      if (!estimator_ || !estimator_->Ready(i)) return false;
+      const Estimate estimate = estimator_->Of(i);
+      absl::StatusOr<v1::Answer> answer =
+          asked_->calibrator.Answer(i, asked_->questions[i], estimate);
+      status.Update(answer.status());
+      if (!answer.ok()) return false;
+      if (estimate.disagreement) answer->set_disagreement(*estimate.disagreement);
+      if (estimate.label_mass) answer->set_label_mass(*estimate.label_mass);
+      *response.add_answers() = *std::move(answer);
+      return true;
+    });
+    return status;
+  }
+
+  absl::Status Finish(const Dispatcher::Outcome& outcome) {
+    CANVASS_RETURN_IF_ERROR(AddAnswers(response_));
+    if (!unanswered_.empty())
+      return absl::InternalError("worker " + outcome.worker + " sent too few logits");
+    response_.mutable_usage()->set_input_tokens(work_.Tree(attempt_.joint).NumTokens());
+    WriteChoice(outcome, *response_.mutable_trace());
+    WriteTimings(outcome, work_.caller, *response_.mutable_trace());
+    response_.mutable_trace()->set_calibration(asked_->calibrator.note());
+    answerer_.metrics_.CountAnswer(work_, outcome, Milliseconds(Clock::now() - start_));
     return absl::OkStatus();
   }
 
   const Clock::time_point start_ = Clock::now();
   Answerer& answerer_;
-  const Inquiry& inquiry_;
+  const std::shared_ptr<const CheckedQuestions> asked_;
+  v1::AnswerResponse& response_;
+  const Emit emit_;
   Prompt prompt_;
   absl::StatusOr<Prompt> joint_;
   Work work_;
-  std::optional<Dispatcher::Admitted> admitted_;
-  std::vector<bool> answered_;
+  Attempt attempt_;
+  std::optional<Estimator> estimator_;  // Of that attempt.
+  std::vector<size_t> unanswered_;
 };
 
-absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
-    const std::string& name) const {
-  return pool_.Find(aliases_.Resolve(name));
+struct Answerer::BatchFeed {
+  std::shared_ptr<const CheckedQuestions> asked;
+  const v1::AnswerBatchRequest& request;
+  std::vector<v1::StateResult*> results;
+  std::atomic<int> next = 0;
+};
+
+void Answerer::WriteTimings(const Dispatcher::Outcome& outcome, const Caller& caller,
+                            v1::Trace& trace) {
+  trace.set_predicted_ms(outcome.choice.chosen().predicted_ms);
+  trace.set_worker(outcome.worker);
+  trace.set_cached_tokens(outcome.timings.cached_tokens());
+  trace.set_queue_ms(outcome.timings.queue_ms());
+  trace.set_compute_ms(outcome.timings.compute_ms());
+  trace.set_attempts(outcome.attempts);
+  trace.set_request_id(caller.request_id);
+}
+
+void Answerer::NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call& call) {
+  call.notes.insert(call.notes.end(), {{"worker", trace.worker()},
+                                       {"input_tokens", 1.0 * usage.input_tokens()},
+                                       {"cached_tokens", 1.0 * trace.cached_tokens()},
+                                       {"queue_ms", trace.queue_ms()},
+                                       {"compute_ms", trace.compute_ms()}});
 }
 
 template <typename Request>
-absl::StatusOr<Answerer::Inquiry> Answerer::Inquire(Call& call, const Request& request,
-                                                    bool needs_questions) const {
+absl::StatusOr<std::shared_ptr<const Answerer::CheckedQuestions>> Answerer::Check(
+    Call& call, const Request& request, bool needs_questions) const {
   const v1::Options& options = request.options();
   std::vector<Question> questions;
   if (needs_questions || !request.questions().empty()) {
     CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
   }
-  CANVASS_ASSIGN_OR_RETURN(Wishes wishes, ReadOptions(options));
+  CANVASS_ASSIGN_OR_RETURN(StrategyConstraints constraints, ReadOptions(options));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
-  call.notes = {{"model", model->name}, {"questions", static_cast<double>(questions.size())}};
+  call.notes = {{"model", model->name()}, {"questions", static_cast<double>(questions.size())}};
   CANVASS_ASSIGN_OR_RETURN(const Denoising denoising, ReadDenoising(options, model->diffusion));
   if (options.hidden_depth_percent() > 0 && questions.size() > kMaxHiddenStates)
     return Invalid("hidden_depth_percent takes up to ", kMaxHiddenStates, " questions");
-  wishes.only_joint = wishes.only_joint && model->diffusion.denoises();
+  constraints.only_joint = constraints.only_joint && model->diffusion.denoises();
   std::shared_ptr<const Calibration> calibration = calibration_.Get();
   CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
                            ChoosePrompter(*model, calibration.get(), options.prompt_version()));
   SetReading(options, *model, *prompter, questions);
   Calibrator calibrator(std::move(calibration), *model, prompter->format().version, options,
-                        questions, wishes);
-  return Inquiry{call.caller, model,     *prompter, std::move(questions),
-                 wishes,      denoising, options,   std::move(calibrator)};
+                        questions, constraints);
+  return std::make_shared<const CheckedQuestions>(call.shared_from_this(), model, *prompter,
+                                                  std::move(questions), constraints, denoising,
+                                                  options, std::move(calibrator));
 }
 
 absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
                               v1::AnswerResponse& response, const Emit& emit) {
-  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
-  Task task(*this, inquiry);
-  CANVASS_RETURN_IF_ERROR(task.WritePrompt(request.state()));
-  CANVASS_RETURN_IF_ERROR(task.Admit());
-  CANVASS_RETURN_IF_ERROR(task.Finish(response, emit));
-  call.notes.emplace_back("strategy", StrategyName(response.trace().strategy()));
-  NoteTimings(response.usage(), response.trace(), call.notes);
-  return absl::OkStatus();
+  CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request));
+  const auto job = std::make_shared<StateJob>(*this, asked, response, emit);
+  CANVASS_RETURN_IF_ERROR(job->WritePrompt(request.state()));
+  return job->Send(Dispatcher::WhenFull::kRefuse, [&](const absl::Status& status) {
+    CANVASS_RETURN_IF_ERROR(status);
+    call.notes.emplace_back("strategy", StrategyName(response.trace().strategy()));
+    NoteTimings(response.usage(), response.trace(), call);
+    return status;
+  });
+}
+
+absl::Status Answerer::Feed(const std::shared_ptr<BatchFeed>& batch,
+                            Dispatcher::WhenFull when_full) {
+  for (int i = batch->next++; i < batch->request.states_size(); i = batch->next++) {
+    CANVASS_RETURN_IF_ERROR(batch->asked->call->caller.Waiting());
+    v1::StateResult* result = batch->results[i];
+    const auto job =
+        std::make_shared<StateJob>(*this, batch->asked, *result->mutable_response(), nullptr);
+    absl::Status status = job->WritePrompt(batch->request.states(i));
+    if (status.ok()) {
+      status = job->Send(when_full, [this, batch, result](const absl::Status& finished) {
+        if (!finished.ok()) WriteError(finished, *result);
+        return Feed(batch, Dispatcher::WhenFull::kWait);
+      });
+      if (status.ok() || when_full == Dispatcher::WhenFull::kRefuse) return status;
+    }
+    WriteError(status, *result);
+  }
+  return batch->asked->call->caller.Waiting();
 }
 
 absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
                                    v1::AnswerBatchResponse& response) {
-  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
-  CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), inquiry.questions));
+  CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request));
+  CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), asked->questions));
   if (request.options().hidden_depth_percent() > 0)
     return Invalid("hidden_depth_percent takes one state a call");
   call.notes.emplace_back("states", 1.0 * request.states_size());
 
-  std::deque<std::future<void>> running;
-  for (const v1::Content& state : request.states()) {
-    v1::StateResult* result = response.add_results();
-    if (running.size() == kBatchWindow) running.pop_front();
-    CANVASS_RETURN_IF_ERROR(call.caller.Waiting());
-    auto task = std::make_unique<Task>(*this, inquiry);
-    absl::Status status = task->WritePrompt(state);
-    // The call is refused as a whole, or else admitted as a whole: later states wait for room.
-    if (status.ok() && running.empty()) {
-      CANVASS_RETURN_IF_ERROR(task->Admit());
-    } else if (status.ok()) {
-      status = task->AdmitPatiently();
-    }
-    if (!status.ok()) {
-      WriteError(status, *result);
-      continue;
-    }
-    running.push_back(std::async(std::launch::async, [task = std::move(task), result] {
-      const absl::Status finished = task->Finish(*result->mutable_response(), nullptr);
-      if (!finished.ok()) WriteError(finished, *result);
-    }));
-  }
-  running.clear();
-  return call.caller.Waiting();
+  const auto batch = std::make_shared<BatchFeed>(asked, request);
+  while (response.results_size() < request.states_size())
+    batch->results.push_back(response.add_results());
+  // The call is refused as a whole, or else admitted as a whole: later states wait for room.
+  CANVASS_RETURN_IF_ERROR(Feed(batch, Dispatcher::WhenFull::kRefuse));
+  for (int i = 1; i < std::min(kBatchWindow, request.states_size()); ++i)
+    call.Post([this, batch] { return Feed(batch, Dispatcher::WhenFull::kWait); });
+  return absl::OkStatus();
 }
 
 absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
                                    v1::CountTokensResponse& response) const {
-  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry,
-                           Inquire(call, request, /*needs_questions=*/false));
-  CANVASS_ASSIGN_OR_RETURN(const std::string state, inquiry.StateText(request.state()));
+  CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request, /*needs_questions=*/false));
+  CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
-  CANVASS_ASSIGN_OR_RETURN(const Prompt alone, inquiry.prompter.Write(state, {}, {most, most}));
+  CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state, {}, {most, most}));
   CANVASS_ASSIGN_OR_RETURN(const Prompt prompt,
-                           inquiry.prompter.Write(state, inquiry.questions, {most, most}));
+                           asked->prompter.Write(state, asked->questions, {most, most}));
   const TokenTree& tree = prompt.tokens.tree;
-  const ServedModel* model = inquiry.model.get();
-  response.set_model(model->name);
-  response.set_revision(model->revision);
+  const ServedModel* model = asked->model.get();
+  response.set_model(model->name());
+  response.set_revision(model->id().revision());
   response.set_input_tokens(tree.NumTokens());
   response.set_state_tokens(alone.tokens.tree.NumTokens());
   response.set_longest_prompt_tokens(tree.Depth());
-  response.set_max_tokens(model->max_tokens);
+  response.set_max_tokens(model->max_tokens());
   response.set_max_request_tokens(limits_.max_request_tokens);
   return absl::OkStatus();
 }
 
 absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
                                    v1::ShowPromptsResponse& response) const {
-  CANVASS_ASSIGN_OR_RETURN(const Inquiry inquiry, Inquire(call, request));
-  CANVASS_ASSIGN_OR_RETURN(const std::string state, inquiry.StateText(request.state()));
+  CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request));
+  CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
   size_t bytes = 0;
-  for (const Question& question : inquiry.questions) {
-    const Prompter::Shown shown = inquiry.prompter.Show(state, question);
+  for (const Question& question : asked->questions) {
+    const Prompter::Shown shown = asked->prompter.Show(state, question);
     bytes += shown.text.size();
     if (bytes > kMaxRequestBytes)
       return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");
@@ -301,12 +333,13 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Answerer::GetProfiles(const v1::GetProfilesRequest& request,
+absl::Status Answerer::GetProfiles(Call& /*call*/, const v1::GetProfilesRequest& request,
                                    v1::GetProfilesResponse& response) const {
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
   for (const auto& worker : pool_.Workers()) {
     const Worker::State state = worker->state();
-    if (!state.status.ok() || state.model->fingerprint != model->fingerprint) continue;
+    if (!state.status.ok() || state.model->id().fingerprint() != model->id().fingerprint())
+      continue;
     v1::WorkerProfile& profile = *response.add_profiles();
     profile.set_worker(worker->address());
     profile.set_json(FormatProfile(worker->profile()));
@@ -314,29 +347,31 @@ absl::Status Answerer::GetProfiles(const v1::GetProfilesRequest& request,
   return response.profiles().empty() ? NoWorker() : absl::OkStatus();
 }
 
-void Answerer::ListModels(v1::ListModelsResponse& response) const {
+absl::Status Answerer::ListModels(Call& /*call*/, const v1::ListModelsRequest& /*request*/,
+                                  v1::ListModelsResponse& response) const {
   std::vector<std::shared_ptr<const ServedModel>> models = pool_.Models();
   std::ranges::stable_partition(models, [first = FindModel("").value_or(nullptr)](
                                             const auto& model) { return model == first; });
   for (const auto& served : models) {
     v1::Model& model = *response.add_models();
-    model.set_name(served->name);
-    model.set_revision(served->revision);
-    model.set_model_type(served->model_type);
-    model.set_dtype(served->dtype);
-    model.set_max_tokens(served->max_tokens);
+    model.set_name(served->name());
+    model.set_revision(served->id().revision());
+    model.set_model_type(served->info.model_type());
+    model.set_dtype(served->id().dtype());
+    model.set_max_tokens(served->max_tokens());
     const Prompter& prompter = *ChoosePrompter(*served, calibration_.Get().get()).value();
     model.set_prompt_version(prompter.format().version);
-    model.set_rotations(served->rotations);
+    model.set_rotations(served->info.rotations());
     model.set_layout(LayoutNumber(DefaultLayout(*served, prompter)));
     model.set_calibration(calibration_.DigestFor(*served));
     for (const std::string& name : served->strategies) {
-      if (const auto strategy = StrategyNamed(name)) model.add_strategies(*strategy);
+      if (name == PublicStrategy(name)) model.add_strategies(StrategyOf(name));
     }
     for (const auto& [alias, target] : aliases_.All()) {
       if (pool_.Find(target).value_or(nullptr) == served) model.add_aliases(alias);
     }
   }
+  return absl::OkStatus();
 }
 
 }  // namespace canvass

@@ -4,11 +4,10 @@
 #include <functional>
 
 #include "canvass/v1/canvass.pb.h"
-#include "common/log.h"
+#include "scheduler/decision/calibrator.h"
 #include "scheduler/dispatch/aliases.h"
 #include "scheduler/dispatch/dispatcher.h"
-#include "scheduler/service/calibrator.h"
-#include "scheduler/service/metrics.h"
+#include "scheduler/service/front_door.h"
 
 namespace canvass {
 
@@ -16,16 +15,13 @@ inline constexpr int kMaxBatchStates = 1024;
 inline constexpr int kMaxBatchProbabilities = 1 << 20;  // In one reply.
 inline constexpr int kMaxHiddenStates = 1024;
 
-// One call that has been let in.
-struct Call {
-  Caller caller;
-  LogFields notes;  // For its line in the log.
-};
-
-// Thread-safe. The methods block, and are described in canvass.proto.
+// It is thread-safe. The methods are described in canvass.proto. Those that need a worker return
+// once the work is sent, and hold the call until `response` is filled in. The request and the
+// response must live as long as the call.
 class Answerer {
  public:
-  using Emit = std::function<void(const v1::AnswerResponse&)>;
+  // If one is given, it gets what is ready early, and `response` gets the rest. It must not block.
+  using Emit = std::function<void(const google::protobuf::Message&)>;
 
   // All must outlive the answerer.
   Answerer(const WorkerPool& pool, Dispatcher& dispatcher, const Aliases& aliases,
@@ -38,31 +34,38 @@ class Answerer {
         metrics_(metrics),
         limits_(limits) {}
 
-  // If `emit` is set, it is given the answers that are ready early, and `response` gets the rest.
   absl::Status Answer(Call& call, const v1::AnswerRequest& request, v1::AnswerResponse& response,
                       const Emit& emit = nullptr);
   absl::Status AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
                            v1::AnswerBatchResponse& response);
-  // Likewise `emit` is given the text and tokens that are ready early.
   absl::Status Generate(Call& call, const v1::GenerateRequest& request,
-                        v1::GenerateResponse& response,
-                        const std::function<void(const v1::GenerateResponse&)>& emit = nullptr);
+                        v1::GenerateResponse& response, const Emit& emit = nullptr);
   absl::Status CountTokens(Call& call, const v1::AnswerRequest& request,
                            v1::CountTokensResponse& response) const;
   absl::Status ShowPrompts(Call& call, const v1::AnswerRequest& request,
                            v1::ShowPromptsResponse& response) const;
-  absl::Status GetProfiles(const v1::GetProfilesRequest& request,
+  absl::Status GetProfiles(Call& call, const v1::GetProfilesRequest& request,
                            v1::GetProfilesResponse& response) const;
-  void ListModels(v1::ListModelsResponse& response) const;
+  absl::Status ListModels(Call& call, const v1::ListModelsRequest& request,
+                          v1::ListModelsResponse& response) const;
 
  private:
-  struct Inquiry;
-  class Task;
+  struct CheckedQuestions;
+  class StateJob;
+  struct BatchFeed;
+  class GenerateJob;
 
-  absl::StatusOr<std::shared_ptr<const ServedModel>> FindModel(const std::string& name) const;
+  // Fills in where and when the work ran, in the trace and in the log.
+  static void WriteTimings(const Dispatcher::Outcome& outcome, const Caller& caller,
+                           v1::Trace& trace);
+  static void NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call& call);
+  // Starts the batch's next state that is valid, and another whenever that is done.
+  absl::Status Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::WhenFull when_full);
+
+  auto FindModel(const std::string& name) const { return pool_.Find(aliases_.Resolve(name)); }
   template <typename Request>
-  absl::StatusOr<Inquiry> Inquire(Call& call, const Request& request,
-                                  bool needs_questions = true) const;
+  absl::StatusOr<std::shared_ptr<const CheckedQuestions>> Check(Call& call, const Request& request,
+                                                                bool needs_questions = true) const;
 
   const WorkerPool& pool_;
   Dispatcher& dispatcher_;

@@ -2,12 +2,11 @@
 #include <algorithm>
 #include <random>
 
-#include "common/json.h"
-#include "common/status.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
 #include "scheduler/service/answerer.h"
-#include "scheduler/service/trace.h"
 
 namespace canvass {
 namespace {
@@ -32,21 +31,19 @@ absl::StatusOr<std::vector<Token>> PromptTokens(const v1::GenerateRequest& reque
   const absl::StatusOr<Json> schema =
       ParseJson(request.json_schema(), kMaxJsonDepth, INT_MAX, HugeIntegers::kRounded);
   CANVASS_RETURN_IF_ERROR(Within("json_schema", schema.status()));
-  absl::StatusOr<std::vector<Token>> tokens = prompter.WriteOpenEnded(
-      state,
-      absl::StrCat(request.prompt(), "\n\nReply with JSON that fits this schema:\n",
-                   schema->dump()),
-      request.raw(), max_tokens);
-  CANVASS_RETURN_IF_ERROR(
-      Within("json_schema is too long to show the model (see show_schema)", tokens.status()));
-  return tokens;
+  return Within("json_schema is too long to show the model (see show_schema)",
+                prompter.WriteOpenEnded(
+                    state,
+                    absl::StrCat(request.prompt(), "\n\nReply with JSON that fits this schema:\n",
+                                 schema->dump()),
+                    request.raw(), max_tokens));
 }
 
 // Only a guess for the queue, so impossible lengths are merely kept in bounds.
 Generating Forecast(const v1::GenerateRequest& request, const ServedModel& model) {
   const v1::BlockDiffusion& blocks = request.block_diffusion();
   const auto bounded = [&](int asked, int otherwise) {
-    return std::min(asked > 0 ? asked : otherwise, model.max_tokens);
+    return std::min(asked > 0 ? asked : otherwise, model.max_tokens());
   };
   const int length =
       bounded(request.max_new_tokens(), bounded(blocks.gen_length(), kDefaultNewTokens));
@@ -58,91 +55,109 @@ Generating Forecast(const v1::GenerateRequest& request, const ServedModel& model
           .pass_tokens = bounded(blocks.block_length(), std::min(length, model.diffusion.block))};
 }
 
-// Hands a reply out in parts, each once, although a retry brings it again from the start.
-class Parts {
+}  // namespace
+
+// One generation on its way. The dispatcher keeps it until it is done.
+class Answerer::GenerateJob {
  public:
-  // Leaves `part` empty if there is nothing new.
-  void Next(const WorkerReply& reply, v1::GenerateResponse& part) {
-    const size_t known = std::min(tokens_.size(), reply.tokens.size());
-    diverged_ = diverged_ || !std::ranges::equal(std::span(tokens_).first(known),
-                                                 std::span(reply.tokens).first(known));
-    if (diverged_ || reply.tokens.size() <= tokens_.size()) return;
-    part.mutable_tokens()->Add(reply.tokens.begin() + std::ssize(tokens_), reply.tokens.end());
-    part.set_text(reply.text.substr(std::exchange(text_bytes_, reply.text.size())));
-    tokens_ = reply.tokens;
+  GenerateJob(Call& call, std::shared_ptr<const ServedModel> model, std::vector<Token> prompt,
+              v1::GenerateResponse& response, Emit emit)
+      : call_(call.shared_from_this()),
+        model_(std::move(model)),
+        tree_{{{.tokens = std::move(prompt)}}},
+        response_(response),
+        emit_(std::move(emit)),
+        work_{.caller = call.caller,
+              .model = *model_,
+              .tree = tree_,
+              .stream = emit_ != nullptr,
+              .on_output = std::bind_front(&GenerateJob::Take, this)} {}
+
+  Work& work() { return work_; }
+
+  absl::Status Finish(const Dispatcher::Outcome& outcome, SchedulerMetrics& metrics) {
+    TakeNew(last_);
+    if (diverged_)
+      return absl::AbortedError("a worker died in mid-reply, and the next wrote other text");
+    response_.set_seed(work_.generating->options.seed());
+    response_.set_model(model_->name());
+    response_.set_revision(model_->id().revision());
+    response_.mutable_usage()->set_input_tokens(tree_.NumTokens());
+    response_.mutable_usage()->set_output_tokens(static_cast<int>(tokens_.size()));
+    response_.mutable_trace()->set_reason(work_.generating->mode);
+    WriteTimings(outcome, work_.caller, *response_.mutable_trace());
+    NoteTimings(response_.usage(), response_.trace(), *call_);
+    call_->notes.emplace_back("output_tokens", 1.0 * response_.usage().output_tokens());
+    metrics.CountGeneration(work_, response_, Milliseconds(Clock::now() - start_));
+    return absl::OkStatus();
   }
 
-  // Whether a retry wrote something else than what has been handed out.
-  bool diverged() const { return diverged_; }
-
  private:
+  // Hands each token out once, although a retry brings the reply again from its start.
+  void Take(const wire::RunResponse& reply, const Attempt& attempt) {
+    if (std::exchange(attempt_, attempt.number) != attempt.number) tokens_seen_ = bytes_seen_ = 0;
+    if (reply
+            .has_timings()) {  // Nothing of the last part is handed out until the attempt succeeds.
+      last_ = reply.generate();
+    } else if (TakeNew(reply.generate()); !diverged_ && !response_.tokens().empty()) {
+      emit_(response_);
+    }
+  }
+
+  // Leaves in `response_` what has not been handed out yet.
+  void TakeNew(const v1::GenerateResponse& part) {
+    response_ = part;
+    response_.clear_tokens();
+    for (const Token token : part.tokens()) {
+      if (tokens_seen_ == tokens_.size()) response_.add_tokens(tokens_.emplace_back(token));
+      diverged_ = tokens_[tokens_seen_++] != token || diverged_;
+    }
+    response_.mutable_text()->erase(0, bytes_ - bytes_seen_);
+    bytes_ = std::max(bytes_, bytes_seen_ += part.text().size());
+  }
+
+  const Clock::time_point start_ = Clock::now();
+  const std::shared_ptr<Call> call_;
+  const std::shared_ptr<const ServedModel> model_;
+  const TokenTree tree_;
+  v1::GenerateResponse& response_;
+  const Emit emit_;
+  Work work_;
+  v1::GenerateResponse last_;
+  // What has been handed out, and how much of it the present attempt has brought.
   std::vector<Token> tokens_;
-  size_t text_bytes_ = 0;
+  size_t bytes_ = 0, tokens_seen_ = 0, bytes_seen_ = 0;
+  int attempt_ = 0;
   bool diverged_ = false;
 };
 
-}  // namespace
-
 absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
-                                v1::GenerateResponse& response,
-                                const std::function<void(const v1::GenerateResponse&)>& emit) {
-  const Clock::time_point start = Clock::now();
+                                v1::GenerateResponse& response, const Emit& emit) {
   CANVASS_RETURN_IF_ERROR(CheckGenerateRequest(request));
   CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
-  call.notes = {{"model", model->name}};
+  call.notes = {{"model", model->name()}};
   CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
                            ChoosePrompter(*model, calibration_.Get().get()));
-  TokenTree tree{{{}}};
   CANVASS_ASSIGN_OR_RETURN(
-      tree.nodes[0].tokens,
-      PromptTokens(request, *prompter, std::min(model->max_tokens, limits_.max_request_tokens)));
-  if (tree.nodes[0].tokens.empty()) return Invalid("the prompt has no tokens");
+      std::vector<Token> prompt,
+      PromptTokens(request, *prompter, std::min(model->max_tokens(), limits_.max_request_tokens)));
+  if (prompt.empty()) return Invalid("the prompt has no tokens");
 
-  // The seed is fixed here, so that a retry writes the same text.
-  v1::GenerateRequest options = request;
+  const auto job = std::make_shared<GenerateJob>(call, model, std::move(prompt), response, emit);
+  Work& work = job->work();
+  work.background = request.priority() == v1::PRIORITY_BACKGROUND;
+  work.generating = Forecast(request, *model);
+  v1::GenerateRequest& options = work.generating->options = request;
   options.clear_prompt();
-  options.clear_prompt_tokens();
   options.clear_state();
+  // The seed is fixed here, so that a retry writes the same text.
   if (!options.has_seed()) options.set_seed(std::random_device()());
-  Work work{.caller = call.caller,
-            .model = *model,
-            .tree = tree,
-            .background = request.priority() == v1::PRIORITY_BACKGROUND,
-            .generating = Forecast(request, *model)};
-  work.generating->options = options.SerializeAsString();
-
-  Parts parts;
-  if (emit) {
-    work.progress = [&](const WorkerReply& reply) {
-      v1::GenerateResponse part;
-      parts.Next(reply, part);
-      if (!part.tokens().empty()) emit(part);
-    };
-  }
-  CANVASS_ASSIGN_OR_RETURN(Dispatcher::Admitted admitted, dispatcher_.Admit(work));
-  CANVASS_ASSIGN_OR_RETURN(const Dispatcher::Outcome outcome,
-                           dispatcher_.Run(work, std::move(admitted)));
-  const WorkerReply& reply = outcome.reply;
-  parts.Next(reply, response);
-  if (parts.diverged())
-    return absl::AbortedError("a worker died in mid-reply, and the next wrote other text");
-
-  response.set_finish_reason(reply.stopped ? v1::FINISH_REASON_STOP : v1::FINISH_REASON_LENGTH);
-  response.set_nfe(reply.evaluations);
-  response.set_seed(options.seed());
-  response.set_model(model->name);
-  response.set_revision(model->revision);
-  response.mutable_usage()->set_input_tokens(tree.NumTokens());
-  response.mutable_usage()->set_output_tokens(static_cast<int>(reply.tokens.size()));
-  response.mutable_trace()->set_reason(work.generating->mode);
-  WriteTimings(outcome, call.caller, *response.mutable_trace());
-  NoteTimings(response.usage(), response.trace(), call.notes);
-  call.notes.emplace_back("output_tokens", 1.0 * response.usage().output_tokens());
-  metrics_.CountGeneration(work, reply, Milliseconds(Clock::now() - start));
-  if (!reply.speculation.empty() &&
-      response.mutable_speculation()->ParseFromString(reply.speculation))
-    metrics_.CountSpeculation(work, response.speculation());
-  return absl::OkStatus();
+  return dispatcher_.Submit(
+      work, Dispatcher::WhenFull::kRefuse, [this, job, &call](const auto& outcome) {
+        call.Post([this, job, outcome] {
+          return outcome.ok() ? job->Finish(*outcome, metrics_) : outcome.status();
+        });
+      });
 }
 
 }  // namespace canvass

@@ -1,16 +1,12 @@
-// canvass.v1.Canvass over gRPC.
+// The methods of canvass.v1.Canvass.
 #pragma once
 
-#include <memory>
-
-#include "common/net/rpc.h"
-#include "scheduler/service/front_door.h"
+#include "common/net/rpc_server.h"
+#include "scheduler/service/answerer.h"
 
 namespace canvass {
 
-inline constexpr const char* kCanvassServiceName = "canvass.v1.Canvass";
-
-// Both must outlive the service.
-std::shared_ptr<grpc::Service> MakeGrpcService(FrontDoor& door, Answerer& answerer);
+// Both must outlive the result.
+std::vector<RpcMethod> PublicMethods(FrontDoor& door, Answerer& answerer);
 
 }  // namespace canvass

@@ -27,7 +27,7 @@ HttpResponse BadRequest(const absl::Status& status) {
                             JsonString(status.message()), "}]}")};
 }
 
-HttpResponse Failure(const absl::Status& status, const HttpRequest& request) {
+HttpResponse Failure(const absl::Status& status, const HttpCall& request) {
   switch (status.code()) {
     case absl::StatusCode::kInvalidArgument:
     case absl::StatusCode::kNotFound:
@@ -68,14 +68,6 @@ void LetLastQuestionWin(v1::AnswerRequest& request) {
   questions.DeleteSubrange(kept, questions.size() - kept);
 }
 
-absl::StatusOr<v1::AnswerRequest> ReadAnswerRequest(const HttpRequest& http,
-                                                    IgnoredFields& ignored) {
-  CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
-  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
-  LetLastQuestionWin(request);
-  return request;
-}
-
 std::string FormatModels(const v1::ListModelsResponse& listed, const std::string& date) {
   Json models = Json::array();
   const auto add = [&](const std::string& name, const std::string& description) {
@@ -94,56 +86,61 @@ std::string FormatModels(const v1::ListModelsResponse& listed, const std::string
   return Json{{"models", models}}.dump();
 }
 
-// A route whose reply is the JSON that `body` gives, or else its error.
-HttpRoute Guarded(const char* method, const char* path, FrontDoor& door,
-                  std::function<absl::StatusOr<std::string>(Call&, const HttpRequest&)> body) {
-  return {method, path, [path, &door, body = std::move(body)](const HttpRequest& request) {
-            HttpResponse response;
-            const Caller caller{.request_id = request.id, .gone = request.gone};
-            const absl::Status status =
-                door.Serve(path, caller, request.authorization, [&](Call& call) {
-                  CANVASS_ASSIGN_OR_RETURN(response.body, body(call, request));
-                  return absl::OkStatus();
-                });
-            return status.ok() ? response : Failure(status, request);
-          }};
-}
-
 }  // namespace
+
+HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
+                    const JsonHandler& handle) {
+  return {
+      method, path, [path, &door, handle](const std::shared_ptr<HttpCall>& http) {
+        const auto format = std::make_shared<std::function<std::string()>>();
+        door.Serve(
+            path, http,
+            [format, handle](Call& call, const std::string& body) {
+              return handle(call, body, *format);
+            },
+            [http, format](const absl::Status& status) {
+              http->Reply(status.ok() ? HttpResponse{.body = (*format)()} : Failure(status, *http));
+            });
+      }};
+}
 
 std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
                                     std::function<std::string()> metrics) {
-  const auto answer = [&answerer](Call& call,
-                                  const HttpRequest& http) -> absl::StatusOr<std::string> {
+  const auto answer = [&answerer](Call& call, const std::string& body,
+                                  auto& format) -> absl::Status {
     IgnoredFields ignored;
-    CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ReadAnswerRequest(http, ignored));
-    v1::AnswerResponse response;
-    CANVASS_RETURN_IF_ERROR(answerer.Answer(call, request, response));
-    return FormatSystemOneResponse(request, response, ignored);
+    const auto messages = std::make_shared<std::pair<v1::AnswerRequest, v1::AnswerResponse>>();
+    CANVASS_ASSIGN_OR_RETURN(messages->first, ParseSystemOneRequest(body, ignored));
+    LetLastQuestionWin(messages->first);
+    format = [messages, ignored] {
+      return FormatSystemOneResponse(messages->first, messages->second, ignored);
+    };
+    return answerer.Answer(call, messages->first, messages->second);
   };
-  const auto generate = [&answerer](Call& call,
-                                    const HttpRequest& http) -> absl::StatusOr<std::string> {
-    CANVASS_ASSIGN_OR_RETURN(const std::string body, http.read_body());
+  const auto generate = [&answerer](Call& call, const std::string& body,
+                                    auto& format) -> absl::Status {
     CANVASS_ASSIGN_OR_RETURN(const v1::GenerateRequest request, ParseGenerateRequest(body));
-    v1::GenerateResponse response;
-    CANVASS_RETURN_IF_ERROR(answerer.Generate(call, request, response));
-    return FormatGenerateResponse(response);
+    const auto response = std::make_shared<v1::GenerateResponse>();
+    format = [response] { return FormatGenerateResponse(*response); };
+    return answerer.Generate(call, request, *response);
   };
   // The format needs a date for each model, and a model's files carry none.
   const std::string started = absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone());
-  const auto list = [&answerer, started](Call& /*call*/, const HttpRequest& /*http*/) {
+  const auto list = [&answerer, started](Call& call, const std::string& /*body*/, auto& format) {
     v1::ListModelsResponse listed;
-    answerer.ListModels(listed);
-    return FormatModels(listed, started);
+    CANVASS_RETURN_IF_ERROR(answerer.ListModels(call, {}, listed));
+    format = [listed, started] { return FormatModels(listed, started); };
+    return absl::OkStatus();
   };
   // Scrapes are not counted or logged, and go on while the server drains.
-  const auto scrape = [&door, metrics = std::move(metrics)](const HttpRequest& request) {
-    const absl::Status allowed = door.keys().Check(request.authorization).status();
-    return allowed.ok() ? MetricsReply(metrics()) : Failure(allowed, request);
-  };
-  return {Guarded("POST", "/v1/systemone", door, answer),
-          Guarded("POST", "/v1/generate", door, generate),
-          Guarded("GET", "/v1/models", door, list),
+  const auto scrape =
+      [&door, open = MetricsRoute(std::move(metrics))](const std::shared_ptr<HttpCall>& http) {
+        const absl::Status allowed = door.keys().Check(http->authorization).status();
+        allowed.ok() ? open.handle(http) : http->Reply(Failure(allowed, *http));
+      };
+  return {JsonRoute("POST", "/v1/systemone", door, answer),
+          JsonRoute("POST", "/v1/generate", door, generate),
+          JsonRoute("GET", "/v1/models", door, list),
           {"GET", "/metrics", scrape}};
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <future>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {
@@ -29,32 +29,7 @@ void SetCrossovers(const Profile& profile, prometheus::Labels labels, Gauges& ga
 
 }  // namespace
 
-SchedulerMetrics::SchedulerMetrics()
-    : calls_(set_.Counter("requests_total", "Calls finished, by method and status code.")),
-      refusals_(
-          set_.Counter("refusals_total", "Calls refused for overload, by the bound that was met.")),
-      retries_(
-          set_.Counter("retries_total", "Requests sent again because a worker died or stalled.")),
-      choices_(set_.Counter("strategy_choices_total",
-                            "States answered, by strategy and the reason for it.")),
-      questions_(set_.Counter("questions_total", "Questions answered.")),
-      input_tokens_(set_.Counter("input_tokens_total", "Input tokens of answered states.")),
-      cached_tokens_(set_.Counter("cached_tokens_total", "Those that came from a prefix cache.")),
-      total_seconds_(set_.Histogram("request_duration_seconds", "Time to answer one state.")),
-      queue_seconds_(set_.Histogram("request_queue_seconds", "Time in a worker's queue.")),
-      compute_seconds_(set_.Histogram("request_compute_seconds",
-                                      "Time from the first pass to the end of the last.")),
-      prediction_error_(
-          set_.Histogram("prediction_error_ratio",
-                         "Relative error of the predicted time, for requests that ran alone.")),
-      generated_tokens_(set_.Counter("generated_tokens_total", "Tokens of finished generations.")),
-      evaluations_(set_.Counter("generation_evaluations_total", "Their forward evaluations.")),
-      proposed_drafts_(set_.Counter("draft_proposed_tokens_total", "Tokens drafted, by drafter.")),
-      drafts_(set_.Counter("draft_tokens_total", "Those tokens, by what became of them.")),
-      forced_tokens_(set_.Counter("forced_tokens_total",
-                                  "Tokens that a schema forced, and that took no pass.")),
-      generation_seconds_(
-          set_.Histogram("generation_duration_seconds", "Time of one generation.")) {
+SchedulerMetrics::SchedulerMetrics() {
   for (const char* reason : {"tokens", "requests", "deadline"}) refusals_.Add({{"reason", reason}});
 }
 
@@ -65,19 +40,19 @@ void SchedulerMetrics::CountCall(const char* method, const absl::Status& status)
 }
 
 void SchedulerMetrics::CountRetry(const Work& work) {
-  retries_.Add({{"model", work.model.name}}).Increment();
+  retries_.Add({{"model", work.model.name()}}).Increment();
 }
 
-void SchedulerMetrics::CountGeneration(const Work& work, const WorkerReply& reply,
+void SchedulerMetrics::CountGeneration(const Work& work, const v1::GenerateResponse& reply,
                                        double total_ms) {
-  const prometheus::Labels labels = {{"model", work.model.name}, {"mode", work.generating->mode}};
-  generated_tokens_.Add(labels).Increment(static_cast<double>(reply.tokens.size()));
-  evaluations_.Add(labels).Increment(reply.evaluations);
+  prometheus::Labels labels = {{"model", work.model.name()}, {"mode", work.generating->mode}};
+  generated_tokens_.Add(labels).Increment(reply.usage().output_tokens());
+  evaluations_.Add(labels).Increment(reply.nfe());
   generation_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
-}
+  if (!reply.has_speculation()) return;
 
-void SchedulerMetrics::CountSpeculation(const Work& work, const v1::Speculation& counts) {
-  prometheus::Labels labels = {{"model", work.model.name}};
+  const v1::Speculation& counts = reply.speculation();
+  labels.erase("mode");
   forced_tokens_.Add(labels).Increment(counts.forced());
   labels["drafter"] = counts.drafter();
   proposed_drafts_.Add(labels).Increment(counts.proposed());
@@ -91,18 +66,18 @@ void SchedulerMetrics::CountSpeculation(const Work& work, const v1::Speculation&
 
 void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,
                                    double total_ms) {
-  const WorkerReply& reply = outcome.reply;
-  prometheus::Labels labels = {{"model", work.model.name}};
+  const wire::Timings& reply = outcome.timings;
+  prometheus::Labels labels = {{"model", work.model.name()}};
   retries_.Add(labels);  // So that the first retry shows as a rise.
   questions_.Add(labels).Increment(work.questions);
-  input_tokens_.Add(labels).Increment(work.Tree(reply.joint).NumTokens());
-  cached_tokens_.Add(labels).Increment(reply.cached_tokens);
+  input_tokens_.Add(labels).Increment(work.Tree(outcome.choice.chosen().joint()).NumTokens());
+  cached_tokens_.Add(labels).Increment(reply.cached_tokens());
 
   labels["strategy"] = outcome.choice.chosen().strategy;
-  if (reply.own_ms > 0.9 * reply.compute_ms) {
+  if (reply.own_ms() > 0.9 * reply.compute_ms()) {
     static const std::vector<double> kBuckets = {0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2};
     prediction_error_.Add(labels, kBuckets)
-        .Observe(std::abs(outcome.choice.chosen().predicted_ms / reply.compute_ms - 1));
+        .Observe(std::abs(outcome.choice.chosen().predicted_ms / reply.compute_ms() - 1));
   }
   labels["reason"] = outcome.choice.ReasonName();
   choices_.Add(labels).Increment();
@@ -110,8 +85,8 @@ void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& 
   labels.erase("reason");
   labels["questions"] = QuestionsBucket(work.questions);
   total_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
-  queue_seconds_.Add(labels, LatencyBuckets()).Observe(reply.queue_ms / 1000);
-  compute_seconds_.Add(labels, LatencyBuckets()).Observe(reply.compute_ms / 1000);
+  queue_seconds_.Add(labels, LatencyBuckets()).Observe(reply.queue_ms() / 1000);
+  compute_seconds_.Add(labels, LatencyBuckets()).Observe(reply.compute_ms() / 1000);
 }
 
 std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dispatcher, bool ready,
@@ -126,31 +101,33 @@ std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dis
   Gauges& requests = now.Gauge("queue_requests", "Requests admitted and not yet answered.");
   Gauges& limit = now.Gauge("queue_limit_tokens", "The bound on canvass_queue_tokens.");
 
-  std::vector<std::future<absl::StatusOr<WorkerLink::Description>>> relayed;
+  std::vector<std::future<absl::StatusOr<wire::DescribeResponse>>> relayed;
   for (const auto& worker : pool.Workers()) {
     const Worker::State state = worker->state();
-    const prometheus::Labels labels = {{"model", state.model ? state.model->name : ""},
+    const prometheus::Labels labels = {{"model", state.model ? state.model->name() : ""},
                                        {"worker", WorkerLabel(worker->address())}};
     up.Add(labels).Set(state.status.ok() ? 1 : 0);
     if (state.model == nullptr) continue;
     const AdmissionQueue::Depth depth = dispatcher.QueueDepth(*state.model);
-    tokens.Add({{"model", state.model->name}}).Set(static_cast<double>(depth.tokens));
-    requests.Add({{"model", state.model->name}}).Set(depth.requests);
+    tokens.Add({{"model", state.model->name()}}).Set(static_cast<double>(depth.tokens));
+    requests.Add({{"model", state.model->name()}}).Set(depth.requests);
     if (!state.status.ok()) continue;
     SetCrossovers(worker->profile(), labels, crossovers);
     if (!relay) continue;
     relayed.push_back(std::async(std::launch::async, [worker] {
-      return worker->link().Describe({.metrics = true}, std::chrono::seconds(1));
+      wire::DescribeRequest request;
+      request.set_with_metrics(true);
+      return worker->link().Describe(request, std::chrono::seconds(1));
     }));
   }
   for (const auto& model : pool.Models())
-    limit.Add({{"model", model->name}})
+    limit.Add({{"model", model->name()}})
         .Set(static_cast<double>(dispatcher.QueueLimitTokens(*model)));
 
   std::vector<std::string> texts = {set_.Text(), now.Text()};
   for (auto& reply : relayed) {
     if (const auto description = reply.get(); description.ok())
-      texts.push_back(description->metrics);
+      texts.push_back(description->metrics());
   }
   return MergeMetrics(texts);
 }

@@ -15,9 +15,8 @@ class SchedulerMetrics {
   SchedulerMetrics();
 
   void CountCall(const char* method, const absl::Status& status);
-  void CountSpeculation(const Work& work, const v1::Speculation& counts);
   void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
-  void CountGeneration(const Work& work, const WorkerReply& reply, double total_ms);
+  void CountGeneration(const Work& work, const v1::GenerateResponse& reply, double total_ms);
   void CountRetry(const Work& work);
 
   // What has been counted, and the present state of the queues and workers. With `relay`, the ready
@@ -27,23 +26,36 @@ class SchedulerMetrics {
 
  private:
   MetricSet set_;
-  Counters& calls_;
-  Counters& refusals_;
-  Counters& retries_;
-  Counters& choices_;
-  Counters& questions_;
-  Counters& input_tokens_;
-  Counters& cached_tokens_;
-  Histograms& total_seconds_;
-  Histograms& queue_seconds_;
-  Histograms& compute_seconds_;
-  Histograms& prediction_error_;
-  Counters& generated_tokens_;
-  Counters& evaluations_;
-  Counters& proposed_drafts_;
-  Counters& drafts_;
-  Counters& forced_tokens_;
-  Histograms& generation_seconds_;
+  Counters& calls_ = set_.Counter("requests_total", "Calls finished, by method and status code.");
+  Counters& refusals_ =
+      set_.Counter("refusals_total", "Calls refused for overload, by the bound that was met.");
+  Counters& retries_ =
+      set_.Counter("retries_total", "Requests sent again because a worker died or stalled.");
+  Counters& choices_ =
+      set_.Counter("strategy_choices_total", "States answered, by strategy and the reason for it.");
+  Counters& questions_ = set_.Counter("questions_total", "Questions answered.");
+  Counters& input_tokens_ = set_.Counter("input_tokens_total", "Input tokens of answered states.");
+  Counters& cached_tokens_ =
+      set_.Counter("cached_tokens_total", "Those that came from a prefix cache.");
+  Histograms& total_seconds_ =
+      set_.Histogram("request_duration_seconds", "Time to answer one state.");
+  Histograms& queue_seconds_ = set_.Histogram("request_queue_seconds", "Time in a worker's queue.");
+  Histograms& compute_seconds_ =
+      set_.Histogram("request_compute_seconds", "Time from the first pass to the end of the last.");
+  Histograms& prediction_error_ =
+      set_.Histogram("prediction_error_ratio",
+                     "Relative error of the predicted time, for requests that ran alone.");
+  Counters& generated_tokens_ =
+      set_.Counter("generated_tokens_total", "Tokens of finished generations.");
+  Counters& evaluations_ =
+      set_.Counter("generation_evaluations_total", "Their forward evaluations.");
+  Counters& proposed_drafts_ =
+      set_.Counter("draft_proposed_tokens_total", "Tokens drafted, by drafter.");
+  Counters& drafts_ = set_.Counter("draft_tokens_total", "Those tokens, by what became of them.");
+  Counters& forced_tokens_ =
+      set_.Counter("forced_tokens_total", "Tokens that a schema forced, and that took no pass.");
+  Histograms& generation_seconds_ =
+      set_.Histogram("generation_duration_seconds", "Time of one generation.");
 };
 
 }  // namespace canvass

@@ -2,11 +2,11 @@
 
 #include <malloc.h>
 
+#include "common/base/periodic.h"
+#include "common/base/program.h"
+#include "common/base/status.h"
+#include "common/base/watched_file.h"
 #include "common/net/address.h"
-#include "common/periodic.h"
-#include "common/program.h"
-#include "common/status.h"
-#include "common/watched_file.h"
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/remote_link.h"
 #include "scheduler/playground/playground.h"
@@ -30,13 +30,16 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
           [dialer](const WorkerAddress& worker) {
             return DialWorker(dialer, worker.address, worker.host);
           },
-      .make_prompters = [formats](const WorkerLink::Description& worker)
+      .make_prompters = [formats](const wire::DescribeResponse& worker)
           -> absl::StatusOr<std::shared_ptr<const Prompters>> {
-        CANVASS_ASSIGN_OR_RETURN(Prompters prompters,
-                                 Prompters::Create(worker.tokenizer_json, worker.chat_template,
-                                                   worker.model.model_type, formats));
-        CANVASS_RETURN_IF_ERROR(
-            Within("its adapter", prompters.Find(worker.model.prompt_version).status()));
+        const wire::TextFiles& files = worker.text_files();
+        CANVASS_ASSIGN_OR_RETURN(
+            Prompters prompters,
+            Prompters::Create(files.tokenizer_json(),
+                              {files.chat_template(), files.template_variables()},
+                              worker.model().model_type(), formats));
+        CANVASS_RETURN_IF_ERROR(Within(
+            "its adapter", prompters.Find(worker.model().tuned_with().prompt_version()).status()));
         return std::make_shared<const Prompters>(std::move(prompters));
       },
       .timeout = FromSeconds(settings.worker_timeout_seconds)};
@@ -61,8 +64,7 @@ absl::Status ReportHealth(const WorkerPool& pool, const CalibrationFile& calibra
 
 }  // namespace
 
-absl::Status ServeScheduler(const SchedulerSettings& settings,
-                            const ServerSettings& server_settings) {
+absl::Status ServeScheduler(const SchedulerSettings& settings) {
   // Left to itself, glibc raises this after one large request, and each thread then keeps the
   // memory.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
@@ -71,7 +73,7 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
   WorkerPool pool(std::move(pool_options));
   CalibrationFile calibration(pool, settings.require_calibration);
-  std::array files = {WatchedFile(server_settings.api_keys_file,
+  std::array files = {WatchedFile(settings.server.api_keys_file,
                                   [&](const std::string& text) { return keys.Replace(text); }),
                       WatchedFile(settings.aliases_file,
                                   [&](const std::string& text) { return aliases.Replace(text); }),
@@ -93,19 +95,18 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   const auto scrape = [&] {
     return metrics.Text(pool, dispatcher, readiness().ok(), settings.relay_worker_metrics);
   };
-  const std::shared_ptr<grpc::Service> service = MakeGrpcService(door, answerer);
-  CANVASS_ASSIGN_OR_RETURN(
-      RpcServer server,
-      RpcServer::Start(server_settings, *service, kCanvassServiceName, kMaxRequestBytes));
+  CANVASS_ASSIGN_OR_RETURN(const auto server,
+                           RpcServer::Start(settings.server, "canvass.v1.Canvass",
+                                            PublicMethods(door, answerer), kMaxRequestBytes));
   CANVASS_ASSIGN_OR_RETURN(const auto monitoring,
-                           ServeMonitoring(server_settings.metrics_address, readiness, scrape));
+                           ServeMonitoring(settings.server.metrics_address, readiness, scrape));
   std::unique_ptr<HttpServer> http;
   if (!settings.http_address.empty()) {
     std::vector<HttpRoute> routes = PublicRoutes(door, answerer, scrape);
     for (HttpRoute& route : ProbeRoutes(readiness)) routes.push_back(std::move(route));
     for (HttpRoute& route : PlaygroundRoutes(door, answerer)) routes.push_back(std::move(route));
     CANVASS_ASSIGN_OR_RETURN(
-        http, HttpServer::Start(settings.http_address, server_settings.tls, std::move(routes)));
+        http, HttpServer::Start(settings.http_address, settings.server.tls, std::move(routes)));
     Log("listening for HTTP on ", http->url());
   }
 
@@ -114,17 +115,17 @@ absl::Status ServeScheduler(const SchedulerSettings& settings,
   const Periodic reloading(500ms, [&] {
     for (WatchedFile& file : files) file.Poll();
   });
-  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, calibration, server));
+  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, calibration, *server));
 
   // Load balancers go on sending for a while after they are told not to.
-  server.SetServing(false);
+  server->SetServing(false);
   std::this_thread::sleep_for(FromSeconds(settings.drain_delay_seconds));
-  if (const int left = gate.Drain(FromSeconds(server_settings.drain_seconds)); left > 0) {
+  if (const int left = gate.Drain(FromSeconds(settings.server.drain_seconds)); left > 0) {
     Log("cancelling ", left, " calls that outlasted --drain-timeout");
   }
   // Callers come straight back after an answer. Now they get UNAVAILABLE, which they retry
   // elsewhere; while gRPC shuts down they would get CANCELLED.
-  if (!server_settings.address.starts_with("unix:")) std::this_thread::sleep_for(200ms);
+  if (!settings.server.address.starts_with("unix:")) std::this_thread::sleep_for(200ms);
   return absl::OkStatus();
 }
 

@@ -1,4 +1,4 @@
-#include "common/resources.h"
+#include "common/base/resources.h"
 
 #include "tests/support/scratch_folder.h"
 

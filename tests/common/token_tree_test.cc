@@ -1,4 +1,4 @@
-#include "common/token_tree.h"
+#include "common/text/token_tree.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from loadtest.processes import ROOT
+from tests.support.processes import ROOT
 
 
 @dataclass

@@ -21,10 +21,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from loadtest.processes import BIN
 from tests.deploy.cluster import NAMESPACE
 from tests.deploy.programs import need_namespaces
 from tests.support.client import eventually, http
+from tests.support.processes import BIN
 
 
 class Node:

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from loadtest.processes import ROOT
+from tests.support.processes import ROOT
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "canvass"

@@ -9,13 +9,13 @@ import subprocess
 import pytest
 import yaml
 
-from loadtest.processes import BIN
 from tests.deploy.cluster import NAMESPACE, run_cluster
 from tests.deploy.manual import blocks
 from tests.deploy.node import Node
 from tests.deploy.programs import CHART, attempt, run
 from tests.support.client import EXAMPLE, eventually, http
 from tests.support.hub import COMMIT, MODEL, Hub
+from tests.support.processes import BIN
 
 EXAMPLES = CHART.parent / "examples"
 NEXT_COMMIT = "decade" + "0" * 34

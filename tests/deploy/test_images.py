@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from loadtest.processes import BIN, ROOT
 from tests.deploy.programs import CHART, DEPLOY, run
+from tests.support.processes import BIN, ROOT
 
 COMPOSE = DEPLOY / "compose"
 

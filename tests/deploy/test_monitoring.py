@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from deploy.grafana import dashboards
-from loadtest.processes import ROOT, run_scheduler, run_worker, send_load
 from tests.deploy.programs import CHART, DEPLOY, daemon, free_ports, need, run
 from tests.support.client import connect, eventually, http, yes_no
+from tests.support.processes import ROOT, run_scheduler, run_worker, send_load
 
 RULES = yaml.safe_load((CHART / "alerts.yml").read_text())["groups"][0]["rules"]
 ALERT_TESTS = ROOT / "tests" / "deploy" / "alerts_test.yml"

@@ -10,7 +10,6 @@ import subprocess
 
 import pytest
 
-from loadtest.processes import BIN, ROOT, memory_bytes, run_server
 from tests.support.client import (
     EXAMPLE,
     ask,
@@ -21,6 +20,7 @@ from tests.support.client import (
     metric,
     probabilities,
 )
+from tests.support.processes import BIN, ROOT, memory_bytes, run_server
 
 QUESTIONS = json.loads(EXAMPLE.read_text())["questions"]
 TICKETS = ROOT / "examples" / "tickets.csv"

@@ -8,9 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from loadtest.processes import BIN, ROOT, run_server
 from tests.support import cases
 from tests.support.client import ask, assert_fails, canvass, eventually, probabilities
+from tests.support.processes import BIN, ROOT, run_server
 
 TRAIN, TEST = cases.make(200, seed=2), cases.make(300, seed=3)
 

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from loadtest.processes import run_server
 from tests.support import diffusion
 from tests.support.client import (
     ask,
@@ -17,6 +16,7 @@ from tests.support.client import (
     probabilities,
     yes_no,
 )
+from tests.support.processes import run_server
 
 JOINT = {"strategy": "diffusion_canvas", "consistency": "joint"}
 

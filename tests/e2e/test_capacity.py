@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from loadtest.processes import ROOT
 from tests.support.client import EXAMPLE, assert_fails, canvass
 from tests.support.hub import COMMIT, MODEL, Hub
+from tests.support.processes import ROOT
 
 PROFILE = ROOT / "tests" / "fixtures" / "profile-v1.json"
 

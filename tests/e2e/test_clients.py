@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loadtest.processes import run_server
 from tests.deploy.manual import blocks
 from tests.deploy.programs import need, run
 from tests.support.client import ask
+from tests.support.processes import run_server
 
 SCRIPTS = {block.heading: block.script for block in blocks("docs/clients.md")}
 NEEDS = {"Go": ["go", "protoc-gen-go-grpc"], "Java": ["javac", "grpc_java_plugin"]}

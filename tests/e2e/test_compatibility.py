@@ -11,8 +11,8 @@ from pydantic_ai import Agent
 from pydantic_ai.models.system_one import SystemOneModel
 from pydantic_ai.providers.system_one import SystemOneProvider
 
-from loadtest.processes import run_server
 from tests.support.client import ask, canvass, http, probabilities
+from tests.support.processes import run_server
 
 TEAM = {"type": "choice", "criteria": {"billing": None, "shipping": None}}
 REQUEST = {"state": "Late.", "questions": {"q": TEAM | {"instructions": "Team?"}}}

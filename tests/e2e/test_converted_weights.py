@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 
 from loadtest.contestants import Canvass, Request
-from loadtest.processes import run_worker
+from tests.support.processes import run_worker
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86-64")
 

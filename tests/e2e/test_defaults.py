@@ -6,14 +6,22 @@ import platform
 import numpy as np
 import pytest
 
-from loadtest.processes import ROOT, protocol, run_server
 from tests.support import cases, hub, models
-from tests.support.client import EXAMPLE, ask, assert_fails, canvass, connect, generate, probabilities
+from tests.support.client import (
+    EXAMPLE,
+    ask,
+    assert_fails,
+    canvass,
+    connect,
+    generate,
+    probabilities,
+)
+from tests.support.processes import ROOT, protocol, run_server
 
 REQUEST = json.loads(EXAMPLE.read_text())
 RAW = REQUEST | {"x_options": {"uncalibrated": True}}
 OTHER = f"acme/other@{hub.COMMIT}"
-MEASURED = json.loads((ROOT / "common" / "measured" / "models.json").read_text())
+MEASURED = json.loads((ROOT / "common" / "model" / "models.json").read_text())
 
 
 def served_model(server):
@@ -104,7 +112,9 @@ def test_the_default_model_extracts_by_the_schemas_own_words():
 
         def extract(prompt, state, required, **properties):
             schema = {"type": "object", "properties": properties, "required": required}
-            return json.loads(generate(server, prompt=prompt, state=state, json_schema=schema)["text"])
+            return json.loads(
+                generate(server, prompt=prompt, state=state, json_schema=schema)["text"]
+            )
 
         order = extract("Extract as JSON.", "Order A17 came to twelve euros.", ["code"], code=code)
         person = extract(

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 import safetensors.torch
 
-from loadtest.processes import protocol, run_scheduler, run_worker, send_load
 from tests.support.client import connect, eventually, metric, yes_no
+from tests.support.processes import protocol, run_scheduler, run_worker, send_load
 
 pb, _ = protocol("canvass/v1/canvass")
 
@@ -33,10 +34,26 @@ def test_repeated_states_hit_the_cache_and_both_workers_are_used(workers):
 
 
 def test_two_schedulers_share_the_workers(workers):
-    with run_scheduler(*workers) as one, run_scheduler(*reversed(workers)) as other:
-        for scheduler in (one, other):
-            total = send_load(scheduler, "--concurrency=4", "--seconds=0.5")["total"]
-            assert total["answered"] == total["sent"] > 0
+    with (
+        run_scheduler(*workers) as one,
+        run_scheduler(*reversed(workers)) as other,
+        connect(one) as first,
+        connect(other) as second,
+    ):
+        eventually(lambda: metric(one, "worker_up") + metric(other, "worker_up") == 4)
+        used = set()
+        for i in range(24):
+            request = yes_no(f"{i} shared parcels are late. " * 20)
+            before, after = first.Answer(request).trace, second.Answer(request).trace
+            assert after.worker == before.worker
+            assert after.cached_tokens >= first.CountTokens(request).state_tokens
+            used.add(after.worker)
+        assert len(used) == 2
+
+        with ThreadPoolExecutor() as pool:
+            loads = pool.map(lambda s: send_load(s, "--concurrency=4", "--seconds=1"), (one, other))
+            for load in loads:
+                assert load["total"]["answered"] == load["total"]["sent"] > 0
 
 
 def test_workers_are_found_by_name(workers):

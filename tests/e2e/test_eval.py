@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from loadtest.processes import run_server
 from tests.support import cases
 from tests.support.client import assert_fails, canvass, metric
+from tests.support.processes import run_server
 
 CASES = cases.make(60, seed=1)
 

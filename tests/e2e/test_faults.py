@@ -10,8 +10,8 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from loadtest.processes import run_scheduler, run_server, run_worker
 from tests.support.client import connect, eventually, frozen, http, metric, yes_no
+from tests.support.processes import run_scheduler, run_server, run_worker
 
 Code = grpc.StatusCode
 

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from loadtest.processes import BIN, ROOT, run_scheduler, run_server, run_worker
 from tests.support.client import EXAMPLE, canvass, eventually, http, metric
+from tests.support.processes import BIN, ROOT, run_scheduler, run_server, run_worker
 
 PROGRAMS = ["canvass", "canvass-load", "canvass-scheduler", "canvass-worker"]
 CAPACITY = ["capacity", ROOT / "tests" / "fixtures" / "profile-v1.json", "--json"]

@@ -8,7 +8,6 @@ import grpc
 import pytest
 import transformers
 
-from loadtest.processes import protocol, run_scheduler, run_server, run_worker
 from tests.support.client import (
     ask,
     assert_fails,
@@ -19,6 +18,7 @@ from tests.support.client import (
     http,
     metric,
 )
+from tests.support.processes import protocol, run_scheduler, run_server, run_worker
 
 messages = protocol("canvass/v1/canvass")[0]
 SAMPLED = {"prompt": "Hello", "max_new_tokens": 40, "temperature": 1.0, "seed": 7}

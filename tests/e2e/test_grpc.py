@@ -9,8 +9,8 @@ import pytest
 from google.protobuf import json_format
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from loadtest.processes import protocol
 from tests.support.models import MAX_POSITIONS
+from tests.support.processes import protocol
 
 pb, stubs = protocol("canvass/v1/canvass")
 

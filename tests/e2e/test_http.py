@@ -8,8 +8,8 @@ import grpc
 import pytest
 from backports import zstd
 
-from loadtest.processes import memory_bytes, run_server
 from tests.support.client import http, metric, probabilities, yes_no
+from tests.support.processes import memory_bytes, run_server
 
 SO = {"type": "noul", "instructions": "Is it so?"}
 MIB = 1 << 20

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.processes import BIN, ROOT
 from tests.deploy.manual import blocks
 from tests.deploy.programs import need_namespaces, run
 from tests.support import hub, models
+from tests.support.processes import BIN, ROOT
 
 PAGES = [
     "README.md",

@@ -3,9 +3,9 @@
 import grpc
 import pytest
 
-from loadtest.processes import protocol, run_scheduler, run_server, run_worker
 from tests.support.client import connect, eventually, frozen, metric, yes_no
 from tests.support.models import MAX_POSITIONS
+from tests.support.processes import protocol, run_server
 
 pb, _ = protocol("canvass/v1/canvass")
 
@@ -30,22 +30,7 @@ def batch_of(states, questions=2):
     return pb.AnswerBatchRequest(states=states, questions=yes_no("", questions).questions)
 
 
-@pytest.fixture(params=["direct socket", "gRPC"])
-def linked(request, stub, tiny_model):
-    """A client whose scheduler reaches its worker in each of the two ways."""
-    if request.param == "direct socket":
-        yield stub
-        return
-    with (
-        run_worker(f"--model={tiny_model}", "--threads=1") as worker,
-        run_scheduler(f"--worker={worker.address}") as scheduler,
-        connect(scheduler) as opened,
-    ):
-        yield opened
-
-
-def test_a_stream_gives_each_answer_once_and_some_before_the_end(linked):
-    stub = linked
+def test_a_stream_gives_each_answer_once_and_some_before_the_end(stub):
     request = yes_no("A parcel is late.", 400, options={"strategy": "STRATEGY_FORK_KV"})
     request.questions.add(id="wide", choice={"options": [{"name": f"n {i}"} for i in range(255)]})
     parts = list(stub.AnswerStream(request))

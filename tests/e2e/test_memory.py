@@ -9,9 +9,9 @@ import safetensors.torch
 
 from loadtest import checkpoints
 from loadtest.contestants import Canvass, Request
-from loadtest.processes import run_worker
 from loadtest.shapes import SHAPES
 from tests.support import models
+from tests.support.processes import run_worker
 
 
 def profiled_worker(*flags):

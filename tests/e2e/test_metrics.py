@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from loadtest.processes import ROOT, run_server, run_worker
 from tests.support.client import connect, eventually, http, metric, yes_no
+from tests.support.processes import ROOT, run_server, run_worker
 
 
 @pytest.fixture(scope="module")

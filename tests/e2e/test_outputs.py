@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from loadtest.processes import BIN
 from tests.support import cases
 from tests.support.client import EXAMPLE, assert_fails, canvass, eventually
+from tests.support.processes import BIN
 
 NO_MODEL = "--model=/no/such/folder"
 

@@ -9,9 +9,9 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from loadtest.processes import run_server
 from tests.deploy.programs import run
 from tests.support.client import ask, probabilities
+from tests.support.processes import run_server
 
 MARKUP = """<img src=x onerror="document.title='run'"><b>it's</b> $(echo a) `b` \\n &amp; null"""
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from loadtest.processes import protocol, run_server, run_worker
 from tests.support.client import assert_fails, canvass, connect, yes_no
+from tests.support.processes import protocol, run_server, run_worker
 
 pb, _ = protocol("canvass/v1/canvass")
 

@@ -8,9 +8,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from loadtest.processes import protocol, run_server
 from tests.support import models
 from tests.support.client import assert_fails, canvass, connect
+from tests.support.processes import protocol, run_server
 
 TEXT = "model.language_model."
 NGRAMS = TEXT + "layers.0.ple.ple_embedding."

@@ -7,8 +7,8 @@ import grpc
 import pytest
 import safetensors.torch
 
-from loadtest.processes import run_server
 from tests.support.client import EXAMPLE, ask, canvass, connect, eventually, probabilities, yes_no
+from tests.support.processes import run_server
 
 REQUEST = json.loads(EXAMPLE.read_text())
 

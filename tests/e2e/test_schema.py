@@ -8,9 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from loadtest.processes import children, memory_bytes, protocol, run_server
 from tests.support import schemas
-from tests.support.client import assert_fails, canvass, connect, eventually, generate, has_stopped, http, yes_no
+from tests.support.client import (
+    assert_fails,
+    canvass,
+    connect,
+    eventually,
+    generate,
+    has_stopped,
+    http,
+    yes_no,
+)
+from tests.support.processes import children, memory_bytes, protocol, run_server
 
 messages = protocol("canvass/v1/canvass")[0]
 PERSON = {

@@ -7,8 +7,8 @@ import httpx2
 import pytest
 import typesafe_sdk as sdk
 
-from loadtest.processes import run_server
 from tests.support.client import ask, eventually, frozen, metric
+from tests.support.processes import run_server
 
 SO = {"q": sdk.Noul(instructions="Is it so?")}
 ONCE = sdk.RetryPolicy(max_retries=0)

@@ -9,7 +9,6 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from loadtest.processes import protocol, run_scheduler, run_server, run_worker
 from tests.support.client import (
     EXAMPLE,
     assert_fails,
@@ -20,6 +19,7 @@ from tests.support.client import (
     http,
     yes_no,
 )
+from tests.support.processes import protocol, run_scheduler, run_server, run_worker
 
 pb, _ = protocol("canvass/v1/canvass")
 
@@ -219,13 +219,6 @@ def test_the_worker_link_takes_mutual_tls_and_a_key(tiny_model, pem, keys):
                 run_scheduler(*link, *flags, timeout=1.5),
             ):
                 pass
-
-
-def test_a_worker_with_keys_opens_no_socket_that_needs_none(tiny_model, keys, tmp_path_factory):
-    for flags, expected in (([], ["w", "w.run"]), ([f"--api-keys={keys}"], ["w"])):
-        folder = tmp_path_factory.mktemp("s")
-        with run_worker(f"--model={tiny_model}", f"--listen=unix:{folder}/w", *flags):
-            assert sorted(path.name for path in folder.iterdir()) == expected
 
 
 def test_a_key_of_another_certificate_is_named(tiny_model, pem):

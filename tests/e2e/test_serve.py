@@ -11,8 +11,8 @@ from pathlib import Path
 import grpc
 import pytest
 
-from loadtest.processes import ROOT, protocol, run_server
 from tests.support.client import EXAMPLE, ask, assert_fails, canvass, eventually
+from tests.support.processes import ROOT, protocol, run_server
 
 REQUEST = json.loads(EXAMPLE.read_text())
 

@@ -12,23 +12,13 @@ import grpc
 import pytest
 
 from loadtest import checkpoints
-from loadtest.contestants import LABELS, Canvass
-from loadtest.processes import memory_bytes, run_server, run_worker
+from loadtest.contestants import Canvass
 from loadtest.shapes import SHAPES
 from tests.support import models
 from tests.support.client import assert_fails, canvass, connect, eventually, frozen, metric, yes_no
+from tests.support.processes import memory_bytes, run_server, run_worker
 
 BLOCK_DIFFUSION = ["--diffusion=block_causal", "--diffusion-block=8", "--mask-id=9"]
-
-
-def request(worker, state, questions, strategy):
-    nodes = [{"parent": -1, "tokens": state}]
-    for i, question in enumerate(questions):
-        parent = i if "joint" in strategy else 0
-        nodes.append({"parent": parent, "tokens": question, "labels": LABELS})
-    return worker.messages.RunRequest(
-        fingerprint=worker.model.fingerprint, nodes=nodes, strategy=strategy
-    )
 
 
 def answers(worker):
@@ -39,14 +29,15 @@ def answers(worker):
         return generator.choices(range(20, 1000), k=count)
 
     replies = []
-    for strategy in worker.model.strategies:
-        asked = request(worker, tokens(80), [tokens(n) for n in (1, 5, 2)], strategy)
-        replies += [worker.stub.Run(asked), worker.stub.Run(asked)]
-        endless = request(worker, tokens(3), [tokens(40)] * 20_000, worker.model.strategies[0])
-        stream = worker.stub.RunStream(endless)
+    for strategy in worker.strategies:
+        asked = worker.job(tokens(80), [tokens(n) for n in (1, 5, 2)], strategy)
+        replies += [*worker.stub.Run(asked), *worker.stub.Run(asked)]
+        endless = worker.job(tokens(3), [tokens(40)] * 20_000, worker.strategies[0])
+        endless.stream = True
+        stream = worker.stub.Run(endless)
         next(stream)
         assert stream.cancel()
-        replies.append(worker.stub.Run(asked))
+        replies += worker.stub.Run(asked)
     return replies
 
 
@@ -81,11 +72,11 @@ def test_ranks_match_one_process(variant, flags, tmp_path):
         eventually(cancelled)
     assert group.process.returncode == 0
     assert ended(follower)
-    assert all(reply.cached_tokens >= 72 for reply in actual[1::3] + actual[2::3])
+    assert all(reply.timings.cached_tokens >= 72 for reply in actual[1::3] + actual[2::3])
     errors = [
         abs(x - y)
         for ours, theirs in zip(actual, expected, strict=True)
-        for x, y in zip(ours.logits, theirs.logits, strict=True)
+        for x, y in zip(ours.score.logits, theirs.score.logits, strict=True)
     ]
     print(f"largest difference in {len(errors)} logits: {max(errors):.1e}")
     assert max(errors) < 1e-4

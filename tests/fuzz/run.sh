@@ -9,11 +9,11 @@ if [[ $# -lt 1 || ! -e tests/fuzz/$1.cc ]]; then
 fi
 work=build/fuzz/$1
 mkdir -p "$work/corpus"
-sources=(common/json.cc)
+sources=(common/base/json.cc)
 case $1 in
   request) sources+=(scheduler/api/*.cc scheduler/prompt/content.cc) ;;
   schema) sources+=(worker/grammar/{keywords,scalars,schema,schema_document,shapes}.cc) ;;
-  table) sources+=(cli/batch/{columns,csv,csv_header,names,results,rows,text_file}.cc) ;;
+  table) sources+=(learn/cases/{columns,csv,csv_header,names,rows,text_file}.cc learn/batch/results.cc) ;;
 esac
 printf '#include "%s"\n' "${sources[@]}" "tests/fuzz/$1.cc" >"$work/all.cc"
 

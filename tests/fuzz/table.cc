@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
-#include "cli/batch/results.h"
-#include "cli/batch/rows.h"
+#include "learn/batch/results.h"
+#include "learn/cases/rows.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   using namespace canvass;

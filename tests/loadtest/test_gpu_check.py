@@ -1,7 +1,7 @@
 """The benchmark of `./dev gpu-check`, on the CPU."""
 
 from loadtest import gpu_check
-from loadtest.processes import ROOT
+from tests.support.processes import ROOT
 
 
 def test_the_benchmark_agrees_with_transformers_and_fills_its_table():

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from loadtest.processes import BIN, run_server, send_load
 from tests.support.client import eventually, frozen, metric
+from tests.support.processes import BIN, run_server, send_load
 
 
 def test_a_mix_follows_its_weights_and_the_server_saw_what_is_reported(server):

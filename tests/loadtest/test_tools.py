@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from loadtest import pairs, text_requests
-from loadtest.processes import ROOT
 from loadtest.shapes import SHAPES, Shape
 from tests.support import models
+from tests.support.processes import ROOT
 
 
 def run(module, *arguments):

@@ -7,14 +7,14 @@
 #include <deque>
 #include <iostream>
 
-#include "common/chat/jinja.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/program.h"
-#include "common/status.h"
-#include "common/tokenizer/tokenizer.h"
-#include "worker/engine.h"
-#include "worker/generate/reply.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/program.h"
+#include "common/base/status.h"
+#include "common/text/jinja.h"
+#include "common/text/tokenizer.h"
+#include "worker/engine/engine.h"
+#include "worker/engine/generate/reply.h"
 #include "worker/models/load.h"
 
 namespace canvass {

@@ -6,11 +6,11 @@ import shutil
 import pytest
 import transformers
 
-from loadtest.processes import run_server
 from tests.oracle.reference import Reference
 from tests.oracle.test_probabilities import REQUEST, largest_error
 from tests.support import chat, models
 from tests.support.client import ask, assert_fails, canvass, generate, probe
+from tests.support.processes import run_server
 
 SYSTEM = {"role": "system", "content": " Be brief. /no_think\n"}
 USER = {"role": "user", "content": ' Is "café" <b>open</b>?\n'}

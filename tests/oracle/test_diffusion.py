@@ -8,13 +8,13 @@ import pytest
 import torch
 import transformers
 
-from loadtest.processes import run_server
 from tests.oracle import denoising
 from tests.oracle.reference import Reference, fenced, wording
 from tests.oracle.test_families import LABELS, trees
 from tests.oracle.test_probabilities import REQUEST
 from tests.support import diffusion, models
 from tests.support.client import ask, generate, probabilities, probe
+from tests.support.processes import run_server
 
 each_family = pytest.mark.parametrize("name", diffusion.NAMES)
 

@@ -4,10 +4,10 @@ import platform
 
 import pytest
 
-from loadtest.processes import run_server
 from tests.oracle.reference import Reference
 from tests.support import models
 from tests.support.client import ask, generate, probabilities
+from tests.support.processes import run_server
 from tests.support.variants import VARIANTS
 
 REQUEST = {

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from loadtest.processes import ROOT, run_server
 from tests.oracle.reference import Reference
 from tests.oracle.test_probabilities import REQUEST, largest_error
 from tests.support.client import ask, assert_fails, canvass, probabilities
+from tests.support.processes import ROOT, run_server
 
 FORMAT = json.loads((ROOT / "scheduler" / "prompt" / "formats" / "2.json").read_text())
 

@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from loadtest.processes import protocol, run_server
 from tests.oracle.reference import Reference
 from tests.oracle.test_probabilities import REQUEST, largest_error
 from tests.support import models
 from tests.support.client import ask, assert_fails, canvass, connect, probabilities
+from tests.support.processes import protocol, run_server
 
 FIRST = {"x_options": {"layout": "questions_first"}}
 

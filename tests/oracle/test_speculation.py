@@ -7,10 +7,10 @@ import pytest
 import scipy.stats
 import torch
 
-from loadtest.processes import run_server
 from tests.oracle.reference import Reference
 from tests.support import models, schemas
 from tests.support.client import generate, http, metric
+from tests.support.processes import run_server
 
 PROMPT = 'Copy "the Work and the License", and the Work and the License again.'
 

@@ -6,9 +6,9 @@ import random
 import pytest
 import tokenizers
 
-from loadtest.processes import ROOT
 from tests.support import chat, models
 from tests.support.client import probe
+from tests.support.processes import ROOT
 
 BLOCKS = [
     (0x00, 0x7F),  # ASCII, with its control characters
@@ -48,7 +48,7 @@ FRAGMENTS = [
 
 def varied_strings(count):
     generator = random.Random(0)
-    sources = [(ROOT / name).read_text() for name in ("LICENSE", "worker/engine.cc", "dev")]
+    sources = [(ROOT / name).read_text() for name in ("LICENSE", "worker/engine/engine.cc", "dev")]
 
     def piece():
         kind, length = generator.randrange(5), generator.randint(1, 12)

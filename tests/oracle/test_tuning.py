@@ -11,11 +11,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from loadtest.processes import BIN, ROOT, run_server
 from tests.oracle.reference import Reference
 from tests.oracle.test_probabilities import REQUEST, largest_error
 from tests.support import cases, models
 from tests.support.client import ask, assert_fails, canvass, probabilities
+from tests.support.processes import BIN, ROOT, run_server
 
 WEIGHTS = "adapter_model.safetensors"
 TOPIC = {"topic": cases.QUESTIONS["topic"]}

@@ -3,11 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <array>
-#include <future>
 #include <thread>
 
-#include "common/net/call_gate.h"
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {
@@ -72,25 +70,6 @@ TEST_F(AdmissionTest, ManyThreadsNeverExceedTheBoundAndLeaveItEmpty) {
   }
   EXPECT_EQ(queue.depth("m").tokens, 0);
   EXPECT_EQ(queue.depth("m").requests, 0);
-}
-
-TEST(CallGateTest, DrainRefusesNewCallsAndWaitsForThoseInside) {
-  CallGate gate;
-  std::promise<void> inside;
-  std::promise<void> release;
-  auto call = std::async(std::launch::async, [&] {
-    return gate.Pass([&] {
-      inside.set_value();
-      release.get_future().wait();
-      return absl::OkStatus();
-    });
-  });
-  inside.get_future().wait();
-  EXPECT_EQ(gate.Drain(Clock::duration::zero()), 1);
-  EXPECT_TRUE(absl::IsUnavailable(gate.Pass(absl::OkStatus)));
-  release.set_value();
-  EXPECT_EQ(gate.Drain(std::chrono::minutes(1)), 0);
-  EXPECT_TRUE(call.get().ok());
 }
 
 }  // namespace

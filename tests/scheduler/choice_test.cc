@@ -1,4 +1,4 @@
-#include "common/profile/choice.h"
+#include "common/cost/choice.h"
 
 #include <gtest/gtest.h>
 
@@ -58,9 +58,9 @@ TEST(ChoiceTest, AForcedStrategyRunsHoweverSlow) {
 
 TEST(ChoiceTest, AForcedCanvasIsJointIfThatIsAllowedAndCanBeWritten) {
   const std::array costs = {Masked(), Canvas(), Joint(1000)};
-  const Wishes wishes{"canvas", Consistency::kJoint};
-  EXPECT_EQ(Choose(costs, Asking(3), wishes, Asking(3))->chosen().strategy, "canvas/joint");
-  EXPECT_EQ(Choose(costs, Asking(3), wishes)->chosen().strategy, "canvas");
+  const StrategyConstraints constraints{"canvas", Consistency::kJoint};
+  EXPECT_EQ(Choose(costs, Asking(3), constraints, Asking(3))->chosen().strategy, "canvas/joint");
+  EXPECT_EQ(Choose(costs, Asking(3), constraints)->chosen().strategy, "canvas");
   EXPECT_EQ(
       Choose(costs, Asking(3), {"auto", Consistency::kJoint, true}, Asking(3))->candidates.size(),
       1);
@@ -75,14 +75,14 @@ TEST(ChoiceTest, OnlyAJointRequestEverGetsAJointCanvas) {
   for (int profile = 0; profile < 20; ++profile) {
     LiveProfile live({.strategies = {Masked(), Canvas(), Joint(between(1, 400))}});
     for (int request = 0; request < 1000; ++request) {  // Enough for each to be remeasured.
-      const Wishes wishes{between(0, 3) == 0 ? "canvas" : "auto",
-                          static_cast<Consistency>(between(0, 2))};
+      const StrategyConstraints constraints{between(0, 3) == 0 ? "canvas" : "auto",
+                                            static_cast<Consistency>(between(0, 2))};
       const Shape shape = Asking(between(1, 128));
-      absl::StatusOr<Choice> choice = Choose(live.profile().strategies, shape, wishes, shape);
+      absl::StatusOr<Choice> choice = Choose(live.profile().strategies, shape, constraints, shape);
       if (!choice.ok()) continue;
       live.Commit(*choice);
       const bool joint = choice->chosen().strategy == "canvas/joint";
-      ASSERT_TRUE(!joint || wishes.consistency == Consistency::kJoint);
+      ASSERT_TRUE(!joint || constraints.consistency == Consistency::kJoint);
       joint_runs += joint ? 1 : 0;
     }
   }

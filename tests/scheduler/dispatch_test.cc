@@ -5,141 +5,116 @@
 #include <random>
 #include <set>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "scheduler/dispatch/aliases.h"
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/dispatcher.h"
-#include "tests/support/costs.h"
+#include "tests/scheduler/fake_worker.h"
 
 namespace canvass {
 namespace {
 
 using namespace std::chrono_literals;
+using WhenFull = Dispatcher::WhenFull;
 
-// A worker process as a test would have it. Its one logit is the state's first token.
-struct Remote {
-  enum Health { kUp, kDead, kFrozen, kDraining };
-
-  std::atomic<Health> health = kUp;
-  std::atomic<int> revision = 1;
-  std::atomic<int> starts = 0;
-  std::atomic<int> max_tokens = 1 << 20;
-  std::atomic<int> others_tokens = 0;
-  std::atomic<bool> holding = false;  // Whether it keeps its answers back.
-  std::atomic<bool> poisoned = false;
-  std::atomic<int> running = 0;
-};
-
-class FakeLink final : public WorkerLink {
- public:
-  explicit FakeLink(Remote& remote) : remote_(remote) {}
-
-  absl::StatusOr<Description> Describe(Extras extras, Clock::duration /*timeout*/) override {
-    if (remote_.health == Remote::kDead) return absl::UnavailableError("refused");
-    if (remote_.health == Remote::kFrozen) return absl::DeadlineExceededError("silent");
-    const std::string revision = absl::StrCat(remote_.revision.load());
-    return Description{
-        .model = {.name = "m@" + revision,
-                  .revision = revision,
-                  .fingerprint = revision,
-                  .max_tokens = remote_.max_tokens},
-        .instance = absl::StrCat(revision, " ", remote_.starts.load()),
-        .cache_tokens = 4096,
-        .others_tokens = remote_.others_tokens,
-        .draining = remote_.health == Remote::kDraining,
-        .profile_json = extras.profile ? FormatProfile({.strategies = {PerToken("s", 1)}}) : ""};
-  }
-
-  absl::StatusOr<WorkerReply> Run(const Work& work, const Choice::Candidate& /*strategy*/,
-                                  int /*booked_tokens*/,
-                                  const std::function<bool()>& abandoned) override {
-    if (remote_.health == Remote::kDraining || remote_.poisoned)
-      return absl::UnavailableError("gone");
-    ++remote_.running;
-    while (remote_.health != Remote::kDead &&
-           (remote_.holding || remote_.health == Remote::kFrozen) && !abandoned()) {
-      std::this_thread::sleep_for(1ms);
-    }
-    --remote_.running;
-    if (remote_.health == Remote::kDead) return absl::UnavailableError("reset");
-    if (abandoned()) return absl::CancelledError("");
-    return WorkerReply{.logits = {static_cast<float>(work.tree.nodes[0].tokens[0])}};
-  }
-
- private:
-  Remote& remote_;
-};
-
-void Eventually(const std::function<bool()>& condition) {
-  for (const auto end = Clock::now() + 30s; !condition(); std::this_thread::sleep_for(1ms))
-    ASSERT_LT(Clock::now(), end);
-}
-
+// Nothing happens here unless a test makes it: it checks the workers, ends calls and moves the
+// clock.
 class DispatchTest : public testing::Test {
  protected:
-  // A request for state number `number`, with what it refers to.
+  // A request for state number `number`, with what it refers to and what came of it.
   struct Request {
     Request(const ServedModel& model, int number, int tokens)
         : tree{{{.tokens = std::vector<Token>(tokens, number)}, {0, {1, 2, 3, 4}, {5}}}},
-          work{caller, model, tree, 1} {}
+          work{caller, model, tree, 1} {
+      caller.cancelled = cancellation.get_token();
+      work.on_output = [this](const wire::RunResponse& reply, const Attempt& /*attempt*/) {
+        logit = reply.score().logits(0);
+      };
+    }
 
+    std::stop_source cancellation;
     Caller caller;
     TokenTree tree;
     Work work;
+    float logit = -1;
+    absl::StatusOr<Dispatcher::Outcome> outcome = absl::UnknownError("it is in progress");
+
+    bool waiting() const { return absl::IsUnknown(outcome.status()); }
   };
 
   void SetUp() override {
-    pool.SetAddresses({{"0"}, {"1"}});
-    Eventually([&] { return Ready(0) && Ready(1); });
+    List({{"0"}, {"1"}});
     model = pool.Find("").value();
+  }
+
+  void TearDown() override {
+    for (Request& request : requests) request.cancellation.request_stop();
+    AnswerAll();
   }
 
   WorkerPool::Options PoolOptions() {
     return {.connect =
                 [this](const WorkerAddress& at) {
-                  return std::make_unique<FakeLink>(remotes[std::stoi(at.address)]);
+                  return std::make_unique<FakeLink>(workers[std::stoi(at.address)]);
                 },
             .make_prompters =
-                [this](const WorkerLink::Description& /*model*/) {
+                [this](const wire::DescribeResponse& /*model*/) {
                   ++prompters;
                   return nullptr;
                 },
-            .check_interval = 2ms};
+            .check_interval = std::nullopt};
+  }
+
+  void List(const std::vector<WorkerAddress>& addresses) {
+    pool.SetAddresses(addresses);
+    pool.CheckAll();
+  }
+
+  void SetHealth(int worker, FakeWorker::Health health) {
+    workers[worker].health = health;
+    pool.CheckAll();
   }
 
   bool Ready(int worker) { return pool.Workers()[worker]->state().status.ok(); }
 
-  absl::StatusOr<Dispatcher::Outcome> Send(const Request& request) {
-    CANVASS_ASSIGN_OR_RETURN(Dispatcher::Admitted admitted, dispatcher.Admit(request.work));
-    return dispatcher.Run(request.work, std::move(admitted));
+  Request& Make(int number, int tokens = 100) {
+    return requests.emplace_back(*model, number, tokens);
   }
 
-  Dispatcher::Admitted Admit(int number, int tokens = 100) {
-    return dispatcher.Admit(Request(*model, number, tokens).work).value();
+  static Request& Submit(Dispatcher& to, Request& request, WhenFull when_full = WhenFull::kRefuse) {
+    const absl::Status status = to.Submit(
+        request.work, when_full, [&](auto outcome) { request.outcome = std::move(outcome); });
+    if (!status.ok()) request.outcome = status;
+    return request;
+  }
+  Request& Submit(Request& request) { return Submit(dispatcher, request); }
+
+  void AnswerAll() {
+    while (workers[0].End() + workers[1].End() + workers[2].End() > 0) continue;
   }
 
-  static int WorkerOf(const Dispatcher::Admitted& admitted) {
-    return std::stoi(admitted.booking.worker->address());
+  Dispatcher::Outcome Ask(Request& request) {
+    Submit(request);
+    AnswerAll();
+    return request.outcome.value();
   }
 
-  // Starts a request that its worker holds on to, and returns that worker.
-  int Hold(const Request& request) {
-    Dispatcher::Admitted admitted = dispatcher.Admit(request.work).value();
-    const int worker = WorkerOf(admitted);
-    remotes[worker].holding = true;
-    held = std::async(std::launch::async, [&, admitted = std::move(admitted)]() mutable {
-      return dispatcher.Run(request.work, std::move(admitted));
-    });
-    Eventually([&] { return remotes[worker].running == 1; });
-    return worker;
+  int WorkerOf(int state, int tokens = 100) { return std::stoi(Ask(Make(state, tokens)).worker); }
+
+  // Whether the scheduler expects less work than for a state that it has never seen.
+  bool SeemsCached(Request& request) {
+    const double ms = Ask(request).choice.chosen().predicted_ms;
+    return ms <
+           Ask(Make(1000 + static_cast<int>(requests.size()))).choice.chosen().predicted_ms / 2;
   }
 
-  std::array<Remote, 3> remotes;
-  std::atomic<int> prompters = 0;
+  std::array<FakeWorker, 3> workers;
+  std::list<Request> requests;
+  int prompters = 0;
+  Clock::time_point now = Clock::now();
   WorkerPool pool{PoolOptions()};
-  Dispatcher dispatcher{pool, {}};
+  Dispatcher dispatcher{pool, {.now = [this] { return now; }}};
   std::shared_ptr<const ServedModel> model;
-  std::future<absl::StatusOr<Dispatcher::Outcome>> held;
 };
 
 TEST_F(DispatchTest, WorkersOfOneModelShareOneTokenizer) { EXPECT_EQ(prompters, 1); }
@@ -147,11 +122,9 @@ TEST_F(DispatchTest, WorkersOfOneModelShareOneTokenizer) { EXPECT_EQ(prompters, 
 TEST_F(DispatchTest, AStateReturnsToItsWorkerAndStatesSpread) {
   std::array<int, 2> counts{};
   for (int state = 0; state < 30; ++state) {
-    const int first = WorkerOf(Admit(state));
+    const int first = WorkerOf(state);
     ++counts[first];
-    const Dispatcher::Admitted again = Admit(state);
-    EXPECT_EQ(WorkerOf(again), first);
-    EXPECT_EQ(again.booking.offer.shape.cached_tokens, 100);
+    EXPECT_EQ(WorkerOf(state), first);
   }
   EXPECT_GT(std::ranges::min(counts), 5);
 }
@@ -159,161 +132,182 @@ TEST_F(DispatchTest, AStateReturnsToItsWorkerAndStatesSpread) {
 TEST_F(DispatchTest, AnotherSchedulerPicksTheSameWorkerForAState) {
   WorkerPool other_pool(PoolOptions());
   other_pool.SetAddresses({{"1"}, {"0"}});
-  Eventually([&] {
-    return std::ranges::all_of(other_pool.Workers(),
-                               [](const auto& worker) { return worker->state().status.ok(); });
-  });
+  other_pool.CheckAll();
   Dispatcher other(other_pool, {});
   for (int state = 0; state < 20; ++state) {
-    EXPECT_EQ(WorkerOf(other.Admit(Request(*model, state, 100).work).value()),
-              WorkerOf(Admit(state)));
+    const Request& request = Submit(other, Make(state));
+    const int worker = WorkerOf(state);
+    EXPECT_EQ(request.outcome.value().worker, absl::StrCat(worker));
   }
 }
 
 TEST_F(DispatchTest, AShortQueueDoesNotOutweighTheCacheButALongOneDoes) {
-  const Dispatcher::Admitted first = Admit(1);
-  EXPECT_EQ(WorkerOf(Admit(1)), WorkerOf(first));
-  remotes[WorkerOf(first)].others_tokens = 1000;
-  Eventually([&] { return WorkerOf(Admit(1)) != WorkerOf(first); });
+  const Request& first = Submit(Make(1));
+  const int worker = WorkerOf(1);
+  EXPECT_EQ(first.outcome.value().worker, absl::StrCat(worker));
+  workers[worker].others_tokens = 1000;
+  pool.CheckAll();
+  EXPECT_NE(WorkerOf(1), worker);
 }
 
 TEST_F(DispatchTest, AnotherScopeOrARestartFindsNothingCached) {
-  const int worker = WorkerOf(Admit(1));
-  Request other(*model, 1, 100);
+  const int worker = WorkerOf(1);
+  EXPECT_TRUE(SeemsCached(Make(1)));
+  Request& other = Make(1);
   other.caller.scope = "other";
-  EXPECT_EQ(dispatcher.Admit(other.work)->booking.offer.shape.cached_tokens, 0);
-  ++remotes[worker].starts;
-  Eventually([&] { return Admit(1).booking.offer.shape.cached_tokens == 0; });
+  EXPECT_FALSE(SeemsCached(other));
+  ++workers[worker].starts;
+  pool.CheckAll();
+  EXPECT_FALSE(SeemsCached(Make(1)));
 }
 
 TEST_F(DispatchTest, AWorkerWithASmallerCacheTakesWhatItCanHold) {
-  remotes[0].max_tokens = 50;
-  ++remotes[0].starts;
-  Eventually([&] { return pool.Workers()[0]->state().model->max_tokens == 50 && Ready(0); });
+  workers[0].max_tokens = 50;
+  ++workers[0].starts;
+  pool.CheckAll();
   model = pool.Find("").value();
-  EXPECT_EQ(model->max_tokens, 1 << 20);
+  EXPECT_EQ(model->max_tokens(), 1 << 20);
   std::set<int> of_short_states;
   for (int state = 0; state < 20; ++state) {
-    of_short_states.insert(WorkerOf(Admit(state, 40)));
-    EXPECT_EQ(WorkerOf(Admit(state, 100)), 1);
+    of_short_states.insert(WorkerOf(state, 40));
+    EXPECT_EQ(WorkerOf(state, 100), 1);
   }
   EXPECT_EQ(of_short_states.size(), 2);
 }
 
 TEST_F(DispatchTest, WorkThatWouldMissItsDeadlineInTheQueueIsRefused) {
-  Request request(*model, 1, 100);
-  request.caller.deadline = Clock::now() + 60s;
-  EXPECT_TRUE(dispatcher.Admit(request.work).ok());
-  remotes[0].others_tokens = remotes[1].others_tokens = 100'000;
-  Eventually([&] {
-    return Detail(dispatcher.Admit(request.work).status(), kRefusalReason) == "deadline";
-  });
+  Request& request = Make(1);
+  request.caller.deadline = now + 60s;
+  EXPECT_EQ(Ask(request).attempts, 1);
+  workers[0].others_tokens = workers[1].others_tokens = 100'000;
+  pool.CheckAll();
+  EXPECT_EQ(Detail(Submit(request).outcome.status(), kRefusalReason), "deadline");
 }
 
 TEST_F(DispatchTest, ALongStateDoesNotCountAgainstAShortRequestsDeadline) {
-  remotes[1].health = Remote::kDead;
-  Eventually([&] { return !Ready(1); });
-  const Dispatcher::Admitted slow = Admit(1, 100'000);
-  Request request(*model, 2, 100);
-  request.caller.deadline = Clock::now() + 60s;
-  EXPECT_TRUE(dispatcher.Admit(request.work).ok());
+  SetHealth(1, FakeWorker::kDead);
+  Submit(Make(1, 100'000));
+  Request& request = Make(2);
+  request.caller.deadline = now + 60s;
+  EXPECT_TRUE(Submit(request).waiting());
 }
 
 TEST_F(DispatchTest, ARequestOnADeadOrFrozenWorkerIsAnsweredByTheOther) {
-  for (const Remote::Health fault : {Remote::kDead, Remote::kFrozen}) {
-    const Request request(*model, 7, 100);
-    const int worker = Hold(request);
-    remotes[worker].health = fault;
-    const Dispatcher::Outcome outcome = held.get().value();
-    EXPECT_EQ(outcome.reply.logits, std::vector{7.0F});
-    EXPECT_EQ(outcome.worker, absl::StrCat(1 - worker));
-    EXPECT_EQ(outcome.attempts, 2);
-    remotes[worker].holding = false;
-    remotes[worker].health = Remote::kUp;
-    Eventually([&] { return Ready(worker); });
+  for (const FakeWorker::Health fault : {FakeWorker::kDead, FakeWorker::kFrozen}) {
+    const int worker = WorkerOf(fault);
+    const Request& request = Submit(Make(fault));
+    SetHealth(worker, fault);
+    AnswerAll();
+    EXPECT_EQ(request.logit, static_cast<float>(fault));
+    EXPECT_EQ(request.outcome.value().worker, absl::StrCat(1 - worker));
+    EXPECT_EQ(request.outcome->attempts, 2);
+    SetHealth(worker, FakeWorker::kUp);
+    EXPECT_TRUE(Ready(worker));
   }
 }
 
 TEST_F(DispatchTest, ARetryWaitsForItsRevisionRatherThanTakeAnother) {
-  const Request request(*model, 7, 100);
-  const int worker = Hold(request);
-  remotes[1 - worker].revision = 2;
-  Eventually([&] { return pool.Find("m@2").ok(); });
-  remotes[worker].health = Remote::kDead;
-  EXPECT_EQ(held.wait_for(100ms), std::future_status::timeout);
-  remotes[worker].holding = false;
-  remotes[worker].health = Remote::kUp;
-  EXPECT_EQ(held.get()->worker, absl::StrCat(worker));
+  const int worker = WorkerOf(7);
+  const Request& request = Submit(Make(7));
+  workers[1 - worker].revision = 2;
+  pool.CheckAll();
+  SetHealth(worker, FakeWorker::kDead);
+  AnswerAll();
+  EXPECT_TRUE(request.waiting());
+  SetHealth(worker, FakeWorker::kUp);
+  AnswerAll();
+  EXPECT_EQ(request.outcome.value().worker, absl::StrCat(worker));
+}
+
+TEST_F(DispatchTest, ARetryWaitsAMinuteForAWorker) {
+  const Request& request = Submit(Make(7));
+  workers[0].health = FakeWorker::kDead;
+  SetHealth(1, FakeWorker::kDead);
+  now += 59s;
+  pool.CheckAll();
+  EXPECT_TRUE(request.waiting());
+  now += 2s;
+  pool.CheckAll();
+  EXPECT_TRUE(absl::IsUnavailable(request.outcome.status()));
+  EXPECT_EQ(dispatcher.QueueDepth(*model).requests, 0);
 }
 
 TEST_F(DispatchTest, AWorkerThatDrainsOrLeavesTheListFinishesWhatItHas) {
-  const Request request(*model, 7, 100);
-  const int worker = Hold(request);
-  remotes[worker].health = Remote::kDraining;
-  Eventually([&] { return !Ready(worker); });
-  EXPECT_NE(WorkerOf(Admit(7)), worker);
-  for (int i = 0; i < 2; ++i) pool.SetAddresses({{"2"}});
-  Eventually([&] { return Ready(0); });
-  EXPECT_EQ(WorkerOf(Admit(7)), 2);
-  remotes[worker].holding = false;
-  EXPECT_EQ(held.get()->attempts, 1);
+  const int worker = WorkerOf(7);
+  const Request& held = Submit(Make(7));
+  SetHealth(worker, FakeWorker::kDraining);
+  const Request& later = Submit(Make(7));
+  for (int i = 0; i < 2; ++i) List({{"2"}});
+  EXPECT_EQ(WorkerOf(7), 2);
+  EXPECT_EQ(later.outcome.value().worker, absl::StrCat(1 - worker));
+  EXPECT_EQ(held.outcome.value().worker, absl::StrCat(worker));
+  EXPECT_EQ(held.outcome->attempts, 1);
 }
 
 TEST_F(DispatchTest, ARequestBoundToARevisionWhoseLastWorkerLeavesIsStillAnswered) {
-  remotes[1].revision = 2;
-  Eventually([&] { return pool.Find("m@2").ok(); });
-  const auto bound = pool.Find("m").value();
-  const Request request(*bound, 7, 100);
-  pool.SetAddresses({{"1"}});
-  EXPECT_EQ(pool.Find("m").value()->revision, "2");
-  EXPECT_EQ(Send(request).value().worker, "0");
+  workers[1].revision = 2;
+  pool.CheckAll();
+  model = pool.Find("m").value();
+  List({{"1"}});
+  EXPECT_EQ(pool.Find("m").value()->id().revision(), "2");
+  EXPECT_EQ(WorkerOf(7), 0);
 }
 
 TEST_F(DispatchTest, ANameGoesToTheRevisionWithTheMostWorkers) {
-  remotes[1].revision = remotes[2].revision = 2;
-  Eventually([&] { return pool.Find("m@2").ok(); });
-  EXPECT_EQ(pool.Find("m").value()->revision, "1");
-  pool.SetAddresses({{"0"}, {"1"}, {"2"}});
-  Eventually([&] { return Ready(2); });
-  EXPECT_EQ(pool.Find("m").value()->revision, "2");
-  EXPECT_EQ(pool.Find("m@1").value()->revision, "1");
+  workers[1].revision = workers[2].revision = 2;
+  pool.CheckAll();
+  EXPECT_EQ(pool.Find("m").value()->id().revision(), "1");
+  List({{"0"}, {"1"}, {"2"}});
+  EXPECT_EQ(pool.Find("m").value()->id().revision(), "2");
+  EXPECT_EQ(pool.Find("m@1").value()->id().revision(), "1");
 }
 
 TEST_F(DispatchTest, ARequestThatKillsEveryWorkerIsGivenUp) {
-  remotes[0].poisoned = remotes[1].poisoned = true;
-  EXPECT_TRUE(absl::IsAborted(Send(Request(*model, 1, 100)).status()));
+  const Request& request = Submit(Make(1));
+  for (int round = 0; round < 10 && request.waiting(); ++round) {
+    for (FakeWorker& worker : workers) worker.End(absl::UnavailableError("reset"));
+    pool.CheckAll();
+  }
+  EXPECT_TRUE(absl::IsAborted(request.outcome.status()));
 }
 
 TEST_F(DispatchTest, ACallerWhoLeavesFreesTheQueueAndTheWorker) {
-  std::atomic<bool> gone = false;
-  Request request(*model, 7, 100);
-  request.caller.gone = [&] { return gone.load(); };
-  const int worker = Hold(request);
+  Request& request = Submit(Make(7));
   EXPECT_EQ(dispatcher.QueueDepth(*model).tokens, 104);
-  gone = true;
-  EXPECT_TRUE(absl::IsCancelled(held.get().status()));
+  request.cancellation.request_stop();
+  for (FakeWorker& worker : workers) worker.End(absl::CancelledError(""));
+  EXPECT_TRUE(absl::IsCancelled(request.outcome.status()));
   EXPECT_EQ(dispatcher.QueueDepth(*model).tokens, 0);
-  EXPECT_FALSE(pool.Workers()[worker]->busy());
-  EXPECT_TRUE(Ready(worker));
+  for (const int worker : {0, 1}) EXPECT_TRUE(Ready(worker) && !pool.Workers()[worker]->busy());
 }
 
 TEST_F(DispatchTest, EveryAdmittedRequestGetsItsOwnAnswerWhileWorkersComeAndGo) {
-  Dispatcher stubborn(pool, {.max_attempts = 1000});
-  const Periodic chaos(1ms, [this, random = std::mt19937(1)]() mutable {
-    remotes[1 + random() % 2].health = static_cast<Remote::Health>(random() % 4);
-    remotes[1 + random() % 2].starts += 1;
+  WorkerPool::Options options = PoolOptions();
+  options.check_interval = 2ms;
+  WorkerPool live_pool(options);
+  live_pool.SetAddresses({{"0"}});
+  while (!live_pool.Readiness().ok()) std::this_thread::yield();
+  Dispatcher stubborn(live_pool, {.max_attempts = 1000});
+  const Periodic chaos(1ms, [&, random = std::mt19937(1)]() mutable {
+    workers[1 + random() % 2].health = static_cast<FakeWorker::Health>(random() % 4);
+    workers[1 + random() % 2].starts += 1;
     std::vector<WorkerAddress> listed = {{"0"}, {"1"}, {"2"}};
     listed.resize(1 + random() % 3);
-    pool.SetAddresses(listed);
+    live_pool.SetAddresses(listed);
+    for (FakeWorker& worker : workers) {
+      if (worker.health != FakeWorker::kFrozen) worker.End();
+    }
   });
   std::array<std::jthread, 6> callers;
   for (std::jthread& caller : callers) {
     caller = std::jthread([&] {
       for (int state = 0; state < 300; ++state) {
-        const Request request(*model, state, 40);
-        const auto outcome = stubborn.Run(request.work, stubborn.Admit(request.work).value());
-        ASSERT_TRUE(outcome.ok()) << outcome.status();
-        ASSERT_EQ(outcome->reply.logits[0], state);
+        Request request(*model, state, 40);
+        const auto done = std::make_shared<std::promise<bool>>();
+        const auto finish = [done](const auto& outcome) { done->set_value(outcome.ok()); };
+        ASSERT_TRUE(stubborn.Submit(request.work, WhenFull::kRefuse, finish).ok());
+        ASSERT_TRUE(done->get_future().get());
+        ASSERT_EQ(request.logit, state);
       }
     });
   }

@@ -1,12 +1,12 @@
-#include "common/profile/profile.h"
+#include "common/cost/profile.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 
 namespace canvass {
 namespace {
@@ -80,7 +80,7 @@ std::string Version1() { return ReadFile(FIXTURES "/profile-v1.json").value(); }
 TEST(ProfileTest, FormatVersion1OpensWhole) {
   const absl::StatusOr<Profile> profile = ParseProfile(Version1());
   ASSERT_TRUE(profile.ok()) << profile.status();
-  EXPECT_EQ(ParseJson(FormatProfile(*profile))->dump(), ParseJson(Version1())->dump());
+  EXPECT_EQ(nlohmann::json::parse(FormatProfile(*profile)), nlohmann::json::parse(Version1()));
   // Two passes, and 10 * (90 + 5) + 40 * (100 + 10) pairs.
   EXPECT_DOUBLE_EQ(profile->strategies[1].PredictMs({100, 90, 2, 40}),
                    1 + 2 * 20 + 2 * 0.5 + 10 * 1.5 + 40 * 1.75 + 5350 * 0.001);
@@ -96,7 +96,7 @@ TEST(ProfileTest, AFaultIsNamed) {
   EXPECT_EQ(fault(R"("pass": 20.0)", R"("pass": -1)"),
             "pass must be a number from 0 to 1073741824");
   EXPECT_EQ(fault(R"("exact")", R"("loose")"), "consistency must be exact, isolated or joint");
-  EXPECT_EQ(fault(R"("strategies")", R"("other")"), "strategies must be an array");
+  EXPECT_EQ(fault(R"("strategies")", R"("other")"), "strategies must be one or more");
 }
 
 TEST(ProfileTest, EachRevisionPrecisionAndDeviceHasItsOwnFile) {

@@ -6,7 +6,7 @@ import json
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
-from loadtest.processes import ROOT
+from tests.support.processes import ROOT
 
 CHATML = (
     "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}"

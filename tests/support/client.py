@@ -13,7 +13,7 @@ from pathlib import Path
 
 import grpc
 
-from loadtest.processes import BIN, ROOT, protocol
+from tests.support.processes import BIN, ROOT, protocol
 
 EXAMPLE = ROOT / "examples" / "ticket.json"
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/profile/cost_model.h"
+#include "common/cost/cost_model.h"
 
 namespace canvass {
 

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 #include <utility>
 #include <vector>
@@ -40,7 +41,17 @@ class FakeModel final : public Model {
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
     pass_sizes.push_back(static_cast<int>(PackedPass(pass).tokens.size()));
-    if (std::exchange(fail_next, false)) return absl::InternalError("out of memory");
+    const bool too_large = pass_sizes.back() > most_tokens;
+    for (const Segment& segment : pass.segments) {
+      if (!too_large && std::ranges::count(segment.tokens, poison) == 0) continue;
+      // What a failed pass was to write may be anything.
+      for (const Segment& spoilt : pass.segments) {
+        for (const Page page : spoilt.keep) pool_.at(page) = 0;
+        if (spoilt.save != Segment::kNone) snapshots_.at(spoilt.save) = 0;
+      }
+      return too_large ? absl::ResourceExhaustedError("out of memory")
+                       : absl::InternalError("fault");
+    }
     // A real model stores all of a pass's keys before it attends, which the second round mimics.
     Sweep(pass, /*recurrent=*/false);
     return Sweep(pass, !snapshots_.empty());
@@ -49,7 +60,8 @@ class FakeModel final : public Model {
   Diffusion diffusion;
   std::vector<int> pass_sizes;
   std::set<Slot> touched_slots;
-  bool fail_next = false;
+  int most_tokens = 1 << 30;  // A larger pass runs out of memory.
+  Token poison = -1;          // A pass that has this token fails.
 
  private:
   static std::vector<float> Logits(uint32_t context, const Readout& readout) {

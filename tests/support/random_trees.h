@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "common/token_tree.h"
+#include "common/text/token_tree.h"
 
 namespace canvass {
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <string>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace canvass {
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/support/random_model.h"
 #include "tests/support/random_trees.h"
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 #include "worker/models/load.h"
 
 namespace canvass {

@@ -1,4 +1,4 @@
-#include "worker/generate/draft_policy.h"
+#include "worker/engine/generate/draft_policy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 #include <gtest/gtest.h>
 
@@ -172,21 +172,6 @@ TEST(EngineTest, ProgressGivesTheLogitsOfEachWave) {
   EXPECT_EQ(seen[1], std::vector(result->logits.begin(), result->logits.begin() + 8));
 }
 
-TEST(EngineTest, AFailedPassSparesRequestsThatHadNotStarted) {
-  FakeModel model(1000);
-  Engine engine(model, 16);
-  absl::StatusOr<JobResult> first;
-  absl::StatusOr<JobResult> second;
-  engine.Submit(Recording(Flat(10, 1, 6), first));
-  engine.Submit(Recording(Flat(3, 1, 2), second));
-  model.fail_next = true;
-
-  while (!engine.idle()) engine.Step();
-
-  EXPECT_TRUE(absl::IsInternal(first.status()));
-  EXPECT_EQ(second->logits, std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
-}
-
 TEST(EngineTest, APromptLongerThanTheCacheIsRefusedWithCountAndLimit) {
   FakeModel model(50);
   Engine engine(model, 16);
@@ -200,22 +185,28 @@ TEST(EngineTest, ACancelledRequestStopsBetweenChunks) {
   Engine engine(model, 16);
   absl::StatusOr<JobResult> result;
   Job job = Recording(Flat(100, 1, 10), result);
-  job.cancelled = [&] { return model.pass_sizes.size() == 2; };
+  const std::stop_source cancellation;
+  job.cancelled = cancellation.get_token();
   engine.Submit(std::move(job));
+  engine.Step();
+  engine.Step();
 
+  cancellation.request_stop();
   while (!engine.idle()) engine.Step();
 
   EXPECT_TRUE(absl::IsCancelled(result.status()));
   EXPECT_EQ(model.pass_sizes.size(), 2);
 }
 
-TEST(EngineTest, AFailedPassLeavesNothingWrongInTheCache) {
+TEST(EngineTest, TheCacheSurvivesAFailedPass) {
   FakeModel model(1000);
+  model.poison = 1;
   Engine engine(model, 1024);
-  model.fail_next = true;
-  EXPECT_TRUE(absl::IsInternal(engine.Run(Flat(3, 1, 2), "single_pass").status()));
-  EXPECT_EQ(engine.Run(Flat(3, 1, 2), "single_pass")->logits,
-            std::vector{Expected({10, 10, 10}, {0, 0}, 0)});
+  ASSERT_TRUE(engine.Run(Flat(100, 1, 2), "single_pass").ok());
+  EXPECT_TRUE(absl::IsInternal(engine.Run(Flat(120, 2, 2), "single_pass").status()));
+  const JobResult result = engine.Run(Flat(120, 1, 2), "single_pass").value();
+  EXPECT_EQ(result.cached_tokens, 100);
+  EXPECT_EQ(result.logits, std::vector{Expected(std::vector<Token>(120, 10), {0, 0}, 0)});
 }
 
 // A state that parts from Flat()'s after `shared` tokens.

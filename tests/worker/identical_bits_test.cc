@@ -6,7 +6,7 @@
 #include "tests/support/cpu_variants.h"
 #include "tests/support/random_model.h"
 #include "tests/support/random_trees.h"
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 namespace canvass {
 namespace {

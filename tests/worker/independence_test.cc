@@ -7,7 +7,7 @@
 
 #include "tests/support/random_model.h"
 #include "tests/support/random_trees.h"
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 #include "worker/kernels/kernels.h"
 #include "worker/models/decoder.h"
 #include "worker/models/families.h"

@@ -1,4 +1,4 @@
-#include "worker/cache/prefix_cache.h"
+#include "worker/engine/cache/prefix_cache.h"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "worker/generate/reply.h"
+#include "worker/engine/generate/reply.h"
 
 #include <gtest/gtest.h>
 
-#include "worker/generate/sampling.h"
+#include "worker/engine/generate/sampling.h"
 
 namespace canvass {
 namespace {

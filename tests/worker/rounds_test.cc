@@ -3,7 +3,7 @@
 
 #include "tests/support/fake_model.h"
 #include "tests/support/random_trees.h"
-#include "worker/engine.h"
+#include "worker/engine/engine.h"
 
 namespace canvass {
 namespace {
@@ -100,6 +100,60 @@ TEST(RoundsTest, NeighboursEvictionsAndPassSizesChangeNoOutput) {
     for (const Reading attention :
          {Reading::kCausalPrefix, Reading::kBlockCausal, Reading::kBidirectional})
       ExpectLoadToChangeNothing(seed, Denoiser(attention), 0);
+  }
+}
+
+void ExpectOnlyPoisonedJobsToFail(unsigned seed, int snapshots) {
+  RandomTrees random(seed, kVocabSize - 1);
+  FakeModel model(random.Between(80, 200), snapshots, snapshots > 0 ? 16 : 0);
+  model.poison = kVocabSize - 1;
+  if (seed % 2 == 0) model.most_tokens = random.Between(1, 30);
+  Results results;
+  Engine engine(model, random.Between(8, 200));
+  const std::vector<Token> like = random.Tokens(35);
+  std::vector<std::pair<Job, const absl::StatusOr<JobResult>*>> pairs;
+  for (int i = 0; i < 10; ++i) {
+    Job job{.tree = random.Either(random.Tokens(12, like), random.Questions(4, 6)).tree,
+            .strategy = random.Strategy()};
+    if (i % 4 == 1) job.tree.nodes[seed % job.tree.nodes.size()].tokens.push_back(model.poison);
+    pairs.emplace_back(job, &results.Submit(engine, job));
+    if (random.Between(0, 3) == 0) engine.Step();
+  }
+  Drain(engine);
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    const auto& [job, result] = pairs[i];
+    ASSERT_EQ(result->ok(), i % 4 != 1) << result->status() << " with seed " << seed;
+    if (!result->ok()) continue;
+    ASSERT_EQ((*result)->logits, Alone({}, job).logits) << "seed " << seed;
+  }
+}
+
+TEST(RoundsTest, NeitherAJobThatFailsNorALackOfMemoryHarmsAnother) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    for (const int snapshots : {0, 2, 12}) ExpectOnlyPoisonedJobsToFail(seed, snapshots);
+  }
+}
+
+TEST(RoundsTest, ABackgroundGenerationThatFillsTheCacheGivesWayAndKeepsItsTokens) {
+  for (const int snapshots : {0, 2, 5}) {
+    FakeModel model(200, snapshots, snapshots > 0 ? 16 : 0);
+    Results results;
+    Engine engine(model, 128);
+    Job job = Generating({1, 2, 3}, {.max_new_tokens = 196, .temperature = 3e5, .seed = 1});
+    job.background = true;
+    const auto& background = results.Submit(engine, job);
+    int asked = 0;
+    for (Token state = 0; !background.ok() && asked < 1000; state = ++asked % 10) {
+      for (int pass = 0; pass < 20; ++pass) engine.Step();
+      const Job live{.tree = {{{-1, std::vector<Token>(120, state), {0}}}},
+                     .strategy = "single_pass"};
+      const auto& answer = results.Submit(engine, live);
+      engine.Step();
+      ASSERT_EQ(answer.value().logits, Alone({}, live).logits);
+    }
+    EXPECT_GT(asked, 8);
+    EXPECT_EQ(background.value().tokens, Alone({}, job).tokens);
+    EXPECT_EQ(background->tokens.size(), 196);
   }
 }
 

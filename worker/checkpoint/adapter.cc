@@ -7,9 +7,9 @@
 #include <ranges>
 
 #include "absl/strings/strip.h"
+#include "common/base/json_fields.h"
 #include "common/hub/revision.h"
-#include "common/json_fields.h"
-#include "common/measured/measured_models.h"
+#include "common/model/measured_models.h"
 #include "worker/checkpoint/checkpoint.h"
 
 namespace canvass {

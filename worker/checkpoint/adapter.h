@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "common/diffusion.h"
+#include "common/model/diffusion.h"
 #include "worker/checkpoint/safetensors.h"
 
 namespace canvass {

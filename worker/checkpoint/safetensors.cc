@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

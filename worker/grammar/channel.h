@@ -1,7 +1,7 @@
 // How a worker and `canvass-grammar` talk.
 #pragma once
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 namespace canvass {
 

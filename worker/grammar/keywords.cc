@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -1,4 +1,4 @@
-// `canvass-grammar`, which a worker starts with a socket as its standard input.
+// `canvass-grammar`, which a worker starts with the number of a socket as its argument.
 //
 // llguidance cannot be interrupted, and a small schema can make it take gigabytes or overflow its
 // stack. So this program reads the vocabulary once, and then forks for each generation. A child
@@ -15,9 +15,9 @@
 #include <future>
 
 #include "canvass/worker/v1/grammar.pb.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 #include "common/net/frame_socket.h"
-#include "common/quote.h"
-#include "common/status.h"
 #include "worker/grammar/channel.h"
 #include "worker/grammar/matcher.h"
 
@@ -68,11 +68,10 @@ void ServeGeneration(const absl::StatusOr<std::unique_ptr<GrammarVocabulary>>& v
                      Descriptor socket) {
   LimitThisProcess(socket.get());
   FrameSocket worker(std::move(socket));
-  const auto never = [] { return false; };
   wire::GrammarReply reply;
-  const auto send = [&] { worker.Write(reply.SerializeAsString(), never); };
+  const auto send = [&] { worker.Write(reply.SerializeAsString()); };
   const auto receive = [&](auto& message) {
-    const std::optional<std::string> frame = worker.Read(never);
+    const std::optional<std::string> frame = worker.Read();
     return frame && message.ParseFromString(*frame);
   };
 
@@ -112,22 +111,25 @@ void ServeGeneration(const absl::StatusOr<std::unique_ptr<GrammarVocabulary>>& v
 }  // namespace
 }  // namespace canvass
 
-int main() {
+int main(int argc, char** argv) {
   using namespace canvass;
+  int number = -1;
+  if (argc != 2 || !absl::SimpleAtoi(argv[1], &number)) return 2;
+  FrameSocket control{Descriptor(number)};
   // The worker may get the same signal, and needs this process while it drains.
-  for (const int ignored : {SIGINT, SIGTERM, SIGHUP, SIGCHLD}) std::signal(ignored, SIG_IGN);
-  const auto vocabulary = []() -> absl::StatusOr<std::unique_ptr<GrammarVocabulary>> {
-    FrameSocket control{Descriptor(dup(STDIN_FILENO))};
+  for (const int ignored : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE})
+    std::signal(ignored, SIG_IGN);
+  const auto vocabulary = [&]() -> absl::StatusOr<std::unique_ptr<GrammarVocabulary>> {
     wire::GrammarSetup setup;
-    if (!setup.ParseFromString(control.Read([] { return false; }).value_or("")))
+    if (!setup.ParseFromString(control.Read().value_or("")))
       return Invalid("the vocabulary is corrupt");
     return GrammarVocabulary::Create(setup.tokenizer_json(), setup.vocab_size());
   }();
   while (true) {
-    Descriptor socket = ReceiveSocket(STDIN_FILENO);
+    Descriptor socket = ReceiveSocket(number);
     if (socket.get() < 0) return 0;
     if (fork() != 0) continue;
-    close(STDIN_FILENO);
+    close(number);
     ServeGeneration(vocabulary, std::move(socket));
     _exit(0);
   }

@@ -5,10 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
-#include "common/quote.h"
-#include "common/status.h"
-#include "common/unicode.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
+#include "common/text/unicode.h"
 #include "worker/grammar/schema.h"
 
 namespace canvass {

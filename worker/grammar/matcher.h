@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "common/tokenizer/tokenizer.h"
+#include "common/text/tokenizer.h"
 #include "worker/grammar/llguidance.h"
 
 namespace canvass {

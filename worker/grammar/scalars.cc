@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "absl/strings/strip.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "worker/grammar/keywords.h"
 
 namespace canvass {

@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "absl/strings/match.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "worker/grammar/scalars.h"
 #include "worker/grammar/shapes.h"
 
@@ -40,7 +40,7 @@ struct Definition {
 };
 
 // The least or greatest that a keyword has among the parts.
-double Tightest(const Shape& shape, const char* keyword) {
+double Tightest(const ValueShape& shape, const char* keyword) {
   const bool lower = absl::StartsWith(keyword, "min");
   double tightest = lower ? 0 : HUGE_VAL;
   for (const Json* part : shape.parts) {
@@ -50,7 +50,7 @@ double Tightest(const Shape& shape, const char* keyword) {
   return tightest;
 }
 
-const Json* SourceOf(const Shape& shape, const Definition& definition) {
+const Json* SourceOf(const ValueShape& shape, const Definition& definition) {
   return shape.parts.empty() ? definition.source : shape.parts.back();
 }
 
@@ -115,8 +115,9 @@ class SchemaWriter {
   }
 
   absl::Status Define(Definition& definition) {
-    CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, finder_.Writable(definition.parts));
-    for (const Shape& shape : shapes) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<ValueShape> shapes,
+                             finder_.Writable(definition.parts));
+    for (const ValueShape& shape : shapes) {
       CANVASS_RETURN_IF_ERROR(AddScalars(shape, definition));
       CANVASS_RETURN_IF_ERROR(AddArray(shape, definition));
       CANVASS_RETURN_IF_ERROR(AddObject(shape, definition));
@@ -129,7 +130,7 @@ class SchemaWriter {
   }
 
   // The keywords for the shape's values of these types.
-  absl::StatusOr<Json> Typed(const Shape& shape, unsigned types) const {
+  absl::StatusOr<Json> Typed(const ValueShape& shape, unsigned types) const {
     Json keywords = {{"type", TypeNames(types)}};
     if (!shape.values) return keywords;
     Json& values = keywords["enum"] = Json::array();
@@ -143,7 +144,7 @@ class SchemaWriter {
     return keywords;
   }
 
-  absl::Status AddScalars(const Shape& shape, Definition& definition) const {
+  absl::Status AddScalars(const ValueShape& shape, Definition& definition) const {
     const unsigned types = shape.types & ~(kArrayType | kObjectType);
     if (types == 0) return absl::OkStatus();
     CANVASS_ASSIGN_OR_RETURN(Json keywords, Typed(shape, types));
@@ -159,7 +160,7 @@ class SchemaWriter {
     return absl::OkStatus();
   }
 
-  absl::Status AddArray(const Shape& shape, Definition& definition) {
+  absl::Status AddArray(const ValueShape& shape, Definition& definition) {
     const double least = Tightest(shape, "minItems");
     const double most = Tightest(shape, "maxItems");
     if ((shape.types & kArrayType) == 0 || least > most) return absl::OkStatus();
@@ -178,7 +179,7 @@ class SchemaWriter {
     return absl::OkStatus();
   }
 
-  absl::Status AddObject(const Shape& shape, Definition& definition) {
+  absl::Status AddObject(const ValueShape& shape, Definition& definition) {
     if ((shape.types & kObjectType) == 0) return absl::OkStatus();
     Variant object{SourceOf(shape, definition)};
     CANVASS_ASSIGN_OR_RETURN(object.keywords, Typed(shape, kObjectType));

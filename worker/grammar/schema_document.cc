@@ -3,8 +3,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "common/quote.h"
-#include "common/status.h"
+#include "common/base/quote.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -1,19 +1,13 @@
 #include "worker/grammar/schema_grammars.h"
 
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <bit>
 #include <csignal>
-#include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "canvass/worker/v1/grammar.pb.h"
-#include "common/net/frame_socket.h"
-#include "common/status.h"
-#include "common/time.h"
+#include "common/base/status.h"
 #include "worker/grammar/channel.h"
 
 namespace canvass {
@@ -22,14 +16,7 @@ namespace {
 namespace wire = worker::v1;
 
 // A process that has not answered after this long is stopped or starved, and is given up.
-constexpr auto kMaskPatience = std::chrono::seconds(10);
-
-absl::StatusOr<std::pair<Descriptor, Descriptor>> SocketPair() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    return absl::ErrnoToStatus(errno, "cannot create a socket");
-  return std::pair(Descriptor(ends[0]), Descriptor(ends[1]));
-}
+constexpr timeval kPatience{.tv_sec = 30};
 
 // Moves are sent only when a mask is needed, so each mask costs one exchange.
 class RemoteGrammar final : public Grammar {
@@ -37,16 +24,16 @@ class RemoteGrammar final : public Grammar {
   RemoteGrammar(Descriptor socket, int vocab_size, std::span<const Token> end_tokens)
       : socket_(std::move(socket)), end_(vocab_size), end_tokens_(end_tokens) {}
 
-  absl::Status Compile(const wire::GrammarStart& start, const FrameSocket::GiveUp& give_up) {
-    return Exchange(start.SerializeAsString(), kMaxCompileMs, give_up);
+  absl::Status Compile(const wire::GrammarStart& start, const std::stop_token& cancelled) {
+    setsockopt(socket_.descriptor(), SOL_SOCKET, SO_RCVTIMEO, &kPatience, sizeof(kPatience));
+    const std::stop_callback hang_up(cancelled, [&] { shutdown(socket_.descriptor(), SHUT_RDWR); });
+    const absl::Status status = Exchange(start.SerializeAsString(), kMaxCompileMs);
+    return cancelled.stop_requested() ? absl::CancelledError("the caller has left") : status;
   }
 
   absl::StatusOr<TokenMask> Next() override {
-    if (step_.roll_back() > 0 || !step_.tokens().empty()) {
-      const Clock::time_point deadline = Clock::now() + kMaskPatience;
-      CANVASS_RETURN_IF_ERROR(Exchange(std::exchange(step_, {}).SerializeAsString(), kMaxMaskMs,
-                                       [&] { return Clock::now() > deadline; }));
-    }
+    if (step_.roll_back() > 0 || !step_.tokens().empty())
+      CANVASS_RETURN_IF_ERROR(Exchange(std::exchange(step_, {}).SerializeAsString(), kMaxMaskMs));
     return ToTokenMask(reply_.mask());
   }
 
@@ -63,17 +50,15 @@ class RemoteGrammar final : public Grammar {
   }
 
  private:
-  absl::Status Exchange(const std::string& request, int limit_ms,
-                        const FrameSocket::GiveUp& give_up) {
+  absl::Status Exchange(const std::string& request, int limit_ms) {
     std::string place = "#";
-    socket_.Write(request, give_up);
-    while (const std::optional<std::string> frame = socket_.Read(give_up)) {
+    socket_.Write(request);
+    while (const std::optional<std::string> frame = socket_.Read()) {
       if (!reply_.ParseFromString(*frame)) break;
       if (reply_.has_mask()) return absl::OkStatus();
       if (reply_.has_refusal()) return Invalid("json_schema: ", reply_.refusal());
       place = reply_.compiling();
     }
-    if (give_up()) return absl::CancelledError("json_schema: the grammar was given up");
     return Invalid("json_schema: ", place, " is too large: it takes over ", limit_ms, " ms or ",
                    kMaxGrammarMiB, " MiB to enforce; lower its counts and bounds, or nest less");
   }
@@ -108,11 +93,6 @@ class RemoteGrammar final : public Grammar {
 
 }  // namespace
 
-SchemaGrammars::~SchemaGrammars() {
-  const absl::MutexLock lock(mutex_);
-  StopServer();
-}
-
 void SchemaGrammars::StopServer() {
   if (server_ < 0) return;
   kill(server_, SIGKILL);
@@ -121,49 +101,31 @@ void SchemaGrammars::StopServer() {
 
 absl::Status SchemaGrammars::StartServer() {
   StopServer();
-  CANVASS_ASSIGN_OR_RETURN(auto ends, SocketPair());
-  std::string path =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("canvass-grammar");
-  const std::array<char*, 2> argv = {path.data(), nullptr};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends.second.get(), STDIN_FILENO);
-  pid_t pid = -1;
-  const int error = posix_spawn(&pid, path.c_str(), &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::InternalError("cannot run " + path + ": " + std::strerror(error));
-  server_ = pid;
-  control_ = std::move(ends.first);
-  ends.second = Descriptor();
-
+  {
+    CANVASS_ASSIGN_OR_RETURN(SocketPair ends, SocketPair::Make());
+    const int theirs = ends.theirs.get();
+    CANVASS_ASSIGN_OR_RETURN(server_,
+                             SpawnSibling("canvass-grammar", {absl::StrCat(theirs)}, {theirs}));
+    control_ = FrameSocket(std::move(ends.ours));
+  }
   wire::GrammarSetup setup;
   setup.set_tokenizer_json(tokenizer_json_);
   setup.set_vocab_size(vocab_size_);
-  FrameSocket(Descriptor(dup(control_.get()))).Write(setup.SerializeAsString(), [] {
-    return false;
-  });
+  control_.Write(setup.SerializeAsString());
   return absl::OkStatus();
 }
 
-absl::StatusOr<Descriptor> SchemaGrammars::Fork() {
-  CANVASS_ASSIGN_OR_RETURN(auto ends, SocketPair());
-  const absl::MutexLock lock(mutex_);
-  if (!SendSocket(control_.get(), ends.second.get())) {
+absl::StatusOr<std::unique_ptr<Grammar>> SchemaGrammars::Start(const std::string& schema,
+                                                               int max_new_tokens,
+                                                               const std::stop_token& cancelled) {
+  CANVASS_ASSIGN_OR_RETURN(SocketPair ends, SocketPair::Make());
+  if (!SendSocket(control_.descriptor(), ends.theirs.get())) {
     CANVASS_RETURN_IF_ERROR(StartServer());
-    if (!SendSocket(control_.get(), ends.second.get()))
+    if (!SendSocket(control_.descriptor(), ends.theirs.get()))
       return absl::InternalError("canvass-grammar did not start");
   }
-  return std::move(ends.first);
-}
-
-absl::StatusOr<std::unique_ptr<Grammar>> SchemaGrammars::Start(
-    const std::string& schema, int max_new_tokens, const std::function<bool()>& cancelled) {
-  while (!compiling_.try_acquire_for(std::chrono::milliseconds(25))) {
-    if (cancelled()) return absl::CancelledError("the caller has left");
-  }
-  const absl::Cleanup release = [&] { compiling_.release(); };
-  CANVASS_ASSIGN_OR_RETURN(Descriptor socket, Fork());
-  auto grammar = std::make_unique<RemoteGrammar>(std::move(socket), vocab_size_, end_tokens_);
+  ends.theirs = Descriptor();
+  auto grammar = std::make_unique<RemoteGrammar>(std::move(ends.ours), vocab_size_, end_tokens_);
   wire::GrammarStart start;
   start.set_schema(schema);
   start.set_max_new_tokens(max_new_tokens);

@@ -3,19 +3,18 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <memory>
-#include <semaphore>
+#include <stop_token>
 #include <string>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
-#include "common/file.h"
-#include "worker/generate/grammar.h"
+#include "common/net/frame_socket.h"
+#include "worker/engine/generate/grammar.h"
 
 namespace canvass {
 
-// Thread-safe. It must outlive its grammars.
+// It is not thread-safe, so one schema is compiled at a time. That bounds the memory and the cores
+// that extreme schemas can take. It must outlive its grammars.
 class SchemaGrammars {
  public:
   // `tokenizer_json` must outlive this. Nothing starts until a schema comes.
@@ -23,28 +22,22 @@ class SchemaGrammars {
       : tokenizer_json_(tokenizer_json),
         vocab_size_(vocab_size),
         end_tokens_(std::move(end_tokens)) {}
-  ~SchemaGrammars();
+  ~SchemaGrammars() { StopServer(); }
 
-  // Blocks while the schema is compiled, or until `cancelled` is true. The reply must not exceed
+  // Blocks while the schema is compiled, or until it is `cancelled`. The reply must not exceed
   // `max_new_tokens`. INVALID_ARGUMENT says what is wrong with the schema, and where.
   absl::StatusOr<std::unique_ptr<Grammar>> Start(const std::string& schema, int max_new_tokens,
-                                                 const std::function<bool()>& cancelled);
+                                                 const std::stop_token& cancelled);
 
  private:
-  // A socket to a new process for one generation.
-  absl::StatusOr<Descriptor> Fork() ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status StartServer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void StopServer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status StartServer();
+  void StopServer();
 
   const std::string_view tokenizer_json_;
   const int vocab_size_;
   const std::vector<Token> end_tokens_;
-  // Compiling one at a time bounds the memory and the cores that extreme schemas can take.
-  std::binary_semaphore compiling_{1};
-
-  absl::Mutex mutex_;
-  Descriptor control_ ABSL_GUARDED_BY(mutex_);
-  pid_t server_ ABSL_GUARDED_BY(mutex_) = -1;
+  FrameSocket control_{Descriptor()};
+  pid_t server_ = -1;
 };
 
 }  // namespace canvass

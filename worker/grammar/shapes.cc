@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "common/status.h"
+#include "common/base/status.h"
 #include "worker/grammar/scalars.h"
 
 namespace canvass {
@@ -27,13 +27,13 @@ bool SameValue(const Json* first, const Json* second) {
                                 : *first == *second;
 }
 
-bool Allows(const Shape& shape, const Json* value) {
+bool Allows(const ValueShape& shape, const Json* value) {
   const auto same = [&](const Json* other) { return SameValue(value, other); };
   return (shape.types & TypeOf(*value)) != 0 &&
          (!shape.values || std::ranges::any_of(*shape.values, same));
 }
 
-void LimitValues(std::vector<const Json*> values, Shape& shape) {
+void LimitValues(std::vector<const Json*> values, ValueShape& shape) {
   std::erase_if(values, [&](const Json* value) { return !Allows(shape, value); });
   shape.types = 0;
   for (const Json* value : values) shape.types |= TypeOf(*value);
@@ -41,17 +41,17 @@ void LimitValues(std::vector<const Json*> values, Shape& shape) {
   shape.values = std::move(values);
 }
 
-bool MayHave(const Shape& shape, const std::string& name) {
+bool MayHave(const ValueShape& shape, const std::string& name) {
   return !shape.forbidden.contains(name) &&
          (shape.open || !shape.patterns.empty() || std::ranges::count(shape.names, name) > 0);
 }
 
-bool AnyPartHas(const Shape& shape, const char* keyword) {
+bool AnyPartHas(const ValueShape& shape, const char* keyword) {
   return std::ranges::any_of(shape.parts,
                              [&](const Json* part) { return part->contains(keyword); });
 }
 
-void GatherNames(Shape& shape) {
+void GatherNames(ValueShape& shape) {
   std::set<std::string> seen;
   for (const Json* part : shape.parts) {
     for (const auto& property : Member(*part, "properties").items()) {
@@ -76,7 +76,7 @@ void GatherNames(Shape& shape) {
 
 }  // namespace
 
-SchemaParts Shape::Property(const std::string& name) const {
+SchemaParts ValueShape::Property(const std::string& name) const {
   SchemaParts found;
   for (const Json* part : parts) {
     const size_t before = found.size();
@@ -89,19 +89,19 @@ SchemaParts Shape::Property(const std::string& name) const {
   return found;
 }
 
-SchemaParts Shape::OtherProperties() const {
+SchemaParts ValueShape::OtherProperties() const {
   SchemaParts found;
   for (const Json* part : parts) AddIfPresent(Member(*part, "additionalProperties"), found);
   return found;
 }
 
-size_t Shape::TupleSize() const {
+size_t ValueShape::TupleSize() const {
   size_t size = 0;
   for (const Json* part : parts) size = std::max(size, TupleOf(*part).size());
   return size;
 }
 
-SchemaParts Shape::Item(size_t index) const {
+SchemaParts ValueShape::Item(size_t index) const {
   SchemaParts found;
   for (const Json* part : parts) {
     const Json& tuple = TupleOf(*part);
@@ -188,8 +188,8 @@ absl::Status ShapeFinder::Branch(const Json& options, bool exclusive, Alternativ
   return absl::OkStatus();
 }
 
-absl::StatusOr<Shape> ShapeFinder::Merge(const SchemaParts& parts) {
-  Shape shape{.parts = parts};
+absl::StatusOr<ValueShape> ShapeFinder::Merge(const SchemaParts& parts) {
+  ValueShape shape{.parts = parts};
   for (const Json* part : parts) shape.types &= StatedTypes(*part);
   for (const Json* part : parts) {
     const Json& listed = Member(*part, "enum");
@@ -207,18 +207,18 @@ absl::StatusOr<Shape> ShapeFinder::Merge(const SchemaParts& parts) {
   return shape;
 }
 
-absl::StatusOr<const std::vector<Shape>*> ShapeFinder::Valid(const SchemaParts& parts) {
+absl::StatusOr<const std::vector<ValueShape>*> ShapeFinder::Valid(const SchemaParts& parts) {
   if (const auto known = valid_.find(parts); known != valid_.end()) return &known->second;
   CANVASS_ASSIGN_OR_RETURN(const Alternatives alternatives, Expand(parts));
-  std::vector<Shape> shapes;
+  std::vector<ValueShape> shapes;
   for (const Alternative& alternative : alternatives) {
-    CANVASS_ASSIGN_OR_RETURN(Shape shape, Merge(alternative.parts));
+    CANVASS_ASSIGN_OR_RETURN(ValueShape shape, Merge(alternative.parts));
     if (shape.types != 0) shapes.push_back(std::move(shape));
   }
   return &(valid_[parts] = std::move(shapes));
 }
 
-absl::Status ShapeFinder::Narrow(Shape& shape) {
+absl::Status ShapeFinder::Narrow(ValueShape& shape) {
   // Whoever gives properties and no type means an object, although any string would fit too.
   if (shape.types == kAllTypes && (AnyPartHas(shape, "properties") || !shape.required.empty()))
     shape.types = kObjectType;
@@ -236,14 +236,14 @@ absl::Status ShapeFinder::Narrow(Shape& shape) {
   return absl::OkStatus();
 }
 
-absl::Status ShapeFinder::LimitNames(const Json& property_names, Shape& shape) {
+absl::Status ShapeFinder::LimitNames(const Json& property_names, ValueShape& shape) {
   const absl::Status refusal =
       Invalid(document_.PlaceOf(property_names),
               " can be enforced only if it has one \"enum\", \"pattern\" or range of lengths, and "
               "the object has no \"patternProperties\"; simplify it");
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape>* keys, Valid({&property_names}));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<ValueShape>* keys, Valid({&property_names}));
   if (keys->size() != 1) return refusal;
-  const Shape& key = keys->front();
+  const ValueShape& key = keys->front();
   std::vector<std::string> patterns;
   for (const Json* part : key.parts) {
     CANVASS_RETURN_IF_ERROR(CheckEnforceable(document_, *part, kStringType));
@@ -274,14 +274,14 @@ absl::Status ShapeFinder::LimitNames(const Json& property_names, Shape& shape) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> ShapeFinder::ExcludesBy(const std::string& name, const Shape& shape,
-                                             const Shape& rival, int depth) {
+absl::StatusOr<bool> ShapeFinder::ExcludesBy(const std::string& name, const ValueShape& shape,
+                                             const ValueShape& rival, int depth) {
   if (!MayHave(shape, name)) return true;
   if (depth == kMaxExclusionDepth) return false;
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape>* own, Valid(shape.Property(name)));
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape>* others, Valid(rival.Property(name)));
-  for (const Shape& value : *own) {
-    for (const Shape& other : *others) {
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<ValueShape>* own, Valid(shape.Property(name)));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<ValueShape>* others, Valid(rival.Property(name)));
+  for (const ValueShape& value : *own) {
+    for (const ValueShape& other : *others) {
       CANVASS_ASSIGN_OR_RETURN(const bool apart, Excludes(value, other, depth + 1));
       if (!apart) return false;
     }
@@ -289,8 +289,9 @@ absl::StatusOr<bool> ShapeFinder::ExcludesBy(const std::string& name, const Shap
   return true;
 }
 
-absl::StatusOr<bool> ShapeFinder::Excludes(const Shape& shape, const Shape& rival, int depth) {
-  const auto count = [](const Shape& one) { return one.values ? one.values->size() : 1; };
+absl::StatusOr<bool> ShapeFinder::Excludes(const ValueShape& shape, const ValueShape& rival,
+                                           int depth) {
+  const auto count = [](const ValueShape& one) { return one.values ? one.values->size() : 1; };
   CANVASS_RETURN_IF_ERROR(Spend(count(shape) * count(rival), document_.root()));
   if (shape.values)
     return std::ranges::none_of(*shape.values, [&](const Json* one) { return Allows(rival, one); });
@@ -306,11 +307,11 @@ absl::StatusOr<bool> ShapeFinder::Excludes(const Shape& shape, const Shape& riva
   return false;
 }
 
-absl::Status ShapeFinder::RuleOutOtherOptions(const Choice& choice, Shape& shape) {
+absl::Status ShapeFinder::RuleOutOtherOptions(const Choice& choice, ValueShape& shape) {
   for (const Json& option : *choice.options) {
     if (&option == choice.chosen) continue;
-    CANVASS_ASSIGN_OR_RETURN(const std::vector<Shape>* rivals, Valid({&option}));
-    for (const Shape& rival : *rivals) {
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<ValueShape>* rivals, Valid({&option}));
+    for (const ValueShape& rival : *rivals) {
       CANVASS_ASSIGN_OR_RETURN(const bool apart, Excludes(shape, rival, 0));
       if (apart) continue;
       // An object can also stay out of an option by leaving out what only that one requires.
@@ -328,11 +329,11 @@ absl::Status ShapeFinder::RuleOutOtherOptions(const Choice& choice, Shape& shape
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Shape>> ShapeFinder::Writable(const SchemaParts& parts) {
+absl::StatusOr<std::vector<ValueShape>> ShapeFinder::Writable(const SchemaParts& parts) {
   CANVASS_ASSIGN_OR_RETURN(const Alternatives alternatives, Expand(parts));
-  std::vector<Shape> shapes;
+  std::vector<ValueShape> shapes;
   for (const Alternative& alternative : alternatives) {
-    CANVASS_ASSIGN_OR_RETURN(Shape shape, Merge(alternative.parts));
+    CANVASS_ASSIGN_OR_RETURN(ValueShape shape, Merge(alternative.parts));
     if (shape.types == 0) continue;
     CANVASS_RETURN_IF_ERROR(Narrow(shape));
     for (const Choice& choice : alternative.choices)

@@ -19,7 +19,7 @@ namespace canvass {
 using SchemaParts = std::vector<const Json*>;
 
 // One alternative for a value.
-struct Shape {
+struct ValueShape {
   SchemaParts parts;  // Only their own keywords count.
   unsigned types = kAllTypes;
   std::optional<std::vector<const Json*>> values;  // From "const" and "enum".
@@ -47,7 +47,7 @@ class ShapeFinder {
 
   // The shapes in which a model may write a value that fits `parts`. They are narrower than the
   // schema: an object has only the properties that are named, unless others are asked for.
-  absl::StatusOr<std::vector<Shape>> Writable(const SchemaParts& parts);
+  absl::StatusOr<std::vector<ValueShape>> Writable(const SchemaParts& parts);
 
  private:
   struct Choice {
@@ -68,20 +68,20 @@ class ShapeFinder {
   absl::Status Branch(const Json& options, bool exclusive, Alternatives& alternatives);
 
   // Shapes that cover every value that fits `parts`.
-  absl::StatusOr<const std::vector<Shape>*> Valid(const SchemaParts& parts);
-  absl::StatusOr<Shape> Merge(const SchemaParts& parts);
-  absl::Status Narrow(Shape& shape);
-  absl::Status LimitNames(const Json& property_names, Shape& shape);
+  absl::StatusOr<const std::vector<ValueShape>*> Valid(const SchemaParts& parts);
+  absl::StatusOr<ValueShape> Merge(const SchemaParts& parts);
+  absl::Status Narrow(ValueShape& shape);
+  absl::Status LimitNames(const Json& property_names, ValueShape& shape);
 
-  absl::Status RuleOutOtherOptions(const Choice& choice, Shape& shape);
+  absl::Status RuleOutOtherOptions(const Choice& choice, ValueShape& shape);
   // Whether nothing that is written in `shape` can fit `rival`. False if that is not certain.
-  absl::StatusOr<bool> Excludes(const Shape& shape, const Shape& rival, int depth);
-  absl::StatusOr<bool> ExcludesBy(const std::string& name, const Shape& shape, const Shape& rival,
-                                  int depth);
+  absl::StatusOr<bool> Excludes(const ValueShape& shape, const ValueShape& rival, int depth);
+  absl::StatusOr<bool> ExcludesBy(const std::string& name, const ValueShape& shape,
+                                  const ValueShape& rival, int depth);
 
   const SchemaDocument& document_;
   std::set<const Json*> in_progress_;
-  std::map<SchemaParts, std::vector<Shape>> valid_;
+  std::map<SchemaParts, std::vector<ValueShape>> valid_;
   size_t steps_ = 0;
 };
 

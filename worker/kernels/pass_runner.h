@@ -18,7 +18,7 @@ namespace canvass {
 
 // A pass calls Begin(), then makes all its plans and uploads, and then calls Run(). Nothing is
 // computed in between, because a GPU gets the tables in one copy at the end. A GPU may also replay
-// an earlier pass of the same form, which is the sizes of its tables.
+// an earlier pass of the same graph key, which is the sizes of its tables.
 //
 // This class is the plain version, which copies and computes at once. Only Status() is thread-safe.
 class PassRunner {
@@ -26,10 +26,10 @@ class PassRunner {
   explicit PassRunner(c10::Device device) : device_(device) {}
   virtual ~PassRunner() = default;
 
-  // `replayable` says whether the form alone decides what the pass launches.
+  // `replayable` says whether the graph key alone decides what the pass launches.
   virtual void Begin(bool /*replayable*/) {}
-  // Adds a number to the form, where the tables' sizes would not tell enough.
-  virtual void NoteForm(int64_t /*number*/) {}
+  // Adds a number to the graph key, where the tables' sizes would not tell enough.
+  virtual void AddToGraphKey(int64_t /*number*/) {}
   // Copies a table from the host. Outside a pass it is copied at once.
   virtual at::Tensor Upload(const at::Tensor& table);
   // Uploads `values` as int64.
@@ -37,7 +37,8 @@ class PassRunner {
   // Returns the result of `compute`, on the host.
   virtual at::Tensor Run(absl::FunctionRef<at::Tensor()> compute);
 
-  // The sizes to which to pad a pass and a table, so that forms recur. An empty table stays so.
+  // The sizes to which to pad a pass and a table, so that graph keys recur. An empty table stays
+  // so.
   virtual int64_t PaddedRows(int64_t rows) const { return rows; }
   virtual int64_t Padded(int64_t count, int64_t /*least*/) const { return count; }
 

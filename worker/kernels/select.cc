@@ -3,8 +3,8 @@
 #include <ATen/Parallel.h>
 #include <malloc.h>
 
-#include "common/gpus.h"
-#include "common/status.h"
+#include "common/base/gpus.h"
+#include "common/base/status.h"
 #include "worker/kernels/kernels.h"
 
 #ifdef CANVASS_TUNED_CPU

@@ -35,8 +35,8 @@ ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, K
       RepeatLast(table, count);
       return kernels.runner().Indices(table);
     };
-    kernels.runner().NoteForm(static_cast<int>(key.first));
-    kernels.runner().NoteForm(key.second);
+    kernels.runner().AddToGraphKey(static_cast<int>(key.first));
+    kernels.runner().AddToGraphKey(key.second);
     wanted.read_rows = upload(read_rows);
     if (labelled) wanted.labels = upload(labels);
     if (key.first == Kind::kHiddenState) wanted.rows = upload(rows);

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "common/diffusion.h"
+#include "common/model/diffusion.h"
 #include "worker/checkpoint/tensor_names.h"
 #include "worker/kernels/shapes.h"
 

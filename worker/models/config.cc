@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "common/json.h"
-#include "common/status.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -9,8 +9,8 @@
 #include <optional>
 #include <stdexcept>
 
-#include "common/log.h"
-#include "common/status.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
 #include "worker/layers/readouts.h"
 #include "worker/layers/self_conditioning.h"
 #include "worker/layers/stack.h"
@@ -126,7 +126,7 @@ class Decoder final : public Model {
     const PackedPass packed = Pack(pass);
     kernels_->runner().Begin(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
     PassContext context(packed, *kernels_);
-    kernels_->runner().NoteForm(pass.layers);
+    kernels_->runner().AddToGraphKey(pass.layers);
     for (int i = 0; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
     ReadoutCollector readouts(pass, packed, *kernels_);
     const auto hints =

@@ -1,6 +1,6 @@
 #include "worker/models/load.h"
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/kernels/kernels.h"
 #include "worker/models/decoder.h"

@@ -1,8 +1,10 @@
 // What the engine needs from a model.
 #pragma once
 
+#include <algorithm>
+
 #include "absl/status/statusor.h"
-#include "common/diffusion.h"
+#include "common/model/diffusion.h"
 #include "worker/pass.h"
 
 namespace canvass {
@@ -20,6 +22,9 @@ class Model {
     Diffusion diffusion;
     int64_t cache_bytes = 0;  // The budget of the pages and snapshots, on each rank.
     int num_layers = 0;
+
+    // The longest prompt, from root to leaf, that the model and its cache allow.
+    int max_tokens() const { return std::min(max_positions, num_pages); }
   };
 
   virtual ~Model() = default;

@@ -1,7 +1,7 @@
 #include "worker/models/sharding.h"
 
 #include "absl/strings/str_join.h"
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -10,5 +10,5 @@ if(CANVASS_PROGRAMS)
   target_include_directories(canvass_parallel SYSTEM PRIVATE ${MPI_INCLUDE_DIR})
   target_compile_definitions(canvass_parallel PRIVATE MPICH_SKIP_MPICXX)
   target_link_libraries(canvass_parallel PUBLIC canvass_models
-    PRIVATE canvass_rpc $<TARGET_NAME_IF_EXISTS:canvass_nccl> ${CMAKE_DL_LIBS})
+    PRIVATE canvass_frames $<TARGET_NAME_IF_EXISTS:canvass_nccl> ${CMAKE_DL_LIBS})
 endif()

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "common/log.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
 #include "common/net/frame_socket.h"
-#include "common/status.h"
 #include "worker/models/load.h"
 #include "worker/parallel/join.h"
 #include "worker/parallel/ranks.h"
@@ -36,25 +36,23 @@ absl::Status Follow(int socket) {
   for (const int stop : {SIGINT, SIGTERM, SIGHUP}) signal(stop, SIG_IGN);
   FrameSocket leader{Descriptor(socket)};
   const auto answer = [&](const absl::Status& status) {
-    leader.Write(Encoded(Outcome{status.code(), std::string(status.message())}), Never);
+    leader.Write(Encoded(Outcome{status.code(), std::string(status.message())}));
   };
 
-  std::optional<std::string> message = leader.Read(Never);
+  std::optional<std::string> message = leader.Read();
   if (!message) return absl::OkStatus();
   const auto join = Decoded<JoinCommand>(*message);
   SetJsonLogs(join.json_logs);
   const std::string name = absl::StrCat("rank ", join.rank.index);
-  const absl::StatusOr<std::shared_ptr<Group>> group = JoinGroup(join);
-  if (!group.ok()) return Within(name, group.status());
-
-  if (message = leader.Read(Never); !message) return absl::OkStatus();
+  CANVASS_ASSIGN_OR_RETURN(const auto group, Within(name, JoinGroup(join)));
+  if (message = leader.Read(); !message) return absl::OkStatus();
   // Rank 0 may be waiting in a collective, so a failure here must end the process.
-  const auto model = LoadShare(Decoded<LoadCommand>(*message), join.gpu, *group);
-  if (!model.ok()) return Within(name, model.status());
+  CANVASS_ASSIGN_OR_RETURN(
+      const auto model, Within(name, LoadShare(Decoded<LoadCommand>(*message), join.gpu, group)));
   answer(absl::OkStatus());
 
-  while ((message = leader.Read(Never))) {
-    answer(Within(name, (*model)->Run(Decoded<Pass>(*message)).status()));
+  while ((message = leader.Read())) {
+    answer(Within(name, model->Run(Decoded<Pass>(*message)).status()));
   }
   return absl::OkStatus();
 }

@@ -7,9 +7,6 @@
 
 namespace canvass {
 
-// No rank gives up on another. The group ends if one dies, or if a pass takes too long.
-inline bool Never() { return false; }
-
 // NCCL on GPUs, and MPI on the CPU.
 inline absl::StatusOr<std::shared_ptr<Group>> JoinGroup(const JoinCommand& join) {
 #ifdef CANVASS_CUDA

@@ -1,17 +1,13 @@
-#include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
-#include <filesystem>
 #include <optional>
 
-#include "common/log.h"
+#include "common/base/log.h"
+#include "common/base/periodic.h"
+#include "common/base/status.h"
 #include "common/net/frame_socket.h"
-#include "common/periodic.h"
-#include "common/status.h"
 #include "worker/models/sharding.h"
 #include "worker/parallel/join.h"
 #include "worker/parallel/pmi_server.h"
@@ -19,18 +15,6 @@
 
 namespace canvass {
 namespace {
-
-struct SocketPair {
-  static absl::StatusOr<SocketPair> Make() {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      return absl::ErrnoToStatus(errno, "socketpair");
-    }
-    return SocketPair{Descriptor(ends[0]), Descriptor(ends[1])};
-  }
-
-  Descriptor ours, theirs;
-};
 
 // The other ranks' processes.
 class Followers {
@@ -78,7 +62,7 @@ class Followers {
 
   void Send(const std::string& message) {
     for (Follower& follower : all_) {
-      if (!follower.socket.Write(message, Never)) End(follower);
+      if (!follower.socket.Write(message)) End(follower);
     }
   }
 
@@ -86,7 +70,7 @@ class Followers {
   absl::Status Collect() {
     absl::Status status;
     for (Follower& follower : all_) {
-      const std::optional<std::string> message = follower.socket.Read(Never);
+      const std::optional<std::string> message = follower.socket.Read();
       if (!message) End(follower);
       const auto outcome = Decoded<Outcome>(*message);
       status.Update({outcome.code, outcome.message});
@@ -103,21 +87,13 @@ class Followers {
 
   absl::Status Spawn(const JoinCommand& join) {
     CANVASS_ASSIGN_OR_RETURN(SocketPair commands, SocketPair::Make());
-    std::string program = std::filesystem::read_symlink("/proc/self/exe");
-    std::string flag(kFollowFlag);
-    std::string socket = absl::StrCat(commands.theirs.get());
-    const std::array<char*, 4> words = {program.data(), flag.data(), socket.data(), nullptr};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    for (const int kept : {commands.theirs.get(), join.pmi_socket}) {
-      posix_spawn_file_actions_adddup2(&actions, kept, kept);  // Keeps it open in the child.
-    }
-    pid_t pid = 0;
-    const int error = posix_spawn(&pid, words[0], &actions, nullptr, words.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) return absl::ErrnoToStatus(error, "cannot start " + program);
+    CANVASS_ASSIGN_OR_RETURN(
+        const pid_t pid,
+        SpawnSibling("canvass-worker",
+                     {std::string(kFollowFlag), absl::StrCat(commands.theirs.get())},
+                     {commands.theirs.get(), join.pmi_socket}));
     all_.push_back({join.rank.index, pid, FrameSocket(std::move(commands.ours))});
-    all_.back().socket.Write(Encoded(join), Never);
+    all_.back().socket.Write(Encoded(join));
     return absl::OkStatus();
   }
 

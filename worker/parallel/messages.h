@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "common/diffusion.h"
-#include "common/gpus.h"
+#include "common/base/gpus.h"
+#include "common/model/diffusion.h"
 #include "worker/parallel/group.h"
 #include "worker/pass.h"
 

@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_split.h"
-#include "common/file.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

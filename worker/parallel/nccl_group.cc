@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "common/status.h"
+#include "common/base/status.h"
 
 namespace canvass {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/digest.h"
+#include "common/base/digest.h"
 
 namespace canvass {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <random>
 
-#include "common/status.h"
-#include "common/time.h"
-#include "worker/engine.h"
-#include "worker/strategies/strategies.h"
+#include "common/base/status.h"
+#include "common/base/time.h"
+#include "worker/engine/engine.h"
+#include "worker/engine/strategies/strategies.h"
 
 namespace canvass {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "common/profile/profile.h"
+#include "common/cost/profile.h"
 #include "worker/models/model.h"
 
 namespace canvass {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/status.h"
-#include "common/time.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
+#include "common/base/time.h"
+#include "worker/engine/strategies/strategies.h"
 #include "worker/profile/sampler.h"
-#include "worker/strategies/strategies.h"
 
 namespace canvass {
 namespace {

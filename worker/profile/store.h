@@ -2,8 +2,8 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "common/profile/profile.h"
-#include "common/settings.h"
+#include "common/config/settings.h"
+#include "common/cost/profile.h"
 #include "worker/models/model.h"
 
 namespace canvass {

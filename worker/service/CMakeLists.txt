@@ -1,6 +1,6 @@
 add_executable(canvass-worker
-  ../main.cc ../profile/sampler.cc ../profile/store.cc batcher.cc direct_server.cc load.cc metrics.cc
-  serve.cc service.cc vocabulary.cc watched_weights.cc)
+  ../main.cc ../profile/sampler.cc ../profile/store.cc load.cc messages.cc metrics.cc
+  serve.cc service.cc watched_weights.cc)
 set_target_properties(canvass-worker PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-worker PRIVATE
   canvass_engine canvass_grammar canvass_http canvass_hub canvass_measured canvass_parallel canvass_profile canvass_proto

@@ -1,32 +1,27 @@
 #include "worker/service/load.h"
 
-#include "common/digest.h"
-#include "common/file.h"
+#include "common/base/digest.h"
+#include "common/base/file.h"
+#include "common/base/status.h"
 #include "common/hub/revision.h"
 #include "common/hub/text_files.h"
-#include "common/measured/measured_models.h"
-#include "common/status.h"
-#include "common/tokenizer/tokenizer.h"
+#include "common/model/measured_models.h"
+#include "common/text/tokenizer.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/parallel/ranks.h"
 #include "worker/service/vocabulary.h"
 #include "worker/service/watched_weights.h"
-#include "worker/strategies/strategies.h"
 
 namespace canvass {
 namespace {
 
-namespace wire = worker::v1;
-
 constexpr int64_t kDraftCacheBytes = int64_t{1} << 30;
 
-void DescribeModes(const Diffusion& diffusion, wire::DescribeResponse& description) {
-  for (const Planner& planner : Planners(diffusion)) description.add_strategies(planner.name);
+void DescribeModes(const Diffusion& diffusion, wire::ModelInfo& model) {
   if (!diffusion.denoises()) return;
-  wire::DiffusionMode& mode = *description.mutable_diffusion();
-  mode.set_attention(static_cast<int>(diffusion.attention));
+  wire::DiffusionMode& mode = *model.mutable_diffusion();
+  mode.set_attention(static_cast<wire::Attention>(diffusion.attention));
   mode.set_block(diffusion.block);
-  mode.set_mask(diffusion.mask);
   mode.set_random_noise(diffusion.random_noise);
   mode.set_autoregressive(diffusion.autoregressive);
 }
@@ -51,15 +46,16 @@ KernelOptions KernelsFor(const WorkerSettings& settings, std::string_view model)
 
 // Takes on what the adapter was tuned for.
 void ApplyAdapterNotes(const AdapterNotes& notes, DiffusionOptions& diffusion,
-                       wire::DescribeResponse& description) {
+                       wire::ModelInfo& model) {
   if (notes.diffusion_block > 0 && diffusion.attention == "auto") {
     diffusion.attention = "causal_prefix";
     if (diffusion.block == 0) diffusion.block = notes.diffusion_block;
     if (diffusion.mask == Diffusion::kNoMask) diffusion.mask = notes.mask;
   }
   if (notes.prompt_version == 0) return;
-  description.set_prompt_version(notes.prompt_version);
-  description.set_questions_first(notes.questions_first);
+  model.mutable_tuned_with()->set_prompt_version(notes.prompt_version);
+  model.mutable_tuned_with()->set_layout(notes.questions_first ? v1::LAYOUT_QUESTIONS_FIRST
+                                                               : v1::LAYOUT_STATE_FIRST);
 }
 
 // "+DIGEST" of what the flags change in the model, or nothing.
@@ -89,17 +85,18 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
   CANVASS_RETURN_IF_ERROR(ReadArchitecture(config_path).status());
   const std::string other_template = TemplateFor(settings.chat_template, settings.adapter);
   CANVASS_ASSIGN_OR_RETURN(const TextFiles text, ReadTextFiles(files, other_template));
-  description.set_tokenizer_json(text.tokenizer_json);
-  description.set_chat_template(text.chat_template.source);
-  description.set_special_tokens_json(text.chat_template.special_tokens);
+  wire::ModelInfo& model = *description.mutable_model();
+  description.mutable_text_files()->set_tokenizer_json(text.tokenizer_json);
+  description.mutable_text_files()->set_chat_template(text.chat_template.source);
+  description.mutable_text_files()->set_template_variables(text.chat_template.special_tokens);
   end_tokens = text.end_tokens;
 
   DiffusionOptions diffusion{.attention = settings.diffusion,
                              .block = settings.diffusion_block,
                              .mask = settings.mask_id,
-                             .find_mask = [&] { return FindMaskToken(text.tokenizer_json); }};
+                             .find_mask = [&] { return text.FindMask(/*spare=*/false); }};
   CANVASS_ASSIGN_OR_RETURN(const AdapterNotes notes, ReadAdapterNotes(settings.adapter));
-  ApplyAdapterNotes(notes, diffusion, description);
+  ApplyAdapterNotes(notes, diffusion, model);
   CANVASS_ASSIGN_OR_RETURN(
       const std::string suffix,
       RevisionSuffix(settings.adapter, other_template.empty()
@@ -110,7 +107,7 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
     CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, files.WeightPaths());
     stamps.Add(paths);
     CANVASS_ASSIGN_OR_RETURN(const std::string revision, files.Revision());
-    description.set_revision(revision + suffix);
+    model.mutable_id()->set_revision(revision + suffix);
     if (notes.revision.empty() || NamesRevision(notes.revision, revision)) return paths;
     return Invalid("the adapter ", settings.adapter, ": it was made for the model ", notes.model,
                    " at revision ", notes.revision, ", not for ", files.name(), " at ", revision);
@@ -122,11 +119,16 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
                    settings.cache_bytes, diffusion, settings.adapter));
   CANVASS_RETURN_IF_ERROR(stamps.Check(/*replaced_too=*/true));
   loaded.model = std::make_unique<WatchedWeights>(std::move(loaded.model), std::move(stamps));
-  description.set_name(files.name());
-  description.set_model_type(loaded.model_type);
-  description.set_dtype(loaded.dtype);
-  if (settings.rotations > 1) description.set_rotations(settings.rotations);
-  DescribeModes(loaded.model->limits().diffusion, description);
+  model.mutable_id()->set_name(files.name());
+  model.set_model_type(loaded.model_type);
+  model.mutable_id()->set_dtype(loaded.dtype);
+  model.set_rotations(settings.rotations);
+  DescribeModes(loaded.model->limits().diffusion, model);
+  const Model::Limits limits = loaded.model->limits();
+  model.mutable_id()->set_fingerprint(
+      Sha256(absl::StrCat(description.SerializeAsString(), limits.diffusion.mask)));
+  model.set_max_tokens(limits.max_tokens());
+  model.set_cache_tokens(limits.num_pages);
   return loaded;
 }
 

@@ -1,9 +1,9 @@
 // Loads the models that a worker's flags name.
 #pragma once
 
-#include "canvass/worker/v1/worker.pb.h"
+#include "common/config/settings.h"
 #include "common/hub/model_files.h"
-#include "common/settings.h"
+#include "common/net/wire.h"
 #include "worker/models/load.h"
 
 namespace canvass {
@@ -11,7 +11,7 @@ namespace canvass {
 // Loads the model with its adapter, once its small files have been checked. Fills in what they say
 // of it.
 absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
-                                            worker::v1::DescribeResponse& description,
+                                            wire::DescribeResponse& description,
                                             std::vector<Token>& end_tokens);
 
 // Its `model` is null if there is none. INVALID_ARGUMENT unless it has the tokens of `target`.

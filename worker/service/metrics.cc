@@ -2,16 +2,10 @@
 
 #include <cmath>
 
-#include "common/resources.h"
+#include "common/base/resources.h"
 
 namespace canvass {
 namespace {
-
-std::vector<double> PowersOfTwo(int most) {
-  std::vector<double> bounds;
-  for (int bound = 1; bound <= most; bound *= 2) bounds.push_back(bound);
-  return bounds;
-}
 
 void AddGpuMetrics(const GpuStatus& status, MetricSet& set) {
   const GpuMemory& memory = status.memory;
@@ -31,33 +25,17 @@ void AddGpuMetrics(const GpuStatus& status, MetricSet& set) {
 
 }  // namespace
 
+std::vector<double> WorkerMetrics::PowersOfTwo(int most) {
+  std::vector<double> bounds;
+  for (int bound = 1; bound <= most; bound *= 2) bounds.push_back(bound);
+  return bounds;
+}
+
 WorkerMetrics::WorkerMetrics(const std::string& model, const std::string& worker, ModelFacts facts)
     : labels_{{"model", model}, {"worker", worker}},
       facts_(std::move(facts)),
       set_(labels_),
-      capacity_bytes_(static_cast<double>(facts_.cache_bytes)),
-      requests_(set_.Counter("worker_requests_total", "Token trees finished, by status code.")),
-      queue_seconds_(set_.Histogram("worker_queue_seconds", "Time before a tree's first pass.")),
-      compute_seconds_(set_.Histogram("worker_compute_seconds",
-                                      "Time from a tree's first pass to the end of its last.")),
-      batch_tokens_(
-          set_.Histogram("worker_batch_tokens", "Tokens in a pass.").Add({}, PowersOfTwo(16384))),
-      batch_requests_(
-          set_.Histogram("worker_batch_requests", "Requests in a pass.").Add({}, PowersOfTwo(256))),
-      pass_seconds_(
-          set_.Histogram("worker_pass_seconds", "Time of a pass.").Add({}, LatencyBuckets())),
-      cache_queries_(
-          set_.Counter("worker_cache_query_tokens_total", "Input tokens of answered trees.")
-              .Add({})),
-      cache_hits_(
-          set_.Counter("worker_cache_hit_tokens_total", "Input tokens that came from the cache.")
-              .Add({})),
-      cache_bytes_(set_.Gauge("worker_cache_bytes", "Cache that holds prefixes.").Add({})),
-      cache_pinned_(set_.Gauge("worker_cache_pinned_ratio",
-                               "Share of the cache set aside for running requests.")
-                        .Add({})),
-      queue_requests_(set_.Gauge("worker_queue_requests", "Requests waiting or running.").Add({})),
-      queue_tokens_(set_.Gauge("worker_queue_tokens", "Their input tokens.").Add({})) {
+      capacity_bytes_(static_cast<double>(facts_.cache_bytes)) {
   set_.Gauge("worker_cache_capacity_bytes", "The cache's budget.").Add({}).Set(capacity_bytes_);
   set_.Gauge("worker_ranks", "Processes that hold the model between them.")
       .Add({})
@@ -69,15 +47,13 @@ std::string WorkerMetrics::Text() const {
   now.Gauge("worker_resident_memory_bytes", "Host memory in use, on rank 0.")
       .Add({})
       .Set(static_cast<double>(ResidentBytes()));
-  now.Counter("worker_pass_splits_total", "Passes halved for lack of memory.")
-      .Add({})
-      .Increment(static_cast<double>(facts_.splits()));
   if (const std::optional<GpuStatus> status = facts_.gpu_status()) AddGpuMetrics(*status, now);
   return set_.Text() + now.Text();
 }
 
 void WorkerMetrics::CountPass(const PassReport& pass) {
   if (pass.tokens == 0) return;
+  if (pass.out_of_memory) splits_.Increment();
   batch_tokens_.Observe(pass.tokens);
   batch_requests_.Observe(pass.jobs);
   pass_seconds_.Observe(pass.ms / 1000);
@@ -96,7 +72,7 @@ void WorkerMetrics::CountRequest(const std::string& strategy, int tokens,
 
 void WorkerMetrics::ReadCache(const Engine& engine) {
   cache_bytes_.Set(std::round(engine.cache_used() * capacity_bytes_));
-  cache_pinned_.Set(engine.cache_promised());
+  cache_pinned_.Set(engine.cache_pinned());
 }
 
 void WorkerMetrics::ChangeQueue(int requests, int tokens) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "absl/status/status.h"
-#include "common/settings.h"
+#include "common/config/settings.h"
 
 namespace canvass {
 
 // Loads the model, profiles it if need be, and serves until SIGINT or SIGTERM.
-absl::Status ServeWorker(WorkerSettings settings, const ServerSettings& server);
+absl::Status ServeWorker(WorkerSettings settings);
 
 }  // namespace canvass

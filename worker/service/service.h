@@ -2,58 +2,56 @@
 #pragma once
 
 #include <map>
-#include <string>
-
-#include "absl/synchronization/mutex.h"
-#include "canvass/worker/v1/worker.grpc.pb.h"
+#include "common/base/thread_pool.h"
 #include "common/net/api_keys.h"
 #include "common/net/call_gate.h"
-#include "worker/service/batcher.h"
+#include "common/net/rpc_server.h"
+#include "common/net/wire.h"
+#include "worker/service/engine_thread.h"
 #include "worker/service/vocabulary.h"
 
 namespace canvass {
 
-namespace wire = worker::v1;
-
-// Fills in the fields that an output has.
-void WriteOutput(const JobOutput& output, wire::RunResponse& response);
-
-class WorkerService final : public wire::Worker::Service {
+// It is thread-safe, and must outlive the server that it gives its methods to.
+class WorkerService {
  public:
   // `description` is all of a reply to Describe that never changes. The references must outlive
   // this.
   WorkerService(wire::DescribeResponse description, Vocabulary& vocabulary, Speculator& speculator,
-                Batcher& batcher, WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate);
+                EngineThread& engine, WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate)
+      : description_(std::move(description)),
+        vocabulary_(vocabulary),
+        speculator_(speculator),
+        engine_(engine),
+        metrics_(metrics),
+        keys_(keys),
+        gate_(gate) {}
 
-  grpc::Status Describe(grpc::ServerContext* context, const wire::DescribeRequest* request,
-                        wire::DescribeResponse* response) override;
-  grpc::Status Run(grpc::ServerContext* context, const wire::RunRequest* request,
-                   wire::RunResponse* response) override;
-  grpc::Status RunStream(grpc::ServerContext* context, const wire::RunRequest* request,
-                         grpc::ServerWriter<wire::RunResponse>* writer) override;
-
-  // What both do once the key has been checked. `response` gets the output that `progress` did not.
-  absl::Status Compute(const wire::RunRequest& request, std::function<bool()> cancelled,
-                       const Batcher::Progress& progress, wire::RunResponse& response);
+  std::vector<RpcMethod> Methods();
 
  private:
-  absl::Status CheckKey(const grpc::ServerContext& context) const;
-  absl::StatusOr<Generation> ReadGeneration(const wire::RunRequest& run,
-                                            const std::function<bool()>& cancelled);
-  absl::StatusOr<JobResult> RunJob(Job job, const wire::RunRequest& request,
-                                   const Batcher::Progress& progress);
+  struct Running;
+  // It finishes the call, now or later, unless it returns an error.
+  using Handler = absl::Status (WorkerService::*)(const std::shared_ptr<RpcCall>&,
+                                                  const std::string& body);
+
+  RpcMethod Method(const char* name, Handler handle);
+  absl::Status Describe(const std::shared_ptr<RpcCall>& call, const std::string& body);
+  absl::Status Run(const std::shared_ptr<RpcCall>& call, const std::string& body);
+  absl::Status Submit(const std::shared_ptr<Running>& running);
   void Book(const std::string& scheduler, int tokens);
 
-  const wire::DescribeResponse full_;
-  wire::DescribeResponse brief_;
+  const wire::DescribeResponse description_;
   Vocabulary& vocabulary_;
   Speculator& speculator_;
-  Batcher& batcher_;
+  EngineThread& engine_;
   WorkerMetrics& metrics_;
   const ApiKeys& keys_;
   CallGate& gate_;
   absl::Mutex mutex_;
   std::map<std::string, int64_t> booked_tokens_ ABSL_GUARDED_BY(mutex_);  // By scheduler.
+  ThreadPool generations_{1};  // It reads the vocabulary, which the first generation waits for.
+  ThreadPool compiler_{1};     // It alone uses the vocabulary's grammars.
 };
 
 }  // namespace canvass

@@ -7,15 +7,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/token_tree.h"
+#include "common/base/status.h"
+#include "common/text/token_tree.h"
+#include "common/text/tokenizer.h"
 #include "worker/grammar/schema_grammars.h"
 
 namespace canvass {
 
-// The added token that has one of the usual names for a mask, or Diffusion::kNoMask.
-absl::StatusOr<Token> FindMaskToken(const std::string& tokenizer_json);
-
-// Each part is made when a generation first needs it. Thread-safe.
+// Each part is made when a generation first needs it. It is thread-safe, apart from grammars().
 class Vocabulary {
  public:
   Vocabulary(std::string tokenizer_json, int size, std::vector<Token> end_tokens)
@@ -25,7 +24,12 @@ class Vocabulary {
 
   std::span<const Token> end_tokens() const { return end_tokens_; }
   // Each token's bytes.
-  absl::StatusOr<std::span<const std::string>> Spellings();
+  absl::StatusOr<std::span<const std::string>> Spellings() {
+    std::call_once(spellings_once_,
+                   [&] { spellings_ = Tokenizer::ParseSpellings(tokenizer_json_); });
+    CANVASS_RETURN_IF_ERROR(Within("tokenizer.json", spellings_.status()));
+    return std::span<const std::string>(*spellings_);
+  }
   SchemaGrammars& grammars() { return grammars_; }
 
  private:

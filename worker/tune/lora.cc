@@ -3,14 +3,15 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
 #include <cstring>
 #include <set>
 
-#include "common/json.h"
-#include "common/status.h"
+#include "common/base/json.h"
+#include "common/base/status.h"
 #include "worker/layers/weights.h"
 #include "worker/models/decoder.h"
 #include "worker/tune/training_kernels.h"
@@ -77,15 +78,15 @@ class TorchLoraModel final : public LoraModel {
       if (factor.value.grad().defined()) squares.add_(factor.value.grad().square().sum());
     }
     const double clip = 1 / std::max(1.0, std::sqrt(squares.item<double>()));
+    const at::Tensor steps = at::zeros({}, kernels_->device()).fill_(step);
     for (auto& [name, factor] : kernels_->factors) {
       if (!factor.value.grad().defined()) continue;
-      const at::Tensor gradient = std::exchange(factor.value.mutable_grad(), {}).mul_(clip);
-      factor.mean.lerp_(gradient, 1 - kMeanDecay);
-      factor.square.lerp_(gradient.square(), 1 - kSquareDecay);
-      const at::Tensor spread =
-          factor.square.div(1 - std::pow(kSquareDecay, step)).sqrt_().add_(1e-8);
-      factor.value.mul_(1 - learning_rate * kWeightDecay)
-          .addcdiv_(factor.mean, spread, -learning_rate / (1 - std::pow(kMeanDecay, step)));
+      const at::Tensor gradient =
+          std::exchange(factor.value.mutable_grad(), {}).mul_(clip).contiguous();
+      at::_fused_adamw_(factor.value, gradient, factor.mean, factor.square, {}, steps,
+                        learning_rate, kMeanDecay, kSquareDecay, kWeightDecay, /*eps=*/1e-8,
+                        /*amsgrad=*/false,
+                        /*maximize=*/false);
     }
   }
 

@@ -1,10 +1,8 @@
 // Low-rank updates to a model's projections, and their training.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "worker/checkpoint/safetensors.h"

@@ -8,7 +8,7 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "worker/checkpoint/adapter.h"
-#include "worker/strategies/noise.h"
+#include "worker/engine/strategies/noise.h"
 
 namespace canvass {
 namespace {

@@ -1,7 +1,6 @@
 // Lays several training examples out as one pass, in which they share their beginnings.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "worker/pass.h"

@@ -21,7 +21,7 @@ if(NOT (CANVASS_NVCC AND CUDA_INCLUDE_DIR AND NCCL_INCLUDE_DIR))
 endif()
 
 # What only a CUDA build links is still compiled, for one architecture.
-add_library(cuda_host_code OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/common/gpus.cc
+add_library(cuda_host_code OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/common/base/gpus.cc
   ${PROJECT_SOURCE_DIR}/worker/kernels/cuda/cuda_gpu.cc
   ${PROJECT_SOURCE_DIR}/worker/parallel/nccl_group.cc)
 target_link_libraries(cuda_host_code PRIVATE canvass_common canvass_cuda_toolkit canvass_libtorch)

@@ -5,8 +5,7 @@
 
 #include "tests/worker/cuda/emulated_memory.h"
 #include "tests/worker/cuda/rig.h"
-#include "worker/engine.h"
-#include "worker/models/splitting.h"
+#include "worker/engine/engine.h"
 
 namespace canvass::cuda {
 namespace {
@@ -154,28 +153,21 @@ TEST(GpuMemoryTest, APassThatDoesNotFitIsSplitOrElseFailsAlone) {
   kernels->paths().Set(Path::kGraphs, false);  // Their padding would hide the differences in size.
   const auto model = LoadTiny("qwen3_5_text", kernels);
   const auto reference = LoadPlain("qwen3_5_text");
-  SplittingModel splitting(*model);
-  Scenario scenario(0, model->limits());
-  Pass pass = scenario.Fresh();
-  pass.segments.resize(30, pass.segments[1]);
-  pass.segments[17].parent = 2;
+  TokenTree tree{{{.tokens = std::vector<Token>(20, 1)}}};
+  for (Token i = 0; i < 30; ++i) tree.nodes.push_back({0, {2, i, 3, i, 4, i, 5}, {1, 2}});
+  const auto answer = [&](Model& with) { return Engine(with, 1024).Run(tree, "single_pass"); };
+  const std::vector<float> expected = answer(*reference)->logits;
 
   EmulatedMemory& memory = EmulatedMemory::Get();
   memory.peak = 0;
-  ASSERT_TRUE(splitting.Run(pass).ok());
-  EXPECT_EQ(splitting.splits(), 0);
+  ASSERT_TRUE(answer(*model).ok());
   const int64_t needed = memory.peak - memory.allocated;
-  ASSERT_TRUE(splitting.Run(Scenario(2, model->limits()).Fresh()).ok());  // Spoils the cache.
 
-  memory.capacity = memory.allocated + needed / 100;
-  EXPECT_TRUE(absl::IsResourceExhausted(splitting.Run(pass).status()));
+  memory.capacity = memory.allocated + needed / 10000;
+  EXPECT_TRUE(absl::IsResourceExhausted(answer(*model).status()));
 
   memory.capacity = memory.allocated + needed * 3 / 4;
-  const int64_t splits = splitting.splits();
-  for (const Pass& next : {pass, scenario.Cached()}) {
-    EXPECT_LT(Furthest(splitting.Run(next).value(), reference->Run(next).value()), 1e-4);
-  }
-  EXPECT_GT(splitting.splits(), splits);
+  EXPECT_LT(Furthest({answer(*model).value().logits}, {expected}), 1e-4);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <map>
 #include <numeric>
 
-#include "common/gpus.h"
-#include "common/status.h"
+#include "common/base/gpus.h"
+#include "common/base/status.h"
 #include "tests/support/random_model.h"
 #include "tests/support/random_trees.h"
 #include "tests/worker/cuda/emulated_gpu.h"

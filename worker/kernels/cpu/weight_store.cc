@@ -10,9 +10,9 @@
 #include <functional>
 
 #include "absl/strings/str_format.h"
-#include "common/file.h"
-#include "common/log.h"
-#include "common/status.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/status.h"
 #include "worker/kernels/cpu/parallel.h"
 
 namespace canvass::cpu {

@@ -4,7 +4,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include "common/status.h"
+#include "common/base/status.h"
 #include "worker/kernels/cuda/gpu.h"
 #include "worker/kernels/cuda/launch.h"
 

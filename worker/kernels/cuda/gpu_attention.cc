@@ -19,7 +19,7 @@ class GpuAttention final : public TreeAttention {
         window_(window) {
     SplitAttention split(pass, query_rows, window);
     causal_window_ = split.causal_window;
-    kernels.runner().NoteForm(causal_window_);
+    kernels.runner().AddToGraphKey(causal_window_);
     for (int kind = 0; kind < SplitAttention::kKinds; ++kind) {
       parts_[kind] = Table(split.parts[kind], static_cast<int32_t>(split.sources.size()));
     }

@@ -131,7 +131,7 @@ DeltaPlan GpuKernels::PlanDeltaRule(const PackedPass& pass) {
   DeltaWalk walk(pass);
   walk.steps.resize(runner_.Padded(std::ssize(walk.steps), 64), DeltaWalk::kIdle);
   const int64_t stashes = runner_.Padded(std::max(walk.stashes, 1), 4);
-  runner_.NoteForm(stashes);
+  runner_.AddToGraphKey(stashes);
   constexpr int64_t kFields = sizeof(DeltaStep) / sizeof(int32_t);
   return {
       runner_.Upload(at::from_blob(walk.steps.data(), {std::ssize(walk.steps), kFields}, at::kInt)),

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kStagingBytes = 8 << 20;
 constexpr int64_t kTableAlignment = 64;
-constexpr size_t kMaxForms = 512;
+constexpr size_t kMaxGraphKeys = 512;
 constexpr int64_t kMaxGraphResult = 1 << 20;  // In numbers. A graph holds its result for good.
 
 }  // namespace
@@ -38,7 +38,7 @@ void GraphRunner::Begin(bool replayable) {
   staged_bytes_ = 0;
   staging_ = true;
   replayable_ = replayable;
-  form_.clear();
+  key_.clear();
 }
 
 at::Tensor GraphRunner::Upload(const at::Tensor& table) {
@@ -47,8 +47,8 @@ at::Tensor GraphRunner::Upload(const at::Tensor& table) {
     Forgo();
     return table.to(gpu_.device());
   }
-  NoteForm(~table.dim());
-  for (const int64_t size : table.sizes()) NoteForm(size);
+  AddToGraphKey(~table.dim());
+  for (const int64_t size : table.sizes()) AddToGraphKey(size);
   if (bytes > 0) {
     std::memcpy(host_.data_ptr<uint8_t>() + staged_bytes_, table.contiguous().data_ptr(), bytes);
   }
@@ -64,11 +64,11 @@ at::Tensor GraphRunner::Download(const at::Tensor& result) {
 }
 
 GraphRunner::Known& GraphRunner::Sight() {
-  if (known_.size() == kMaxForms && !known_.contains(form_)) {
+  if (known_.size() == kMaxGraphKeys && !known_.contains(key_)) {
     known_.erase(std::ranges::min_element(
         known_, {}, [](const auto& entry) { return entry.second.last_seen; }));
   }
-  Known& known = known_[form_];
+  Known& known = known_[key_];
   known.sightings = std::min(known.sightings + 1, kSightings + 1);
   known.last_seen = eager_passes_ + graph_passes_;
   return known;

@@ -1,4 +1,4 @@
-// Sends a pass's tables to the GPU in one copy, and replays passes of a familiar form as graphs.
+// Sends a pass's tables to the GPU in one copy, and replays passes with a known key as graphs.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,16 +15,16 @@
 namespace canvass::cuda {
 
 // The tables lie end to end in one buffer, so passes whose tables have the same sizes find them at
-// the same addresses. Those sizes are the pass's form. Both arguments must outlive this.
+// the same addresses. Those sizes are the pass's graph key. Both arguments must outlive this.
 class GraphRunner final : public PassRunner {
  public:
-  // A form is captured when it is seen for this time.
+  // A graph key is captured when it is seen for this time.
   static constexpr int kSightings = 3;
 
   GraphRunner(Gpu& gpu, Paths& paths);
 
   void Begin(bool replayable) override;
-  void NoteForm(int64_t number) override { form_.push_back(number); }
+  void AddToGraphKey(int64_t number) override { key_.push_back(number); }
   at::Tensor Upload(const at::Tensor& table) override;
   at::Tensor Run(absl::FunctionRef<at::Tensor()> compute) override;
   int64_t PaddedRows(int64_t rows) const override;
@@ -32,7 +32,7 @@ class GraphRunner final : public PassRunner {
   void ReleaseMemory() override;
   std::optional<GpuStatus> Status() const override;
 
-  // Keeps this pass out of the graphs, since what it launches depends on more than its form.
+  // Keeps this pass out of the graphs, since what it launches depends on more than its graph key.
   void Forgo() { replayable_ = false; }
 
  private:
@@ -53,7 +53,7 @@ class GraphRunner final : public PassRunner {
   int64_t staged_bytes_ = 0;
   bool staging_ = false;
   bool replayable_ = false;
-  std::vector<int64_t> form_;
+  std::vector<int64_t> key_;
   std::map<std::vector<int64_t>, Known> known_;
   std::atomic<int64_t> eager_passes_ = 0, graph_passes_ = 0;
 };

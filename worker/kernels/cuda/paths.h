@@ -5,7 +5,7 @@
 #include <atomic>
 #include <string_view>
 
-#include "common/log.h"
+#include "common/base/log.h"
 
 namespace canvass::cuda {
 

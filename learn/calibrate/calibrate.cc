@@ -1,0 +1,216 @@
+#include "learn/calibrate/calibrate.h"
+
+#include <map>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/quote.h"
+#include "common/text/unicode.h"
+#include "learn/calibrate/fit.h"
+#include "learn/calibrate/thresholds.h"
+#include "scheduler/decision/format.h"
+
+namespace canvass {
+namespace {
+
+// The labelled questions that share one entry of the file.
+struct QuestionGroup {
+  QuestionCalibration entry;
+  std::vector<std::pair<const LabelledCase*, size_t>> members;  // Each a case and its question.
+};
+
+std::string SharedStart(const std::string& first, const std::string& second) {
+  std::string shared(first.begin(), std::ranges::mismatch(first, second).in1);
+  while (!IsUtf8(shared)) shared.pop_back();
+  return shared;
+}
+
+// By content. Questions too rare for that are joined by id, since their instructions may be a
+// template that each case fills in.
+std::vector<QuestionGroup> GroupQuestions(std::span<const LabelledCase> cases, int min_labels) {
+  std::map<std::pair<std::string, std::string>, int> counts;
+  for (const LabelledCase& labelled : cases) {
+    for (const Question& question : labelled.questions)
+      ++counts[{OutcomesKey(question), question.instructions}];
+  }
+  std::map<std::tuple<bool, std::string, std::string>, size_t> places;
+  std::vector<QuestionGroup> groups;
+  for (const LabelledCase& labelled : cases) {
+    for (size_t i = 0; i < labelled.questions.size(); ++i) {
+      const Question& question = labelled.questions[i];
+      const std::string outcomes = OutcomesKey(question);
+      const bool rare = counts[{outcomes, question.instructions}] < min_labels;
+      const auto [place, fresh] = places.try_emplace(
+          {rare, outcomes, rare ? question.id : question.instructions}, groups.size());
+      if (fresh) groups.push_back({{question}});
+      QuestionGroup& group = groups[place->second];
+      group.members.emplace_back(&labelled, i);
+      std::string& instructions = group.entry.question.instructions;
+      group.entry.by_prefix = group.entry.by_prefix || instructions != question.instructions;
+      instructions = SharedStart(instructions, question.instructions);
+    }
+  }
+  return groups;
+}
+
+// Says why not.
+bool CanFit(const QuestionGroup& group, int min_labels, std::set<std::string>& warnings) {
+  std::set<std::string> labels;
+  for (const auto& [labelled, i] : group.members)
+    labels.insert(labelled->questions[i].NameOf(labelled->labels[i]));
+  const size_t count = group.members.size();
+  if (std::cmp_greater_equal(count, min_labels) && labels.size() > 1) return true;
+  const std::string why = std::cmp_less(count, min_labels)
+                              ? absl::StrCat("it has too few labels: ", count, ", and needs ",
+                                             min_labels, " (see --min-labels)")
+                              : "its labels are of a single class, " + Quoted(*labels.begin());
+  const auto [warning, fresh] = warnings.insert(
+      absl::StrCat("question ", Quoted(group.entry.question.id), " is skipped: ", why));
+  if (fresh) Log(*warning);
+  return false;
+}
+
+FitCase InNameOrder(const CaseReading& reading) {
+  FitCase one{.hidden = reading.hidden};
+  for (const size_t outcome : reading.question().ByName()) {
+    if (outcome == reading.label()) one.label = one.probabilities.size();
+    one.probabilities.push_back(reading.probabilities[outcome]);
+  }
+  return one;
+}
+
+void AddThresholds(const CalibrateOptions& options, const FitCases& held_out,
+                   QuestionCalibration& entry) {
+  const Question::Kind kind = entry.question.kind;
+  const std::string name = "question " + Quoted(entry.question.id);
+  if (options.target_error) entry.set_floor = SetFloor(held_out, *options.target_error);
+  if (entry.set_floor == 0)
+    Log(name, " has too few labels for that error rate, so it will always abstain");
+  if (options.target_precision)
+    entry.threshold = PrecisionThreshold(held_out, kind, *options.target_precision);
+  if (options.target_recall)
+    entry.threshold = RecallThreshold(held_out, kind, *options.target_recall);
+  if ((options.target_precision || options.target_recall) && !entry.threshold)
+    Log(name, " gets no threshold: none reaches the target");
+}
+
+// Returns a line about each.
+std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup> groups,
+                      std::span<const CaseReading> readings, Calibration& calibration) {
+  std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*> answered;
+  for (const CaseReading& reading : readings)
+    answered[{reading.labelled, reading.index}] = &reading;
+  std::set<std::string> warnings;
+  for (QuestionGroup& group : groups)
+    std::erase_if(group.members, [&](const auto& member) { return !answered.contains(member); });
+  std::erase_if(groups, [&](const QuestionGroup& group) {
+    return !CanFit(group, options.min_labels, warnings);
+  });
+
+  std::vector<FitCases> cases(groups.size());
+  std::map<std::string, std::vector<const FitCases*>> alike;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    for (const auto& member : groups[i].members)
+      cases[i].push_back(InNameOrder(*answered.at(member)));
+    alike[OutcomesKey(groups[i].entry.question)].push_back(&cases[i]);
+  }
+  std::map<std::string, FitPrior> priors;
+  for (const auto& [outcomes, questions] : alike) priors[outcomes] = FitSharedPrior(questions);
+
+  std::string summary;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    QuestionCalibration& entry = groups[i].entry;
+    const FittedCorrection fitted = FitCorrection(cases[i], priors[OutcomesKey(entry.question)]);
+    std::ranges::stable_sort(entry.question.outcomes, {}, &Question::Outcome::name);
+    entry.cases = static_cast<int>(cases[i].size());
+    entry.correction = fitted.correction;
+    entry.hidden_percent = entry.correction.weights.empty() ? 0 : options.head_depth_percent;
+    AddThresholds(options, fitted.held_out, entry);
+    absl::StrAppendFormat(
+        &summary, "%s: %s%s, from %d labels; held-out log loss %.3f → %.3f%s\n", entry.question.id,
+        entry.correction.Method(),
+        entry.hidden_percent > 0 && entry.correction.scale == 0 ? " that stops early" : "",
+        entry.cases, MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
+        entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "");
+    calibration.Add(std::move(entry));
+  }
+  return summary;
+}
+
+std::string FitGeneral(std::span<const CaseReading> readings, int min_labels,
+                       Calibration& calibration) {
+  constexpr std::array kKinds = {"yes/no", "choice", "score"};
+  std::map<Question::Kind, FitCases> by_kind;
+  for (const CaseReading& reading : readings)
+    by_kind[reading.question().kind].push_back(InNameOrder(reading));
+  calibration.binding.dtype = Binding::kAnyDtype;
+  std::string summary;
+  for (const auto& [kind, cases] : by_kind) {
+    const char* name = kKinds[static_cast<int>(kind)];
+    if (std::ssize(cases) < min_labels) {
+      Log(name, " questions are skipped: they have too few labels: ", cases.size(), ", and need ",
+          min_labels);
+      continue;
+    }
+    const double scale = calibration.general[kind].scale = FitScale(cases);
+    absl::StrAppendFormat(&summary, "%s: a temperature of %.2f, from %d labels\n", name, 1 / scale,
+                          cases.size());
+  }
+  return summary;
+}
+
+absl::Status CheckCases(std::span<const LabelledCase> cases) {
+  for (const LabelledCase& labelled : cases) {
+    const v1::Options& own = labelled.request.options();
+    const v1::Options& first = cases[0].request.options();
+    if (own.layout() != first.layout() || own.rotations() != first.rotations())
+      return Invalid("line ", labelled.line, " has another layout or rotations than line ",
+                     cases[0].line, "; a calibration holds for one");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunCalibrate(const CalibrateOptions& options) {
+  const ReadingOptions& reading = options.reading;
+  CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases,
+                           ReadCases(reading.cases, reading.Limits()));
+  cases = SampleCases(std::move(cases), reading.cases);
+  CANVASS_RETURN_IF_ERROR(CheckCases(cases));
+  absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
+  std::vector<QuestionGroup> groups;
+  if (!options.general) {
+    groups = GroupQuestions(cases, options.min_labels);
+    std::set<std::string> warnings;
+    std::erase_if(groups, [&](const QuestionGroup& group) {
+      return !CanFit(group, options.min_labels, warnings);
+    });
+    if (groups.empty()) return nothing;
+  }
+
+  v1::Options extra;
+  extra.set_uncalibrated(true);
+  extra.set_consistency(v1::CONSISTENCY_EXACT);
+  extra.set_hidden_depth_percent(
+      options.head_depth_percent);  // Even if general, so that --replies serves both.
+  CANVASS_ASSIGN_OR_RETURN(const Readings readings, ReadAnswers(reading, cases, extra));
+
+  Calibration calibration;
+  calibration.binding = readings.binding;
+  calibration.target_error = options.target_error;
+  calibration.target_precision = options.target_precision;
+  calibration.target_recall = options.target_recall;
+  const std::string summary =
+      options.general ? FitGeneral(readings.answers, options.min_labels, calibration)
+                      : FitGroups(options, std::move(groups), readings.answers, calibration);
+  if (summary.empty()) return readings.refusals.ok() ? nothing : readings.refusals;
+  CANVASS_RETURN_IF_ERROR(
+      WriteResult(options.output_path, FormatCalibration(calibration), readings.refusals.ok()));
+  CANVASS_RETURN_IF_ERROR(Print(summary));
+  return readings.refusals;
+}
+
+}  // namespace canvass

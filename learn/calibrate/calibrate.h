@@ -1,0 +1,21 @@
+// The `canvass calibrate` command.
+#pragma once
+
+#include <optional>
+
+#include "learn/replies/readings.h"
+
+namespace canvass {
+
+struct CalibrateOptions {
+  ReadingOptions reading;
+  std::string output_path;
+  int min_labels = 20;
+  int head_depth_percent = 67;  // 0 tries no head.
+  bool general = false;         // Fit one temperature for all questions, known or not.
+  std::optional<double> target_error, target_precision, target_recall;
+};
+
+absl::Status RunCalibrate(const CalibrateOptions& options);
+
+}  // namespace canvass

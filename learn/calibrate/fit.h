@@ -1,0 +1,41 @@
+// Fits a correction to one question's labelled answers.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "scheduler/decision/calibration.h"
+
+namespace canvass {
+
+// One labelled answer, with its outcomes in the order of Question::ByName().
+struct FitCase {
+  std::vector<double> probabilities;
+  std::span<const float> hidden;  // Empty if no head is to be tried.
+  size_t label = 0;
+};
+using FitCases = std::vector<FitCase>;
+
+// What is expected of a question before its own labels are seen.
+struct FitPrior {
+  double scale = 0.5;
+  std::vector<double> biases;  // At the question's mean log probabilities. Empty for zeros.
+};
+
+// What questions with the same outcomes have in common, which steadies those with a rare label.
+FitPrior FitSharedPrior(std::span<const FitCases* const> questions);
+
+// The temperature's inverse. The cases may be of any questions.
+double FitScale(std::span<const FitCase> cases);
+
+struct FittedCorrection {
+  Correction correction;
+  FitCases held_out;  // Each case as corrected by a fit that did not see it.
+};
+
+// Picks a temperature, biases or a head by five-fold cross-validation.
+FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior);
+
+double MeanLogLoss(std::span<const FitCase> cases);
+
+}  // namespace canvass

@@ -1,0 +1,23 @@
+// Turns target error rates into thresholds, from held-out answers.
+#pragma once
+
+#include <optional>
+
+#include "learn/calibrate/fit.h"
+
+namespace canvass {
+
+// The conformal floor: the true outcome of a new case falls below it at most this often. It is 0,
+// which admits every outcome, if there are too few cases to promise that.
+double SetFloor(const FitCases& cases, double error_rate);
+
+// Acting means saying yes, or else taking the likeliest outcome. Recall is the share of the cases
+// in which that is right that reach the threshold.
+
+// The lowest with this precision. Nothing if none has it.
+std::optional<double> PrecisionThreshold(const FitCases& cases, Question::Kind kind,
+                                         double precision);
+// The highest with this recall.
+std::optional<double> RecallThreshold(const FitCases& cases, Question::Kind kind, double recall);
+
+}  // namespace canvass

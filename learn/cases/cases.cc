@@ -1,0 +1,177 @@
+#include "learn/cases/cases.h"
+
+#include "absl/strings/ascii.h"
+#include "common/base/log.h"
+#include "common/base/quote.h"
+#include "common/base/shuffle.h"
+#include "common/base/status.h"
+#include "learn/cases/labels.h"
+#include "learn/cases/problems.h"
+#include "learn/cases/questions_file.h"
+#include "scheduler/api/messages.h"
+
+namespace canvass {
+namespace {
+
+// Gathers rows first and reads their labels afterwards, since one label can show what others mean.
+class CaseReader {
+ public:
+  CaseReader(const CaseOptions& options, const v1::AnswerRequest& asked,
+             const RequestLimits& limits)
+      : asked_(asked), limits_(limits) {
+    for (const auto& [from, to] : options.label_map) {
+      mapped_from_.push_back(from);
+      mapped_to_.push_back(to);
+    }
+    map_.emplace(mapped_from_);
+  }
+
+  void Add(InputRow row) {
+    for (const std::string& field : row.ignored) {
+      if (ignored_.size() < kMaxIgnoredFields) ignored_.insert(field);
+    }
+    const int64_t line = row.line;
+    if (const absl::Status status = Gather(std::move(row)); !status.ok())
+      problems_.Add(line, status.message());
+  }
+
+  absl::StatusOr<std::vector<LabelledCase>> Finish(const std::string& file) {
+    LogIgnoredFields(file, {ignored_.begin(), ignored_.end()});
+    std::map<std::string, LabelReader> readers;
+    for (size_t i = 0; i < cases_.size(); ++i) {
+      LabelledCase& labelled = cases_[i];
+      for (size_t j = 0; j < labelled.questions.size(); ++j) {
+        const std::string key = KeyOf(labelled.questions[j]);
+        const LabelReader& reader =
+            readers.try_emplace(key, labelled.questions[j], labels_[key]).first->second;
+        const absl::StatusOr<size_t> outcome = reader.Read(texts_[i][j]);
+        if (!outcome.ok()) problems_.Add(labelled.line, outcome.status().message());
+        labelled.labels.push_back(outcome.value_or(0));
+      }
+    }
+    CANVASS_RETURN_IF_ERROR(problems_.Report(file));
+    return std::move(cases_);
+  }
+
+ private:
+  // The same for questions whose labels are read alike.
+  static std::string KeyOf(const Question& question) {
+    std::string key = absl::StrCat(question.kind, JsonString(question.id));
+    for (const Question::Outcome& outcome : question.outcomes)
+      key +=
+          JsonString(question.kind == Question::Kind::kScore ? outcome.description : outcome.name);
+    return key;
+  }
+
+  // Empty for a blank.
+  std::string TextOf(const std::string& question, const Json& label) const {
+    if (label.is_null()) return "";
+    std::string text = label.is_string() ? label.get<std::string>() : label.dump();
+    for (const std::string& from : {absl::StrCat(question, ":", text), text}) {
+      if (const std::vector<size_t> found = map_->Find(from); found.size() == 1)
+        return mapped_to_[found[0]];
+    }
+    return absl::StripAsciiWhitespace(text).empty() ? "" : text;
+  }
+
+  absl::Status Gather(InputRow row) {
+    CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, std::move(row.request));
+    ShareQuestions(asked_, request);
+    LabelledCase labelled{.line = row.line, .request = request};
+    labelled.request.clear_questions();
+    CANVASS_ASSIGN_OR_RETURN(labelled.state, ReadState(request.state()));
+    if (request.questions().empty()) return Invalid("it has no questions (see --questions)");
+    CANVASS_ASSIGN_OR_RETURN(std::vector<Question> questions,
+                             ReadQuestions(request.questions(), limits_));
+
+    std::vector<std::string> ids;
+    for (const v1::Question& question : request.questions()) ids.push_back(question.id());
+    const NameIndex index(ids);
+    std::vector<std::string> texts(ids.size());
+    for (const auto& label : row.labels.items()) {
+      const std::vector<size_t> found = index.Find(label.key());
+      if (found.size() == 1) texts[found[0]] = TextOf(ids[found[0]], label.value());
+      // Shared questions may be only some of those that were labelled.
+      if (found.size() != 1 && asked_.questions().empty())
+        problems_.Add(row.line, "it has a label for " + Quoted(label.key()) +
+                                    ", which is not one of its questions");
+    }
+    for (int i = 0; i < request.questions_size(); ++i) {
+      if (texts[i].empty()) continue;
+      labels_[KeyOf(questions[i])].insert(texts[i]);
+      labelled.questions.push_back(std::move(questions[i]));
+      *labelled.request.add_questions() = request.questions(i);
+    }
+    if (labelled.questions.empty()) return absl::OkStatus();
+    std::erase(texts, "");
+    texts_.push_back(std::move(texts));
+    cases_.push_back(std::move(labelled));
+    return absl::OkStatus();
+  }
+
+  const v1::AnswerRequest& asked_;
+  const RequestLimits limits_;
+  std::vector<std::string> mapped_from_, mapped_to_;
+  std::optional<NameIndex> map_;
+
+  std::vector<LabelledCase> cases_;
+  std::vector<std::vector<std::string>> texts_;          // For each question of each case.
+  std::map<std::string, std::set<std::string>> labels_;  // By KeyOf().
+  std::set<std::string> ignored_;
+  Problems problems_;
+};
+
+absl::Status CheckStateHasNoLabels(const InputOptions& input, const v1::AnswerRequest& asked) {
+  const NameIndex state(input.state_columns);
+  for (const v1::Question& question : asked.questions()) {
+    const auto own = input.label_columns.find(question.id());
+    const std::string& column = own == input.label_columns.end() ? question.id() : own->second;
+    if (!state.Find(column).empty()) {
+      return Invalid("--state-columns names ", Quoted(column),
+                     ", which holds the labels of question ", Quoted(question.id()),
+                     "; if they are elsewhere, give --label-column");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
+                                                    const RequestLimits& limits) {
+  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest asked,
+                           ReadQuestionsFile(options.input, &limits));
+  CANVASS_RETURN_IF_ERROR(CheckStateHasNoLabels(options.input, asked));
+  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, OpenRows(options.input, asked));
+  CaseReader reader(options, asked, limits);
+  while (std::optional<InputRow> row = rows->Next()) reader.Add(*std::move(row));
+  CANVASS_RETURN_IF_ERROR(rows->file().status());
+
+  const std::string& name = rows->file().name();
+  CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases, reader.Finish(name));
+  if (cases.empty()) {
+    return Invalid(
+        name,
+        " has no labels; give each question a column named by its id or by --label-column, "
+        "or each line \"labels\"");
+  }
+  for (const v1::Question& question : asked.questions()) {
+    const auto has_it = [&](const LabelledCase& one) {
+      return std::ranges::count(one.questions, question.id(), &Question::id) > 0;
+    };
+    if (std::ranges::none_of(cases, has_it))
+      Log(name, " has no labels for question ", Quoted(question.id()),
+          ", which is left out (see --label-column)");
+  }
+  return cases;
+}
+
+std::vector<LabelledCase> SampleCases(std::vector<LabelledCase> cases, const CaseOptions& options) {
+  if (options.limit == 0 || options.limit >= std::ssize(cases)) return cases;
+  Shuffle(cases, options.seed);
+  cases.resize(options.limit);
+  std::ranges::sort(cases, {}, &LabelledCase::line);
+  return cases;
+}
+
+}  // namespace canvass

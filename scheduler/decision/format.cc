@@ -1,0 +1,162 @@
+#include "scheduler/decision/format.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "common/base/digest.h"
+#include "common/base/file.h"
+#include "common/base/json_fields.h"
+#include "common/base/quote.h"
+
+namespace canvass {
+namespace {
+
+static_assert(std::endian::native == std::endian::little,
+              "weights are stored as they lie in memory");
+
+constexpr double kLeastNumber = -(1 << 30);
+
+Json OrNull(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+std::optional<double> OptionalNumber(const Json& json, std::string_view key, JsonFields& fields) {
+  return Member(json, key).is_null() ? std::nullopt : std::optional(fields.Number(json, key));
+}
+
+Json FormatEntry(const QuestionCalibration& entry) {
+  const Correction& correction = entry.correction;
+  Json outcomes = Json::array();
+  for (const auto& [name, description] : entry.question.outcomes)
+    outcomes.push_back({{"name", name}, {"description", description}});
+  const std::string_view weights(reinterpret_cast<const char*>(correction.weights.data()),
+                                 correction.weights.size() * sizeof(float));
+  return {{"id", entry.question.id},
+          {"type", kKindNames[static_cast<int>(entry.question.kind)]},
+          {entry.by_prefix ? "instructions_prefix" : "instructions", entry.question.instructions},
+          {"outcomes", std::move(outcomes)},
+          {"cases", entry.cases},
+          {"method", correction.Method()},
+          {"scale", correction.scale},
+          {"biases", correction.biases},
+          {"hidden_depth_percent", entry.hidden_percent},
+          {"weights", absl::Base64Escape(weights)},
+          {"set_floor", OrNull(entry.set_floor)},
+          {"threshold", OrNull(entry.threshold)}};
+}
+
+Correction ParseCorrection(const Json& json, size_t outcomes, JsonFields& fields) {
+  Correction correction{.scale = fields.Number(json, "scale", kLeastNumber)};
+  for (const Json& bias : fields.List(json, "biases"))
+    correction.biases.push_back(fields.Number({{"biases", bias}}, "biases", kLeastNumber));
+  fields.Check(correction.biases.empty() || correction.biases.size() == outcomes, "biases",
+               "one for each outcome, or none");
+  std::string bytes;
+  const bool whole = absl::Base64Unescape(fields.Text(json, "weights"), &bytes) && outcomes > 0 &&
+                     bytes.size() % (outcomes * sizeof(float)) == 0;
+  correction.weights.resize(whole ? bytes.size() / sizeof(float) : 0);
+  if (!correction.weights.empty())
+    std::memcpy(correction.weights.data(), bytes.data(), bytes.size());
+  fields.Check(
+      whole && std::ranges::all_of(correction.weights, [](float w) { return std::isfinite(w); }),
+      "weights", "a row of finite 32-bit floats for each outcome, in Base64");
+  return correction;
+}
+
+absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json) {
+  JsonFields fields;
+  QuestionCalibration entry{.by_prefix = !Member(json, "instructions_prefix").is_null()};
+  Question& question = entry.question;
+  question.id = fields.Text(json, "id");
+  const auto* kind = std::ranges::find(kKindNames, fields.Text(json, "type"));
+  fields.Check(kind != kKindNames.end(), "type", "noul, choice or score");
+  question.kind = static_cast<Question::Kind>(kind - kKindNames.begin());
+  question.instructions =
+      fields.Text(json, entry.by_prefix ? "instructions_prefix" : "instructions");
+  for (const Json& outcome : fields.List(json, "outcomes"))
+    question.outcomes.push_back(
+        {fields.Text(outcome, "name"), fields.Text(outcome, "description")});
+  fields.Check(question.outcomes.size() > 1 && std::ranges::is_sorted(question.ByName()),
+               "outcomes", "two or more, in order of name");
+  entry.cases = fields.Count(json, "cases");
+  entry.correction = ParseCorrection(json, question.outcomes.size(), fields);
+  entry.hidden_percent = fields.Count(json, "hidden_depth_percent");
+  fields.Check(entry.hidden_percent <= 100 &&
+                   entry.correction.weights.empty() == (entry.hidden_percent == 0),
+               "hidden_depth_percent", "from 1 to 100 with weights, and 0 without");
+  entry.set_floor = OptionalNumber(json, "set_floor", fields);
+  entry.threshold = OptionalNumber(json, "threshold", fields);
+  CANVASS_RETURN_IF_ERROR(Within("question " + Quoted(question.id), fields.status()));
+  return entry;
+}
+
+}  // namespace
+
+std::string FormatCalibration(const Calibration& calibration) {
+  Json questions = Json::array();
+  for (const QuestionCalibration& entry : calibration.entries())
+    questions.push_back(FormatEntry(entry));
+  Json general = Json::object();
+  for (const auto& [kind, correction] : calibration.general)
+    general[kKindNames[static_cast<int>(kind)]] = correction.scale;
+  const Binding& binding = calibration.binding;
+  const Json json = {{"format", "canvass-calibration"},
+                     {"format_version", kCalibrationFormatVersion},
+                     {"model", binding.model},
+                     {"revision", binding.revision},
+                     {"dtype", binding.dtype},
+                     {"prompt_version", binding.prompt_version},
+                     {"layout", kLayoutNames[static_cast<int>(binding.layout)]},
+                     {"rotations", binding.rotations},
+                     {"adapter", binding.adapter},
+                     {"target_error", OrNull(calibration.target_error)},
+                     {"target_precision", OrNull(calibration.target_precision)},
+                     {"target_recall", OrNull(calibration.target_recall)},
+                     {"general_scales", std::move(general)},
+                     {"questions", std::move(questions)}};
+  return json.dump(1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
+  CANVASS_ASSIGN_OR_RETURN(const Json root, ParseJson(json));
+  if (Member(root, "format") != "canvass-calibration")
+    return Invalid("it is not a calibration; `canvass calibrate` makes one");
+  JsonFields fields;
+  if (const int version = fields.Count(root, "format_version", 1);
+      version > kCalibrationFormatVersion) {
+    return Invalid("it has format version ", version, ", and this release reads up to ",
+                   kCalibrationFormatVersion);
+  }
+  Calibration calibration;
+  const auto* layout = std::ranges::find(kLayoutNames, fields.Text(root, "layout"));
+  fields.Check(layout != kLayoutNames.end(), "layout", "auto, state_first or questions_first");
+  calibration.binding = {fields.Text(root, "model"),
+                         fields.Text(root, "revision"),
+                         fields.Text(root, "adapter"),
+                         fields.Text(root, "dtype"),
+                         fields.Count(root, "prompt_version", 1),
+                         static_cast<Layout>(layout - kLayoutNames.begin()),
+                         fields.Count(root, "rotations", 1)};
+  for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
+    if (const auto scale = OptionalNumber(Member(root, "general_scales"), kKindNames[kind], fields))
+      calibration.general[static_cast<Question::Kind>(kind)] = {*scale};
+  }
+  calibration.target_error = OptionalNumber(root, "target_error", fields);
+  calibration.target_precision = OptionalNumber(root, "target_precision", fields);
+  calibration.target_recall = OptionalNumber(root, "target_recall", fields);
+  calibration.digest = Sha256(json).substr(0, 12);
+  const Json& questions = fields.List(root, "questions");
+  CANVASS_RETURN_IF_ERROR(fields.status());
+  for (const Json& question : questions) {
+    CANVASS_ASSIGN_OR_RETURN(QuestionCalibration entry, ParseEntry(question));
+    calibration.Add(std::move(entry));
+  }
+  return calibration;
+}
+
+absl::StatusOr<Calibration> ReadCalibration(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  return Within(path, ParseCalibration(text));
+}
+
+}  // namespace canvass

@@ -1,0 +1,99 @@
+#include "worker/engine/batch_policy.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+namespace canvass {
+namespace {
+
+// Once the oldest long or decoding sequence has gone this long without pages, it comes first.
+constexpr int kMaxPassesWithoutPages = 16;
+constexpr int kInteractiveDivisor = 4;
+// Attention costs more as the context grows, so each this many tokens make a prefill chunk smaller.
+constexpr int kContextStepTokens = 2048;
+// In a smaller chunk than this part of a pass, reading the weights would take most of the time.
+constexpr int kMaxChunkDivisor = 32;
+
+// The sequences in the order in which they get pages.
+std::vector<size_t> ByPriority(std::span<const SequenceState> sequences, int pass_tokens) {
+  enum Rank { kStarved, kShort, kLong, kLaterShort, kBackground, kNumRanks };
+  std::array<std::vector<size_t>, kNumRanks> ranks;
+  int64_t short_tokens = 0;
+  for (size_t i = 0; i < sequences.size(); ++i) {
+    const SequenceState& sequence = sequences[i];
+    Rank rank = kBackground;
+    if (!sequence.background && sequence.lane == Lane::kShortPrefill) {
+      // One that this pass has no room for should not preempt another.
+      rank = sequence.running || short_tokens < pass_tokens ? kShort : kLaterShort;
+      short_tokens += sequence.tokens_left;
+    } else if (!sequence.background) {
+      const bool oldest = ranks[kStarved].empty() && ranks[kLong].empty();
+      rank = oldest && sequence.passes_without_pages >= kMaxPassesWithoutPages ? kStarved : kLong;
+    }
+    ranks[rank].push_back(i);
+  }
+  for (int rank = 1; rank < kNumRanks; ++rank)
+    ranks[0].insert(ranks[0].end(), ranks[rank].begin(), ranks[rank].end());
+  return ranks[0];
+}
+
+// Shares the pass among `chosen`, which are all live or all in the background.
+void AddTurns(std::span<const SequenceState> sequences, std::span<const size_t> chosen,
+              int pass_tokens, int64_t step, bool recently_interactive, BatchPlan& plan) {
+  std::array<std::vector<size_t>, 3> lanes;
+  for (const size_t i : chosen) lanes[static_cast<int>(sequences[i].lane)].push_back(i);
+  auto& [long_prefills, decodes, short_prefills] = lanes;
+  const bool background = sequences[chosen[0]].background;
+  const bool only_long = decodes.empty() && short_prefills.empty();
+  plan.interactive = !background && !only_long;
+  const int divisor = recently_interactive || plan.interactive ? kInteractiveDivisor : 1;
+  const int room = std::max(1, pass_tokens / (background ? divisor : 1));
+
+  // The oldest long prefill and the one nearest to its end take turns.
+  if (step % 2 == 0)
+    std::ranges::stable_sort(long_prefills, {}, [&](size_t i) { return sequences[i].tokens_left; });
+  int long_tokens = 0;
+  for (const size_t i : long_prefills) {
+    const int shrink = (1 + sequences[i].context_tokens / kContextStepTokens) * divisor;
+    const int chunk = std::max(1, pass_tokens / std::min(shrink, kMaxChunkDivisor));
+    plan.turns.push_back({i, std::min(chunk, only_long ? room : (room + 1) / 2), 0});
+    long_tokens = std::max(long_tokens, plan.turns.back().fill_to);
+  }
+  const int decode_end = short_prefills.empty() ? room : (long_tokens + room + 1) / 2;
+  for (const size_t i : decodes)
+    plan.turns.push_back({i, decode_end, i == decodes[0] ? room / 4 : 0});
+  for (const size_t i : short_prefills)
+    plan.turns.push_back({i, room, i == short_prefills[0] ? room / 4 : 0});
+}
+
+}  // namespace
+
+BatchPlan PlanBatch(std::span<const SequenceState> sequences, const BatchLimits& limits,
+                    int64_t step, bool recently_interactive) {
+  BatchPlan plan;
+  BatchLimits left = limits;
+  std::array<std::vector<size_t>, 2> ready;  // The live ones, and those in the background.
+  for (const size_t i : ByPriority(sequences, limits.pass_tokens)) {
+    if (sequences[i].pages > left.pages || left.running == 0) {
+      plan.without_pages.push_back(i);
+      continue;
+    }
+    left.pages -= sequences[i].pages;
+    --left.running;
+    if (sequences[i].eligible) ready[sequences[i].background ? 1 : 0].push_back(i);
+  }
+  std::vector<size_t>& chosen = ready[ready[0].empty() ? 1 : 0];
+  if (chosen.empty()) return plan;
+
+  // Sequences that stop at different layers take turns of two passes.
+  std::set<int> depths;
+  for (const size_t i : chosen) depths.insert(sequences[i].layers);
+  plan.layers = *std::next(depths.begin(), step / 2 % std::ssize(depths));
+  std::erase_if(chosen, [&](size_t i) { return sequences[i].layers != plan.layers; });
+  std::ranges::sort(chosen);
+  AddTurns(sequences, chosen, limits.pass_tokens, step, recently_interactive, plan);
+  return plan;
+}
+
+}  // namespace canvass

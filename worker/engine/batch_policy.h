@@ -1,0 +1,52 @@
+// Decides which sequences hold KV pages and which go in the next pass. It works on counts alone.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace canvass {
+
+// A prefill is long if it does not fit in one pass. The lanes fill a pass in this order.
+enum class Lane { kLongPrefill, kDecode, kShortPrefill };
+
+struct SequenceState {
+  Lane lane = Lane::kShortPrefill;
+  bool background = false;
+  bool running = false;    // Whether it has pinned pages.
+  bool eligible = true;    // Whether it may be in this pass.
+  int pages = 0;           // What it would pin after another pass.
+  int tokens_left = 0;     // An estimate, since more may be cached by now.
+  int context_tokens = 0;  // Those that its next token attends to.
+  int layers = 0;          // As in Pass. A pass has only sequences that agree on it.
+  int passes_without_pages = 0;
+};
+
+struct BatchLimits {
+  int pass_tokens;
+  int pages;
+  int running;  // On a hybrid, each running sequence holds a snapshot.
+};
+
+struct BatchPlan {
+  // A sequence adds tokens until the pass has `fill_to`. But a diffusion block is never cut, and
+  // may take a pass beyond that, so the first of each later lane may still add `at_least`.
+  struct Turn {
+    size_t sequence;
+    int fill_to;
+    int at_least;
+  };
+
+  std::vector<size_t> without_pages;  // Those of them that are running must be preempted.
+  std::vector<Turn> turns;
+  int layers = 0;
+  bool interactive = false;  // Whether a live sequence other than a long prefill has a turn.
+};
+
+// `sequences` are in order of arrival, and each fits the limits alone. `step` counts the passes.
+// `recently_interactive` keeps long and background work to short passes, since a request that
+// arrives has to wait for the pass in progress.
+BatchPlan PlanBatch(std::span<const SequenceState> sequences, const BatchLimits& limits,
+                    int64_t step, bool recently_interactive);
+
+}  // namespace canvass

@@ -1,0 +1,136 @@
+#include "worker/engine/job_sequence.h"
+
+#include <cmath>
+
+#include "common/base/status.h"
+
+namespace canvass {
+namespace {
+
+// The nodes from `first` on, under those of their ancestors that come before it. The ancestors have
+// been read already, and are needed only as context.
+Layout Remainder(const Layout& layout, int first) {
+  std::vector<int> kept;
+  for (int i = layout.nodes[first].parent; i >= 0; i = layout.nodes[i].parent)
+    kept.insert(kept.begin(), i);
+  for (int i = first; i < std::ssize(layout.nodes); ++i) kept.push_back(i);
+  Layout rest{.layers = layout.layers};
+  for (const int i : kept) {
+    Layout::Node& node = rest.nodes.emplace_back(layout.nodes[i]);
+    if (i < first) node.readouts.clear();
+    if (i > 0)
+      node.parent = static_cast<int>(std::ranges::lower_bound(kept, node.parent) - kept.begin());
+  }
+  return rest;
+}
+
+}  // namespace
+
+JobSequence::JobSequence(Job job, PrefixCache& cache, const Model::Limits& limits, int pass_tokens)
+    : job_(std::move(job)), cache_(cache), limits_(limits), pass_tokens_(pass_tokens) {
+  if (absl::Status status = Prepare(); !status.ok()) Fail(std::move(status));
+}
+
+absl::Status JobSequence::Prepare() {
+  const std::vector<Planner> planners = Planners(limits_.diffusion);
+  const auto planner = std::ranges::find(planners, job_.strategy, &Planner::name);
+  if (!job_.generation && planner == planners.end())
+    return Invalid("unknown strategy \"", job_.strategy, "\"");
+  CANVASS_RETURN_IF_ERROR(job_.tree.Validate(limits_.vocab_size));
+  if (const int depth = job_.tree.Depth(); depth > limits_.max_tokens())
+    return Invalid("a prompt has ", depth, " tokens; the limit is ", limits_.max_tokens());
+  if (!job_.generation) planner_ = *planner;
+  CANVASS_ASSIGN_OR_RETURN(task_, job_.generation
+                                      ? StartGeneration(job_.tree.nodes[0].tokens, *job_.generation,
+                                                        limits_, limits_.max_tokens())
+                                      : planner_.Start(job_.tree, job_.denoising, limits_));
+
+  // Its pages will lack the later layers, so no deeper job may match them.
+  if (layout().layers > 0) job_.scope = absl::StrCat(layout().layers, " layers of ", job_.scope);
+  const Layout::Node& state = layout().nodes[0];
+  if (!state.canvas) cached_on_arrival_ = cache_.Peek(job_.scope, state.tokens, state.block);
+  BeginRound();
+  if (tokens_left_ - cached_on_arrival_ > pass_tokens_) lane_ = Lane::kLongPrefill;
+  return absl::OkStatus();
+}
+
+void JobSequence::BeginRound() {
+  next_node_ = tokens_left_ = 0;
+  std::vector<int> depths;
+  for (const Layout::Node& node : layout().nodes) {
+    const auto tokens = static_cast<int>(node.tokens.size());
+    depths.push_back(tokens + (node.parent < 0 ? 0 : depths[node.parent]));
+    tokens_left_ += tokens;
+  }
+  depth_ = std::min(std::ranges::max(depths), task_->depth());
+}
+
+SequenceState JobSequence::State() const {
+  // It starts only if its whole round fits. After that it takes pages a pass at a time, unless a
+  // block, which is never cut, could need more.
+  const bool gradual = walk_ && !limits_.diffusion.denoises();
+  return {.lane = lane_,
+          .background = job_.background,
+          .running = walk_.has_value(),
+          .pages = gradual ? std::min(depth_, walk_->context_tokens() + pass_tokens_) : depth_,
+          .tokens_left = tokens_left_ - cached_on_arrival_,
+          .context_tokens = walk_ ? walk_->context_tokens() : cached_on_arrival_,
+          .layers = layout().layers,
+          .passes_without_pages = passes_without_pages_};
+}
+
+int JobSequence::AddTo(Pass& pass, int max_tokens) {
+  if (!walk_) walk_.emplace(layout(), cache_, job_.scope, limits_.snapshot_interval);
+  if (!start_) start_ = Clock::now();
+  return tokens_in_pass_ = planner_.Plan(*walk_, pass, max_tokens);
+}
+
+void JobSequence::Advance(std::span<const std::vector<float>>& output, double own_ms) {
+  const std::span<const std::vector<float>> values = walk_->Collect(output);
+  next_node_ = walk_->next_node();
+  tokens_left_ -= tokens_in_pass_;
+  own_ms_ += own_ms;
+  for (const std::vector<float>& logits : values) {
+    if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
+      return Fail(
+          absl::InternalError("the model gave a logit that is not finite; check its weights"));
+  }
+  task_->Spend(own_ms);
+  task_->Take(values);
+  if (walk_->done()) {
+    if (!cached_tokens_) cached_tokens_ = std::max(0, tokens_left_);
+    if (!task_->NextRound()) {
+      outcome_ = task_->status();
+      return;
+    }
+    if (task_->layout().extends_previous) {
+      walk_->Continue(task_->layout());
+    } else {
+      walk_.emplace(task_->layout(), cache_, job_.scope, limits_.snapshot_interval);
+    }
+    remainder_.reset();
+    BeginRound();
+    if (job_.generation) lane_ = Lane::kDecode;
+  }
+  if (job_.progress) job_.progress(task_->output());
+}
+
+void JobSequence::Preempt() {
+  walk_.reset();
+  if (next_node_ > 0) remainder_ = Remainder(layout(), std::exchange(next_node_, 0));
+}
+
+bool JobSequence::FinishIfOver() {
+  if (!outcome_ && job_.cancelled.stop_requested())
+    Fail(absl::CancelledError("the request was cancelled"));
+  if (!outcome_) return false;
+  if (!outcome_->ok()) {
+    job_.finish(*outcome_);
+    return true;
+  }
+  job_.finish(JobResult{task_->output(), *cached_tokens_, Milliseconds(*start_ - job_.arrival),
+                        Milliseconds(Clock::now() - *start_), own_ms_});
+  return true;
+}
+
+}  // namespace canvass
