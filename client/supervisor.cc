@@ -73,6 +73,7 @@ absl::Status Supervisor::Start(const ClusterOptions& options) {
     children_.emplace_back("canvass-worker", Formatter(own), scheduler.workers.back());
   }
   const std::string& address = scheduler.server.address;
+  scheduler.single_caller = address.empty();
   children_.emplace_front("canvass-scheduler", Formatter(scheduler),
                           address.empty() ? "unix:" + folder_ + "/scheduler" : address);
   for (Child& child : children_) CANVASS_RETURN_IF_ERROR(child.Start());

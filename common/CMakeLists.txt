@@ -51,15 +51,16 @@ target_link_libraries(canvass_profile PUBLIC canvass_digest canvass_profile_prot
 add_library(canvass_frames STATIC net/frame_socket.cc)
 target_link_libraries(canvass_frames PUBLIC canvass_common)
 
+pkg_check_modules(compression REQUIRED IMPORTED_TARGET libzstd zlib)
 add_library(canvass_rpc STATIC
-  net/address.cc net/api_keys.cc net/rpc.cc net/rpc_server.cc net/tls.cc)
+  net/access.cc net/address.cc net/api_keys.cc net/content_encoding.cc net/memory_budget.cc
+  net/rpc.cc net/rpc_reactor.cc net/rpc_server.cc net/tls.cc)
 target_link_libraries(canvass_rpc PUBLIC
-  canvass_digest absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection)
+  canvass_digest absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection
+  PRIVATE PkgConfig::compression)
 
 find_path(BOOST_INCLUDE_DIR boost/beast.hpp REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
-pkg_check_modules(compression REQUIRED IMPORTED_TARGET libzstd zlib)
-add_library(canvass_http STATIC net/content_encoding.cc net/http_server.cc net/monitoring.cc)
+add_library(canvass_http STATIC net/http_connection.cc net/http_server.cc net/monitoring.cc)
 target_include_directories(canvass_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
-target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core
-  PRIVATE OpenSSL::SSL PkgConfig::compression)
+target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core PRIVATE OpenSSL::SSL)

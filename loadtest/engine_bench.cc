@@ -42,7 +42,7 @@ absl::StatusOr<Json> Time(Model& model, const Json& request) {
     for (int copy = 0; copy < request.at("together").get<int>(); ++copy) {
       engine.Submit({.tree = tree,
                      .strategy = "single_pass",
-                     .scope = absl::StrCat(round, "/", copy),
+                     .scope = {absl::StrCat(round, "/", copy)},
                      .finish = finish});
     }
     while (!engine.idle()) engine.Step();

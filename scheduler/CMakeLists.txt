@@ -15,12 +15,13 @@ target_link_libraries(canvass_calibration PUBLIC canvass_digest canvass_measured
 # Policy only: it sees a worker through dispatch/worker_link.h, and makes no gRPC call.
 add_library(canvass_dispatch STATIC
   dispatch/admission.cc dispatch/aliases.cc dispatch/discovery.cc dispatch/dispatcher.cc
-  dispatch/live_profile.cc dispatch/prefix_index.cc dispatch/worker.cc dispatch/worker_pool.cc)
+  dispatch/live_profile.cc dispatch/prefix_index.cc dispatch/routing.cc dispatch/worker.cc
+  dispatch/worker_pool.cc)
 target_link_libraries(canvass_dispatch PUBLIC canvass_profile canvass_worker_proto)
 
 add_executable(canvass-scheduler
   dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc
-  service/front_door.cc service/generate.cc
+  service/fair_pool.cc service/front_door.cc service/generate.cc service/sizes.cc
   service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http

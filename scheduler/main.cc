@@ -26,8 +26,9 @@ int main(int argc, char** argv) {
     AddLimitFlags(app, settings.limits);
     AddClientFlags(app, "Link to workers", "--worker-", settings.worker_link);
     AddExamples(
-        app, {"canvass-scheduler --worker 127.0.0.1:50052 --http-listen 127.0.0.1:8080",
-              "canvass-scheduler --worker-dns workers.default.svc:50052 --listen 0.0.0.0:50051"});
+        app,
+        {"canvass-scheduler --worker 127.0.0.1:50052 --http-listen 127.0.0.1:8080",
+         "canvass-scheduler --worker-dns workers:50052 --listen 0.0.0.0:50051 --api-keys keys"});
     ParseFlags(app, argc, argv);
     return ServeScheduler(settings);
   });

@@ -20,6 +20,7 @@ endfunction()
 add_test_program(engine_tests
   SOURCES common/file_test.cc common/resources_test.cc common/token_tree_test.cc
           worker/batch_policy_test.cc worker/draft_policy_test.cc worker/engine_test.cc
+          worker/sharing_test.cc
           worker/prefix_cache_test.cc worker/reply_test.cc worker/rounds_test.cc
   LIBRARIES canvass_engine)
 

@@ -51,8 +51,8 @@ set_target_properties(canvass_checkpoint canvass_kernels canvass_layers canvass_
 
 # Policy only: it sees a model through models/model.h, and links no libtorch.
 add_library(canvass_engine STATIC
-  engine/batch_policy.cc engine/engine.cc engine/job_sequence.cc
-  engine/cache/prefix_cache.cc engine/cache/snapshot_cache.cc
+  engine/batch_policy.cc engine/engine.cc engine/fair_shares.cc engine/job_sequence.cc
+  engine/cache/cache_scope.cc engine/cache/prefix_cache.cc engine/cache/snapshot_cache.cc
   engine/generate/autoregressive.cc engine/generate/block_diffusion.cc engine/generate/draft_policy.cc
   engine/generate/drafter.cc engine/generate/generation.cc engine/generate/reply.cc
   engine/strategies/canvas_task.cc engine/strategies/canvas_tree.cc engine/strategies/snapshot_trail.cc

@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "common/base/program.h"
 #include "common/base/status.h"
+#include "common/net/access.h"
 #include "common/net/address.h"
 
 namespace canvass {
@@ -42,6 +43,7 @@ absl::Status Serve(const ServeOptions& options) {
   ClusterOptions cluster = options.cluster;
   SchedulerSettings& scheduler = cluster.scheduler;
   scheduler.server.address = HostPort(options.host, options.port);
+  CANVASS_RETURN_IF_ERROR(PrepareAccess(scheduler.server, scheduler.server.address));
   CANVASS_RETURN_IF_ERROR(FreeAddress(options.host, options.port).status());
   CANVASS_ASSIGN_OR_RETURN(scheduler.http_address, HttpAddress(options));
   scheduler.relay_worker_metrics = true;

@@ -1,6 +1,7 @@
 #include "common/base/resources.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,6 +67,14 @@ int64_t UsableMemoryBytes(const std::string& root) {
     }
   }
   return bytes;
+}
+
+int RaiseFileLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 1 << 20);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int>(limit.rlim_cur);
 }
 
 int64_t ResidentBytes() { return Limit("/proc/self/statm", 1) * sysconf(_SC_PAGESIZE); }

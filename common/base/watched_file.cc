@@ -8,9 +8,11 @@
 
 namespace canvass {
 
-absl::Status WatchedFile::ApplySeen() const {
-  CANVASS_RETURN_IF_ERROR(seen_.status());
-  return Within(path_, apply_(*seen_));
+absl::Status WatchedFile::ApplySeen() {
+  applied_ = seen_;
+  const absl::Status status = Within(path_, apply_(seen_.value_or("")));
+  failed_ = !seen_.ok() || !status.ok();
+  return seen_.ok() ? status : seen_.status();
 }
 
 absl::Status WatchedFile::Load() {
@@ -24,13 +26,12 @@ absl::Status WatchedFile::Load() {
 
 void WatchedFile::Poll() {
   if (path_.empty()) return;
-  absl::StatusOr<std::string> contents = ReadFile(path_);
-  if (contents == seen_) return;
-  seen_ = std::move(contents);
+  const absl::StatusOr<std::string> before = std::exchange(seen_, ReadFile(path_));
+  if (seen_ != before || seen_ == applied_) return;
   if (const absl::Status status = ApplySeen(); status.ok()) {
     Log("reloaded ", path_);
   } else {
-    Log(status.message(), "; its earlier contents still apply");
+    Log(status.message(), "; ", after_failure_);
   }
 }
 

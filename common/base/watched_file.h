@@ -1,6 +1,7 @@
 // A settings file that takes effect again whenever it changes.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 
@@ -8,25 +9,39 @@
 
 namespace canvass {
 
+// Only failed() is thread-safe.
 class WatchedFile {
  public:
-  // Takes the file's contents into use, or fails and changes nothing.
+  // Takes the file's contents into use. A file that cannot be read is given as an empty text.
   using Apply = std::function<absl::Status(const std::string&)>;
 
+  // `kind` names it in metrics. `after_failure` tells the log what holds once `apply` has failed.
   // An empty path stands for no file.
-  WatchedFile(std::string path, Apply apply) : path_(std::move(path)), apply_(std::move(apply)) {}
+  WatchedFile(const char* kind, std::string path, Apply apply,
+              const char* after_failure = "its earlier contents still apply")
+      : kind_(kind),
+        path_(std::move(path)),
+        apply_(std::move(apply)),
+        after_failure_(after_failure) {}
 
   // The first reading. Errors name the file.
   absl::Status Load();
-  // Applies a change, or logs why it cannot be.
+  // Applies a change once two calls in a row have seen it, since a file may be half written.
   void Poll();
 
- private:
-  absl::Status ApplySeen() const;
+  const char* kind() const { return kind_; }
+  // Whether the present contents are at fault.
+  bool failed() const { return failed_; }
 
+ private:
+  absl::Status ApplySeen();
+
+  const char* kind_;
   std::string path_;
   Apply apply_;
-  absl::StatusOr<std::string> seen_;
+  const char* after_failure_;
+  absl::StatusOr<std::string> seen_, applied_;
+  std::atomic<bool> failed_ = false;
 };
 
 }  // namespace canvass

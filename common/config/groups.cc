@@ -16,6 +16,15 @@ void AddCertificateFlags(CLI::App& app, const std::string& prefix, TlsFiles& fil
   key->needs(cert);
 }
 
+// Gives the fault, if there is one.
+std::string CheckOrigin(const std::string& origin) {
+  const size_t scheme = origin.find("://");
+  const bool fine = scheme != std::string::npos && scheme + 3 < origin.size() &&
+                    origin.find('/', scheme + 3) >= origin.size() - 1 &&
+                    origin.find('*') == std::string::npos;
+  return fine || origin == "*" ? "" : "expected SCHEME://HOST[:PORT] with no path, or * alone";
+}
+
 }  // namespace
 
 CLI::Validator Positive() { return CLI::Range(1, 1 << 30).description(""); }
@@ -42,6 +51,17 @@ CLI::App* AddServerFlags(CLI::App& app, ServerSettings& settings) {
   group->add_option(
       "--api-keys", settings.api_keys_file,
       "A file of the keys that callers may use, one a line; reloaded when it changes");
+  group->add_flag("--make-key", settings.make_key, "If that file is missing, write a new key to it")
+      ->needs("--api-keys");
+  group
+      ->add_flag("--no-auth", settings.no_auth,
+                 "Let anyone in, even on an address that other machines can reach")
+      ->excludes("--api-keys");
+  group
+      ->add_option("--allow-origin", settings.allowed_origins,
+                   "A site whose pages may call the server, such as https://app.example.com, or *")
+      ->delimiter(',')
+      ->check(CheckOrigin);
   AddCertificateFlags(*group, "--", settings.tls);
   group
       ->add_option("--tls-client-ca", settings.tls.ca, "Require client certificates signed by this")
@@ -49,6 +69,8 @@ CLI::App* AddServerFlags(CLI::App& app, ServerSettings& settings) {
   AddNumber(*group, "--max-connection-age", settings.max_connection_age_seconds, 0, kMaxSeconds,
             "Seconds after which a gRPC client is asked to reconnect; by default never")
       ->default_str("");
+  AddNumber(*group, "--stall-timeout", settings.stall_seconds, 0.1, kMaxSeconds,
+            "Seconds that a gRPC caller may take to send or to read one message");
   AddNumber(*group, "--drain-timeout", settings.drain_seconds, 0, kMaxSeconds,
             "Seconds that admitted requests get to finish after SIGTERM");
   return group;
@@ -82,6 +104,13 @@ CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings) {
             "Per model; by default 10 seconds of work, and 8192 or more per worker");
   AddNumber(*group, "--max-queued-requests", settings.queue.max_requests, 1, kMaxCount,
             "Per model");
+  AddNumber(*group, "--max-queue-wait", settings.queue.max_wait_seconds, 0, kMaxSeconds,
+            "Seconds that a request may wait for a place in a full queue");
+  group
+      ->add_option("--request-memory", settings.request_memory_bytes,
+                   "What all requests and replies in progress may take; 256MiB by default")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description("SIZE"))
+      ->check(CLI::Range(int64_t{1} << 20, int64_t{1} << 50).description(""));
   AddNumber(*group, "--worker-timeout", settings.worker_timeout_seconds, 0.1, kMaxSeconds,
             "Seconds of silence after which a worker's requests go to another");
   AddNumber(*group, "--drain-delay", settings.drain_delay_seconds, 0, kMaxSeconds,

@@ -28,6 +28,10 @@ struct ServerSettings {
   std::string metrics_address;  // For metrics and probes in plain HTTP; empty for none.
   TlsFiles tls;
   std::string api_keys_file;
+  bool make_key = false;  // Whether to write that file if it is missing.
+  bool no_auth = false;   // Whether it may listen beyond loopback with no check of its callers.
+  std::vector<std::string> allowed_origins;
+  double stall_seconds = 30;  // How long a gRPC caller may take to send or to read a message.
   double drain_seconds = 30;  // How long a stopping server lets calls in progress run on.
   double max_connection_age_seconds = 0;  // 0 for no limit.
 };
@@ -66,6 +70,7 @@ struct RequestLimits {
 struct QueueLimits {
   int64_t max_tokens = 0;  // 0 means by the profiles of its workers.
   int max_requests = 1024;
+  double max_wait_seconds = 30;  // For a place in the queue.
 };
 
 struct SchedulerSettings {
@@ -82,6 +87,8 @@ struct SchedulerSettings {
   bool require_calibration = false;
   RequestLimits limits;
   QueueLimits queue;
+  int64_t request_memory_bytes = 256 << 20;
+  bool single_caller = false;  // Whether only the command that started it can reach it.
   double drain_delay_seconds = 0;
   std::string log_requests = "all";
 };

@@ -61,6 +61,7 @@ profile::v1::Profile ToMessage(const Profile& profile) {
 }
 
 absl::StatusOr<Profile> FromMessage(const profile::v1::Profile& message) {
+  if (message.format_version() == 0) return Invalid("it is no profile: it has no format_version");
   if (message.format_version() != kProfileFormatVersion) {
     return Invalid("it has format version ", message.format_version(),
                    ", and this release reads up to ", kProfileFormatVersion);

@@ -2,9 +2,9 @@
 
 #include <zlib.h>
 #include <zstd.h>
-#include <zstd_errors.h>
-#include <memory>
-#include <span>
+#include <array>
+#include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "common/base/quote.h"
 #include "common/base/status.h"
 #include "common/config/settings.h"
@@ -12,23 +12,41 @@
 namespace canvass {
 namespace {
 
-// Each decoder fills `out` as far as it can, and gives the length if the stream is whole.
-std::optional<size_t> Gunzip(std::string& in, std::span<char> out) {
+using Piece = std::array<char, 64 << 10>;
+using Sink = absl::FunctionRef<absl::Status(std::string_view)>;
+
+absl::Status Corrupt() { return absl::DataLossError("the body is not in its Content-Encoding"); }
+
+// It reads zlib's wrapping as well as gzip's.
+absl::Status Inflate(std::string& in, Sink sink) {
   z_stream stream{.next_in = reinterpret_cast<Bytef*>(in.data()),
-                  .avail_in = static_cast<uInt>(in.size()),
-                  .next_out = reinterpret_cast<Bytef*>(out.data()),
-                  .avail_out = static_cast<uInt>(out.size())};
-  inflateInit2(&stream, MAX_WBITS + 16);
-  const bool ended = inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_in == 0;
-  inflateEnd(&stream);
-  return ended || stream.avail_out == 0 ? std::optional(out.size() - stream.avail_out)
-                                        : std::nullopt;
+                  .avail_in = static_cast<uInt>(in.size())};
+  inflateInit2(&stream, MAX_WBITS + 32);
+  const absl::Cleanup end = [&] { inflateEnd(&stream); };
+  Piece piece;
+  int result = Z_OK;
+  while (result == Z_OK) {
+    stream.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream.avail_out = piece.size();
+    result = inflate(&stream, Z_NO_FLUSH);
+    CANVASS_RETURN_IF_ERROR(sink({piece.data(), piece.size() - stream.avail_out}));
+  }
+  return result == Z_STREAM_END && stream.avail_in == 0 ? absl::OkStatus() : Corrupt();
 }
 
-std::optional<size_t> Unzstd(std::string& in, std::span<char> out) {
-  const size_t size = ZSTD_decompress(out.data(), out.size(), in.data(), in.size());
-  if (ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall) return out.size();
-  return ZSTD_isError(size) != 0 ? std::nullopt : std::optional(size);
+absl::Status Unzstd(std::string& in, Sink sink) {
+  ZSTD_DCtx* context = ZSTD_createDCtx();
+  const absl::Cleanup end = [&] { ZSTD_freeDCtx(context); };
+  ZSTD_inBuffer input{in.data(), in.size(), 0};
+  Piece piece;
+  for (size_t wanted = 1; wanted > 0 || input.pos < input.size;) {
+    ZSTD_outBuffer output{piece.data(), piece.size(), 0};
+    wanted = ZSTD_decompressStream(context, &output, &input);
+    const bool starved = wanted > 0 && input.pos == input.size && output.pos < output.size;
+    if (ZSTD_isError(wanted) != 0 || starved) return Corrupt();
+    CANVASS_RETURN_IF_ERROR(sink({piece.data(), output.pos}));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -38,18 +56,22 @@ absl::Status BodyTooLarge() {
                                             kMaxRequestBytes >> 20, " MiB, compressed or not"));
 }
 
-absl::StatusOr<std::string> DecodeBody(const std::string& encoding, std::string body) {
-  if (encoding.empty() || encoding == "identity") return body;
+absl::StatusOr<std::string> DecodeBody(const std::string& encoding, std::string& body,
+                                       size_t most_bytes, const IncomingCall& call) {
+  if (encoding.empty() || encoding == "identity") return std::move(body);
   if (encoding != "gzip" && encoding != "zstd")
     return absl::UnimplementedError("Content-Encoding " + Quoted(encoding) +
                                     " is not supported; use one layer of zstd or gzip");
-  // Only the pages that are written take memory.
-  constexpr size_t kRoom = kMaxRequestBytes + 1;
-  const auto buffer = std::make_unique_for_overwrite<std::array<char, kRoom>>();
-  const std::optional<size_t> size = (encoding == "gzip" ? Gunzip : Unzstd)(body, *buffer);
-  if (!size) return absl::DataLossError("the body is not in its Content-Encoding");
-  if (size == kRoom) return BodyTooLarge();
-  return std::string(buffer->data(), *size);
+  std::string decoded;
+  const auto append = [&](std::string_view piece) {
+    if (decoded.size() + piece.size() > most_bytes) return BodyTooLarge();
+    CANVASS_RETURN_IF_ERROR(call.TakeMemory(piece.size()));
+    decoded.append(piece);
+    return absl::OkStatus();
+  };
+  CANVASS_RETURN_IF_ERROR((encoding == "gzip" ? Inflate : Unzstd)(body, append));
+  std::string().swap(body);
+  return decoded;
 }
 
 }  // namespace canvass

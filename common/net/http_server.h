@@ -33,9 +33,9 @@ struct HttpRoute {
 // One thread serves all connections.
 class HttpServer {
  public:
-  // `address` is "HOST:PORT". Without `tls.cert` it speaks plain HTTP.
+  // `address` is "HOST:PORT". Without a certificate in `settings` it speaks plain HTTP.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
-                                                           const TlsFiles& tls,
+                                                           const ServerSettings& settings,
                                                            std::vector<HttpRoute> routes);
   // It cancels the calls in progress, and waits for their replies.
   virtual ~HttpServer() = default;

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "common/base/digest.h"
 #include "common/base/time.h"
+#include "common/net/memory_budget.h"
 
 namespace canvass {
 
@@ -19,13 +20,27 @@ class IncomingCall {
   // Starts to read the request's body, and calls `arrived` when that has ended, well or not. The
   // call must not be answered in between.
   virtual void Receive(std::function<void()> arrived) = 0;
-  // For after that. It decompresses the body, so it may take a while. OUT_OF_RANGE if the body is
-  // too large, UNIMPLEMENTED for a form that is not supported, DATA_LOSS if it is corrupt or cut
-  // short.
-  virtual absl::StatusOr<std::string> TakeBody() = 0;
+  // For after that. It decompresses the body, so it may take a while. OUT_OF_RANGE if that gives
+  // more than `most_bytes`, after which it may be called again. UNIMPLEMENTED for a form that is
+  // not supported, DATA_LOSS if it is corrupt or cut short, RESOURCE_EXHAUSTED if `memory` has no
+  // room.
+  virtual absl::StatusOr<std::string> TakeBody(size_t most_bytes) = 0;
+
+  // These two count the call's bytes against `memory`, if it has any. The first may refuse.
+  absl::Status TakeMemory(size_t bytes) const {
+    return memory ? memory->Take(static_cast<int64_t>(bytes)) : absl::OkStatus();
+  }
+  void KeepOnlyReply(size_t bytes) const {
+    if (memory) memory->Set(static_cast<int64_t>(kOwnBytes + bytes));
+  }
+  // What any call takes, in the transport and in the server.
+  static constexpr size_t kOwnBytes = 24 << 10;
 
   const std::string id = "req_" + RandomId();  // It is sent back with the reply.
   std::string authorization;
+  std::string peer;  // It names the connection.
+  // The handler may set it before Receive(). It is held until the reply has been sent.
+  std::shared_ptr<MemoryBudget::Lease> memory;
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_source cancellation;  // It is set once the caller has left or the server gives up.
 };

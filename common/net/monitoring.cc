@@ -45,6 +45,14 @@ std::string MergeMetrics(const std::vector<std::string>& texts) {
   return merged;
 }
 
+std::string ReloadMetrics(std::span<const WatchedFile> files) {
+  MetricSet now;
+  Gauges& failed = now.Gauge("file_reload_failed", "Whether a watched file is at fault now.");
+  for (const WatchedFile& file : files)
+    failed.Add({{"file", file.kind()}}).Set(file.failed() ? 1 : 0);
+  return now.Text();
+}
+
 HttpRoute MetricsRoute(std::function<std::string()> metrics) {
   return {"GET", "/metrics",
           [thread = std::make_shared<ThreadPool>(1),
@@ -66,14 +74,18 @@ std::vector<HttpRoute> ProbeRoutes(std::function<absl::Status()> readiness) {
            }}};
 }
 
-absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const std::string& address,
+absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const ServerSettings& settings,
                                                             std::function<absl::Status()> readiness,
                                                             std::function<std::string()> metrics) {
+  const std::string& address = settings.metrics_address;
   if (address.empty()) return nullptr;
   std::vector<HttpRoute> routes = ProbeRoutes(std::move(readiness));
   routes.push_back(MetricsRoute(std::move(metrics)));
-  CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> server,
-                           HttpServer::Start(address, {}, std::move(routes)));
+  CANVASS_ASSIGN_OR_RETURN(
+      std::unique_ptr<HttpServer> server,
+      HttpServer::Start(address,
+                        {.no_auth = settings.no_auth, .allowed_origins = settings.allowed_origins},
+                        std::move(routes)));
   Log("serving metrics on ", server->url());
   return server;
 }

@@ -7,9 +7,11 @@
 #include <prometheus/registry.h>
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "common/base/watched_file.h"
 #include "common/net/http_server.h"
 
 namespace canvass {
@@ -57,14 +59,17 @@ const std::vector<double>& LatencyBuckets();
 // Joins texts of that format, so that each family stands once with all its series.
 std::string MergeMetrics(const std::vector<std::string>& texts);
 
+// Whether each file failed to reload, in that format.
+std::string ReloadMetrics(std::span<const WatchedFile> files);
+
 // /metrics. It has a thread of its own, since `metrics` may block.
 HttpRoute MetricsRoute(std::function<std::string()> metrics);
 
 // /healthz, which always succeeds, and /readyz, which gives `readiness`.
 std::vector<HttpRoute> ProbeRoutes(std::function<absl::Status()> readiness);
 
-// Serves those and /metrics in plain HTTP with no key. Null if `address` is empty.
-absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const std::string& address,
+// Serves those and /metrics in plain HTTP with no key. Null if there is no metrics address.
+absl::StatusOr<std::unique_ptr<HttpServer>> ServeMonitoring(const ServerSettings& settings,
                                                             std::function<absl::Status()> readiness,
                                                             std::function<std::string()> metrics);
 

@@ -45,9 +45,10 @@ absl::StatusOr<Dialer> Dialer::Create(const ClientSettings& settings) {
   if (!from_file && settings.api_key.empty()) return dialer;
   CANVASS_ASSIGN_OR_RETURN(const std::string text,
                            from_file ? ReadFile(settings.api_key_file) : settings.api_key);
-  const absl::StatusOr<std::vector<std::string>> keys = ParseApiKeys(text);
-  if (!keys.ok()) return Within(from_file ? settings.api_key_file : "the API key", keys.status());
-  dialer.authorization_ = "Bearer " + keys->front();
+  CANVASS_ASSIGN_OR_RETURN(
+      const std::string key,
+      Within(from_file ? settings.api_key_file : "the API key", FirstApiKey(text)));
+  dialer.authorization_ = "Bearer " + key;
   return dialer;
 }
 

@@ -11,9 +11,11 @@
 #include "absl/synchronization/mutex.h"
 #include "common/base/file.h"
 #include "common/base/program.h"
+#include "common/base/resources.h"
 #include "common/base/status.h"
 #include "common/net/address.h"
 #include "common/net/rpc.h"
+#include "common/net/rpc_reactor.h"
 #include "common/net/tls.h"
 
 namespace canvass {
@@ -31,103 +33,6 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> ServerCredentials(const
   options.pem_key_cert_pairs.push_back({pem.key, pem.cert});
   return grpc::SslServerCredentials(options);
 }
-
-// Every method is served as a stream of bytes both ways, which on the wire any simpler kind is too.
-// That leaves it to us when the request is read, and on which thread it is parsed.
-class Reactor final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, public RpcCall {
- public:
-  static Reactor* Start(grpc::CallbackServerContext& context, const RpcMethod& method) {
-    const auto reactor = std::make_shared<Reactor>(context);
-    reactor->self_ = reactor;
-    method.handle(reactor);
-    return reactor.get();
-  }
-
-  explicit Reactor(grpc::CallbackServerContext& context) : context_(context) {
-    const auto& metadata = context.client_metadata();
-    if (const auto found = metadata.find("authorization"); found != metadata.end())
-      authorization.assign(found->second.data(), found->second.size());
-    if (const auto left = context.deadline() - std::chrono::system_clock::now();
-        left < std::chrono::years(1))
-      deadline = Clock::now() + left;
-    context.AddTrailingMetadata("x-request-id", id);
-  }
-
-  void Receive(std::function<void()> arrived) override {
-    arrived_ = std::move(arrived);
-    StartRead(&request_);
-  }
-
-  absl::StatusOr<std::string> TakeBody() override {
-    grpc::Slice whole;
-    if (!request_.DumpToSingleSlice(&whole).ok()) return absl::CancelledError("no message came");
-    request_.Clear();
-    return std::string(whole.begin(), whole.end());
-  }
-
-  void Write(const std::string& message) override { Enqueue(&message, std::nullopt); }
-
-  void Finish(const absl::Status& status, const std::string& last) override {
-    if (const std::string ms = Detail(status, kRetryAfterMs); !ms.empty()) {
-      context_.AddTrailingMetadata(kRetryAfterMs, ms);
-      context_.AddTrailingMetadata("grpc-retry-pushback-ms", ms);  // For gRPC's own retry policies.
-    }
-    // The message travels as metadata, and clients drop a reply with much more than this.
-    constexpr size_t kMaxMessageBytes = 2000;
-    Enqueue(status.ok() ? &last : nullptr,
-            grpc::Status(static_cast<grpc::StatusCode>(status.code()),
-                         std::string(status.message().substr(0, kMaxMessageBytes))));
-  }
-
- private:
-  void OnReadDone(bool /*ok*/) override { std::exchange(arrived_, nullptr)(); }
-  void OnCancel() override { cancellation.request_stop(); }
-  void OnDone() override { std::shared_ptr<Reactor>().swap(self_); }
-
-  void OnWriteDone(bool ok) override {
-    {
-      const absl::MutexLock lock(mutex_);
-      if (!ok) unsent_.clear();
-    }
-    SendNext();
-  }
-
-  void Enqueue(const std::string* message, std::optional<grpc::Status> status) {
-    {
-      const absl::MutexLock lock(mutex_);
-      if (message != nullptr) unsent_.emplace_back(*message);
-      status_ = std::move(status);
-      if (std::exchange(writing_, true)) return;
-    }
-    SendNext();
-  }
-
-  // gRPC takes one write at a time. It may call back at once, so the lock is released first.
-  void SendNext() {
-    absl::ReleasableMutexLock lock(mutex_);
-    const std::optional<grpc::Status> status = status_;
-    if (unsent_.empty()) {
-      writing_ = status.has_value();
-      lock.Release();
-      if (status) ServerBidiReactor::Finish(*status);
-      return;
-    }
-    sending_ = ByteBuffer(&unsent_.front(), 1);
-    unsent_.pop_front();
-    const bool last = unsent_.empty() && status && status->ok();
-    lock.Release();
-    last ? StartWriteAndFinish(&sending_, {}, *status) : StartWrite(&sending_);
-  }
-
-  grpc::CallbackServerContext& context_;
-  std::shared_ptr<Reactor> self_;  // It is held until gRPC is done with the call.
-  std::function<void()> arrived_;
-  ByteBuffer request_, sending_;
-  absl::Mutex mutex_;
-  std::deque<grpc::Slice> unsent_ ABSL_GUARDED_BY(mutex_);
-  std::optional<grpc::Status> status_ ABSL_GUARDED_BY(mutex_);
-  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
-};
 
 // gRPC's own reflection service holds a thread for each stream, so only the latest few stay open.
 class ReflectionLimiter final : public grpc::experimental::ServerInterceptorFactoryInterface {
@@ -164,10 +69,39 @@ class ReflectionLimiter final : public grpc::experimental::ServerInterceptorFact
   std::deque<grpc::ServerContextBase*> streams_ ABSL_GUARDED_BY(mutex_);
 };
 
+void SetLimits(grpc::ServerBuilder& builder, const ServerSettings& settings,
+               int max_message_bytes) {
+  const std::initializer_list<std::pair<const char*, int>> arguments = {
+      {GRPC_ARG_ALLOW_REUSEPORT, 0},
+      {GRPC_ARG_ENABLE_CHANNELZ, 0},
+      // gRPC would decompress on the threads that serve every connection, and outside any budget.
+      {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
+      // By default it cancels calls at random once a thousand are waiting to be picked up.
+      {"grpc.server.max_pending_requests", 1 << 16},
+      {"grpc.server.max_pending_requests_hard_limit", 1 << 16},
+      // Clients may ping as often as they like. Those that never speak or have gone are dropped.
+      {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
+      {GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0},
+      {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 5000},
+      {GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000},
+      {GRPC_ARG_KEEPALIVE_TIME_MS, 120'000},
+      {GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, std::min(8192, RaiseFileLimit() / 3)}};
+  for (const auto& [name, value] : arguments) builder.AddChannelArgument(name, value);
+  if (const double age = settings.max_connection_age_seconds; age > 0)
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(std::ceil(1000 * age)));
+  builder.SetMaxReceiveMessageSize(max_message_bytes);
+  // The quota bounds the messages that have partly arrived, which no lease can see yet.
+  builder.SetResourceQuota(grpc::ResourceQuota()
+                               .SetMaxThreads(3 * ReflectionLimiter::kMaxStreams)
+                               .Resize(size_t{6} * max_message_bytes));
+}
+
 class CallbackServer final : public RpcServer, grpc::Service {
  public:
-  CallbackServer(std::string service_name, const std::vector<RpcMethod>& methods)
-      : service_name_(std::move(service_name)) {
+  CallbackServer(std::string service_name, const std::vector<RpcMethod>& methods,
+                 Clock::duration stall_limit)
+      : service_name_(std::move(service_name)), stalls_(stall_limit) {
     // This is what protoc's plugin writes for a method with raw callbacks.
     for (const RpcMethod& method : methods) {
       const std::string& path =
@@ -176,8 +110,8 @@ class CallbackServer final : public RpcServer, grpc::Service {
           path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
       MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1,
                             new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-                                [method](grpc::CallbackServerContext* context) {
-                                  return Reactor::Start(*context, method);
+                                [this, method](grpc::CallbackServerContext* context) {
+                                  return StartReactor(*context, method, stalls_);
                                 }));
     }
   }
@@ -203,18 +137,7 @@ class CallbackServer final : public RpcServer, grpc::Service {
     int port = 0;
     grpc::ServerBuilder builder;
     builder.AddListeningPort(settings.address, credentials, &port);
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-    if (const double age = settings.max_connection_age_seconds; age > 0)
-      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
-                                 static_cast<int>(std::ceil(1000 * age)));
-    // By default gRPC cancels calls at random once a thousand are waiting to be picked up.
-    for (const char* limit :
-         {"grpc.server.max_pending_requests", "grpc.server.max_pending_requests_hard_limit"})
-      builder.AddChannelArgument(limit, 1 << 16);
-    builder.SetMaxReceiveMessageSize(max_message_bytes);
-    builder.SetResourceQuota(
-        grpc::ResourceQuota().SetMaxThreads(3 * ReflectionLimiter::kMaxStreams));
+    SetLimits(builder, settings, max_message_bytes);
     builder.RegisterService(this);
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
         interceptors;
@@ -241,6 +164,7 @@ class CallbackServer final : public RpcServer, grpc::Service {
 
  private:
   const std::string service_name_;
+  StallWatch stalls_;
   std::list<std::string> paths_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
@@ -257,7 +181,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const ServerSettings
                                                             const std::string& service_name,
                                                             const std::vector<RpcMethod>& methods,
                                                             int max_message_bytes) {
-  auto server = std::make_unique<CallbackServer>(service_name, methods);
+  auto server =
+      std::make_unique<CallbackServer>(service_name, methods, FromSeconds(settings.stall_seconds));
   CANVASS_RETURN_IF_ERROR(server->Listen(settings, max_message_bytes));
   return server;
 }

@@ -12,6 +12,9 @@
 
 namespace canvass {
 
+// Where callers cannot be told apart, cached tokens are reused in blocks of this many.
+inline constexpr int kCoarseBlockTokens = 64;
+
 using Token = int32_t;
 
 // Something besides labels to read after a node's last token. A canvas gives none.

@@ -3,9 +3,9 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
-#include <new>
+#include <array>
+#include <stdexcept>
+#include <vector>
 
 namespace canvass {
 namespace {
@@ -27,14 +27,27 @@ bool ForEachCodePoint(std::string_view text, Visit visit) {
   return true;
 }
 
-std::string Mapped(std::string_view text, int options) {
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(Bytes(text), std::ssize(text), &result,
-                   static_cast<utf8proc_option_t>(UTF8PROC_STABLE | options));
-  if (size < 0) throw std::bad_alloc();
-  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(result, std::free);
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+// This is utf8proc_map(), but for the order of combining marks, which that finds in quadratic time.
+std::string Mapped(std::string_view text, int flags) {
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | flags);
+  std::vector<utf8proc_int32_t> points;
+  std::array<utf8proc_int32_t, 32> parts{};  // The longest decomposition has 18.
+  const bool valid = ForEachCodePoint(text, [&](int point) {
+    const auto count = utf8proc_decompose_char(point, parts.data(), parts.size(), options, nullptr);
+    points.insert(points.end(), parts.begin(), parts.begin() + count);
+  });
+  if (!valid) throw std::invalid_argument("a text is not UTF-8");
+  const auto combining_class = [](int point) {
+    return utf8proc_get_property(point)->combining_class;
+  };
+  for (auto marks = points.begin(); marks != points.end();) {
+    const auto end = std::ranges::find(marks, points.end(), 0, combining_class);
+    if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, combining_class);
+    marks = end == points.end() ? end : end + 1;
+  }
+  points.push_back(0);  // The text is written over the points, and ends with a null.
+  const auto size = utf8proc_reencode(points.data(), std::ssize(points) - 1, options);
+  return {reinterpret_cast<const char*>(points.data()), static_cast<size_t>(size)};
 }
 
 }  // namespace

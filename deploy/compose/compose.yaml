@@ -2,7 +2,10 @@
 #
 #   docker compose -f deploy/compose/compose.yaml up --build
 #
-# The playground is on port 8080, gRPC on 50051, Grafana on 3000 and Prometheus on 9090.
+# The playground is on port 8080, gRPC on 50051, Grafana on 3000 and Prometheus on 9090. The first
+# start makes an API key, which this prints:
+#
+#   docker compose -f deploy/compose/compose.yaml exec scheduler cat /cache/keys
 name: canvass
 
 x-confined: &confined
@@ -22,6 +25,9 @@ services:
       - --http-listen=0.0.0.0:8080
       - --metrics-listen=0.0.0.0:9090
       - --worker-dns=worker:50052
+      - --api-keys=/cache/keys
+      - --make-key
+    volumes: ["keys:/cache"]
     ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     stop_grace_period: 40s
     depends_on: [worker] # So that it stops first, while its requests can still be answered.
@@ -35,6 +41,7 @@ services:
     command:
       - --listen=0.0.0.0:50052
       - --metrics-listen=0.0.0.0:9090
+      - --no-auth # No port of it is published.
     environment: [CANVASS_MODEL, CANVASS_DTYPE, CANVASS_THREADS, CANVASS_CACHE_SIZE, HF_TOKEN]
     volumes: ["cache:/cache"]
     tmpfs: [/tmp]
@@ -63,4 +70,5 @@ services:
 
 volumes:
   cache:
+  keys:
   prometheus:

@@ -22,6 +22,32 @@ FOLDER = Path(__file__).resolve().parent.parent / "helm" / "canvass" / "dashboar
 type Rows = dict[str, list[Panel]]
 
 
+def callers() -> list[Panel]:
+    def by_caller(name: str) -> dict[str, str]:
+        return {"{{caller}}": rate(series(f"caller_{name}_total", by_model=False), "caller")}
+
+    used = series("request_memory_bytes", by_model=False)
+    limit = series("request_memory_limit_bytes", by_model=False)
+    return [
+        graph("Calls", "reqps", by_caller("requests"), "By the name of the key.", stacked=True),
+        graph("Tokens", "ops", by_caller("tokens"), "Read and generated.", stacked=True),
+        graph("Cached tokens", "ops", by_caller("cached_tokens"), "Not computed.", stacked=True),
+        graph("Refusals", "reqps", by_caller("refusals"), "For overload or rate.", stacked=True),
+        graph(
+            "Waiting requests",
+            "short",
+            {"{{model}}": total(series("queue_waiting_requests"), "model")},
+            "Those that wait for their caller's turn in a full queue.",
+        ),
+        graph(
+            "Request memory",
+            "percentunit",
+            {"fullest": f"max({used} / {limit})"},
+            "The share of --request-memory that calls hold. One caller gets up to 75%.",
+        ),
+    ]
+
+
 def overview() -> Rows:
     calls = series("requests_total", by_model=False)
     faults = series(
@@ -89,6 +115,7 @@ def overview() -> Rows:
                 "Requests sent again because a worker died or stalled.",
             ),
         ],
+        "Callers": callers(),
         "Latency": [
             graph(
                 "Whole request",

@@ -19,7 +19,7 @@ RUN deploy/images/build.sh install canvass-scheduler /channel /opt/canvass
 FROM packages AS worker-files
 RUN deploy/images/build.sh install canvass /channel /opt/canvass
 
-# The programs write only to /cache (models and profiles) and /tmp (sockets).
+# The programs write only to /cache (models, profiles and the key) and /tmp (sockets).
 FROM debian:12-slim AS base
 LABEL org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/opt/canvass/bin:/usr/bin:/bin \
@@ -40,4 +40,4 @@ COPY --from=worker-files /opt/canvass /opt/canvass
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 EXPOSE 50051 8080
 ENTRYPOINT ["canvass"]
-CMD ["serve", "--host=0.0.0.0"]
+CMD ["serve", "--host=0.0.0.0", "--api-keys=/cache/keys", "--make-key"]

@@ -1,51 +1,65 @@
-// Bounds the work that has been admitted and not yet finished.
+// Bounds the work that has been admitted and not yet finished, and shares that room among accounts.
 #pragma once
 
 #include <list>
 #include <map>
-#include <memory>
-#include <mutex>
 #include <string>
 
-#include "absl/status/statusor.h"
 #include "common/config/settings.h"
 
 namespace canvass {
 
-// The detail of a refusal that says which bound was met: "tokens", "requests" or "deadline".
-inline constexpr const char* kRefusalReason = "refusal";
-
-// RESOURCE_EXHAUSTED, with that detail and kRetryAfterMs.
-absl::Status Overloaded(const char* reason, std::string_view why, double retry_after_ms);
-
-// A queue for each model. Thread-safe; never waits for room.
+// The queue of one model. It is not thread-safe.
+//
+// Work that does not fit waits, and room goes first to the account that holds the least for its
+// weight. An account that stays within its share of the limits need not wait for another to give
+// room back, as long as the queue is within twice the limits.
 class AdmissionQueue {
  public:
+  struct Claim {
+    std::string account;
+    double weight = 1;
+    int64_t tokens = 0;
+    bool background = false;  // It is admitted only into the first half of each limit.
+
+    // The queue sets the rest.
+    bool admitted = false;
+    // It counts for at most half of the limit, so that any can run and none shuts out the rest.
+    int64_t counted = 0;
+    int64_t arrival = 0;
+    std::list<Claim*>::iterator place;
+  };
   struct Depth {
     int64_t tokens = 0;
     int requests = 0;
+    int waiting = 0;  // Requests that are not yet admitted.
   };
-  // A place in the queue, given up when the last copy goes. It must not outlive the queue.
-  using Ticket = std::shared_ptr<void>;
+  // What would be served before a new claim is done, if each account had its share.
+  struct Ahead {
+    double admitted_share = 1;  // Of the work that has been admitted.
+    double waiting_tokens = 0;
+  };
 
-  // A request counts for at most half of `limits.max_tokens`, so that any can run and none shuts
-  // out the rest. Background requests are admitted only into the first half of each limit.
-  absl::StatusOr<Ticket> Admit(const std::string& model, int64_t tokens, bool background,
-                               const QueueLimits& limits, double retry_after_ms);
+  // The claim must stay where it is until it is removed.
+  void Add(Claim& claim);
+  void Remove(Claim& claim);
+  // Admits the claim whose turn it is, if there is room. Otherwise it returns null.
+  Claim* AdmitNext(const QueueLimits& limits);
 
-  Depth depth(const std::string& model) const;
+  Ahead AheadOf(const Claim& claim) const;
+  Depth depth() const;
 
  private:
-  struct Line {
-    std::list<int64_t> tokens;  // Of each request.
-    // What one may count for. It follows the limit, which may have fallen since a request came in.
-    int64_t most_tokens = 0;
-
-    Depth Measure() const;
+  // The live or the background work of one account.
+  struct Flow {
+    double weight = 1;
+    std::list<Claim*> waiting;
+    int64_t waiting_tokens = 0, admitted_tokens = 0, counted_tokens = 0;
+    int admitted = 0;
   };
 
-  mutable std::mutex mutex_;
-  std::map<std::string, Line> lines_;
+  std::map<std::pair<bool, std::string>, Flow> flows_;
+  int64_t arrivals_ = 0;
 };
 
 }  // namespace canvass

@@ -1,10 +1,12 @@
-// Admits work, routes it to a worker, and sees it through.
+// Admits work, sends it to a worker, and sees it through.
 #pragma once
 
 #include <functional>
-#include <list>
+#include <map>
 #include <mutex>
 #include "scheduler/dispatch/admission.h"
+#include "scheduler/dispatch/rates.h"
+#include "scheduler/dispatch/suspicion.h"
 #include "scheduler/dispatch/worker_pool.h"
 
 namespace canvass {
@@ -16,13 +18,14 @@ class Dispatcher {
     QueueLimits queue;
     // How long admitted work waits for a worker when its own has gone and no other is ready.
     Clock::duration patience = std::chrono::seconds(60);
-    // A request that kills workers must not get to all of them.
-    int max_attempts = 4;
+    int max_attempts = 8;
     std::function<void(const Work&)> on_retry = [](const Work& /*work*/) {};
     std::function<Clock::time_point()> now = Clock::now;
   };
 
-  enum class WhenFull { kRefuse, kWait };
+  // When work may be refused for overload: also once it has waited too long, only by Submit()
+  // itself, or never.
+  enum class Refusal { kAnyTime, kOnlyAtOnce, kNever };
 
   struct Outcome {
     wire::Timings timings;
@@ -36,40 +39,50 @@ class Dispatcher {
   Dispatcher(WorkerPool& pool, Options options);
   ~Dispatcher() { pool_.SetListener(nullptr); }
 
-  // It refuses with Overloaded() if the queue is full or the work would miss its deadline in it,
+  // It refuses with Overloaded() if the work would wait too long for its turn or miss its deadline,
   // with UNAVAILABLE if no worker is ready, and with INVALID_ARGUMENT if no strategy fits.
   //
   // Otherwise it calls `done` once, from any thread, and `work` must live until then. If a worker
-  // dies or stalls, another with the same fingerprint is tried; after too many it gives ABORTED.
-  absl::Status Submit(const Work& work, WhenFull when_full, Done done);
+  // dies or stalls, another with the same fingerprint is tried. Work that kills them gets ABORTED.
+  absl::Status Submit(const Work& work, Refusal refusal, Done done);
 
-  AdmissionQueue::Depth QueueDepth(const ServedModel& model) const {
-    return queue_.depth(model.name());
-  }
+  AdmissionQueue::Depth QueueDepth(const ServedModel& model) const;
   int64_t QueueLimitTokens(const ServedModel& model) const;
 
  private:
   struct Request;
-  struct Route {
-    std::shared_ptr<Worker> worker;
-    Worker::Offer offer;
-  };
+  // The requests to send, with OK, or to fail. That is done once the lock is released.
+  using Decisions = std::vector<std::pair<std::shared_ptr<Request>, absl::Status>>;
 
-  absl::StatusOr<Route> FindRoute(const Work& work, const Footprint& footprint) const;
-  // Gives it a place in the queue, unless it has one, and books a worker.
-  absl::Status Place(Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Send(const std::shared_ptr<Request>& request);
+  // Those down to Resume() need the lock.
+  absl::Status Accept(const std::shared_ptr<Request>& request, Refusal refusal,
+                      Decisions& decisions);
+  absl::Status QueueFull(const Request& request) const;
+  // Admits the model's waiting requests as far as there is room.
+  void Promote(const ServedModel& model, Decisions& decisions);
+  // Takes a request out of the queue, if it is in it.
+  void Withdraw(Request& request);
+  // Moves a held request on as far as it can go. A status means that it is held no longer.
+  std::optional<absl::Status> Advance(Request& request, Clock::time_point now);
+  void Resume(const std::shared_ptr<Request>& request, Decisions& decisions);
+
+  void Carry(const Decisions& decisions);
   void EndAttempt(const std::shared_ptr<Request>& request, absl::StatusOr<wire::Timings> timings);
-  // Sends or fails those of the waiting requests that need wait no longer.
-  void ReviewWaiting();
+  // Resumes every held request.
+  void Review();
 
   WorkerPool& pool_;
   const Options options_;
-  AdmissionQueue queue_;
-  std::mutex
-      mutex_;  // It is held from quotes to booking, so that each request sees the one before.
-  // Those that wait for room in the queue, or after a failed attempt for a worker.
-  std::list<std::shared_ptr<Request>> waiting_ ABSL_GUARDED_BY(mutex_);
+  // It guards the rest, and is held from quotes to booking so that each request sees the one
+  // before.
+  mutable std::mutex mutex_;
+  std::map<std::string, AdmissionQueue> queues_;  // By model.
+  // The requests that wait for their rate, for room or for a worker, in order of arrival.
+  std::map<int64_t, std::shared_ptr<Request>> held_;
+  int64_t requests_ = 0;
+  Rates rates_;
+  KnownKillers killers_;
+  bool suspect_is_running_ = false;
 };
 
 }  // namespace canvass

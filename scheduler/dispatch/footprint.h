@@ -17,7 +17,8 @@ struct Footprint {
     int depth;
 
     OfTree(const Work& work, const TokenTree& tree)
-        : state(work.caller.scope, tree.nodes[0].tokens), depth(tree.Depth()) {
+        : state(work.caller.account.scope, tree.nodes[0].tokens, work.CoarseAfter()),
+          depth(tree.Depth()) {
       const int state_tokens = static_cast<int>(tree.nodes[0].tokens.size());
       shape = {state_tokens, 0, work.questions, tree.NumTokens() - state_tokens};
     }

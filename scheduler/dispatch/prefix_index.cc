@@ -20,12 +20,17 @@ uint64_t Stir(uint64_t hash, std::string_view text) {
 
 }  // namespace
 
-StateKey::StateKey(std::string_view scope, std::span<const Token> state)
+StateKey::StateKey(std::string_view scope, std::span<const Token> state,
+                   std::optional<int> coarse_after)
     : tokens_(static_cast<int>(state.size())) {
   uint64_t hash = Stir(0, scope);
-  for (int i = 1; i <= tokens_; ++i) {
-    hash = Stir(hash, state[i - 1]);
-    if (i % kBlockTokens == 0 || i == tokens_) hashes_.push_back(hash);
+  int hashed = 0;
+  for (int start = 0; start < tokens_; start += kBlockTokens) {
+    int end = start + kBlockTokens;
+    if (coarse_after && end > *coarse_after)
+      end += kCoarseBlockTokens - 1 - (end - *coarse_after - 1) % kCoarseBlockTokens;
+    for (; hashed < std::min(end, tokens_); ++hashed) hash = Stir(hash, state[hashed]);
+    hashes_.push_back(Stir(hash, start));
   }
 }
 

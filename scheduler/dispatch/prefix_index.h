@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -17,8 +18,10 @@ class StateKey {
  public:
   static constexpr int kBlockTokens = 16;
 
-  // `state` must not be empty.
-  StateKey(std::string_view scope, std::span<const Token> state);
+  // `state` must not be empty. Past `coarse_after` tokens, a hash also covers the rest of its
+  // coarse block, so that a prediction gives away no more than the worker's cache does.
+  StateKey(std::string_view scope, std::span<const Token> state,
+           std::optional<int> coarse_after = std::nullopt);
 
   // A number by which schedulers agree on a state's home without talking: the worker with the
   // highest.

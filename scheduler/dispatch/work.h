@@ -8,6 +8,7 @@
 #include "common/base/time.h"
 #include "common/hub/revision.h"
 #include "common/model/diffusion.h"
+#include "common/net/api_keys.h"
 #include "common/net/wire.h"
 
 namespace canvass {
@@ -36,7 +37,8 @@ struct ServedModel {
 // Who is waiting for a request.
 struct Caller {
   std::string request_id;
-  std::string scope;  // Of the prefix cache.
+  Account account;
+  bool shares_scope = false;  // Whether others may have the account's cache scope too.
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token cancelled;
 
@@ -74,10 +76,15 @@ struct Work {
   const TokenTree* joint_tree = nullptr;  // The same questions, as a joint canvas reads them.
   Denoising denoising;
   std::optional<Generating> generating;  // If set, `tree` is just its prompt.
+  int public_tokens = 0;                 // Those at the start of the tree that every prompt has.
   bool stream = false;                   // Whether output is wanted after each pass.
   // It is given each part of the output, one at a time, on a thread that it must not block.
   std::function<void(const wire::RunResponse&, const Attempt&)> on_output;
 
+  // As in the worker's CacheScope.
+  std::optional<int> CoarseAfter() const {
+    return caller.shares_scope ? std::optional(public_tokens) : std::nullopt;
+  }
   const TokenTree& Tree(bool joint) const { return joint ? *joint_tree : tree; }
 };
 

@@ -18,10 +18,14 @@ Choice OnlyWayToGenerate(const Generating& generating, const Shape& shape,
   return {.candidates = {{generating.mode, ms}}, .reason = Choice::Reason::kOnly};
 }
 
-wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer) {
+wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer, int attempt) {
   wire::RunRequest request;
   *request.mutable_model() = work.model.id();
-  request.set_scope(work.caller.scope);
+  request.set_scope(work.caller.account.scope);
+  // A retry has waited once already, and should not wait again behind its account's later work.
+  request.set_account(absl::StrCat(work.caller.account.id, attempt > 1 ? " retried" : ""));
+  request.set_weight(work.caller.account.weight);
+  if (const std::optional<int> tokens = work.CoarseAfter()) request.set_public_tokens(*tokens);
   request.set_background(work.background);
   request.set_stream(work.stream);
   request.set_request_id(work.caller.request_id);
@@ -81,7 +85,14 @@ void Worker::Adopt(std::shared_ptr<const ServedModel> model, Profile profile) {
 void Worker::SetStatus(absl::Status status, int64_t others_tokens) {
   const std::scoped_lock lock(mutex_);
   state_.status = std::move(status);
+  state_.doubted = false;
+  ++state_.checks;
   others_tokens_ = others_tokens;
+}
+
+void Worker::CountDeath() {
+  const std::scoped_lock lock(mutex_);
+  ++state_.deaths;
 }
 
 bool Worker::Serves(const ServedModel& model) const {
@@ -154,9 +165,16 @@ absl::Status Worker::Explain(const absl::Status& failure, const Caller& caller) 
   // A health check has cancelled it, and has marked the worker down already.
   if (absl::IsCancelled(failure)) return NoWorker();
   if (!absl::IsUnavailable(failure) && !absl::IsUnauthenticated(failure)) return failure;
-  absl::Status lost = absl::UnavailableError(failure.message());
-  SetStatus(lost);  // It stays so until its next check.
-  return lost;
+  // One call says little of the worker, so its next check decides whether it is down.
+  const std::scoped_lock lock(mutex_);
+  state_.doubted = true;
+  return absl::UnavailableError(failure.message());
+}
+
+void Worker::CountRuns(int started, int running) {
+  const std::scoped_lock lock(mutex_);
+  state_.runs += started;
+  state_.running += running;
 }
 
 void Worker::Run(const Work& work, const Offer& offer, int attempt,
@@ -169,6 +187,7 @@ void Worker::Run(const Work& work, const Offer& offer, int attempt,
   };
   auto on_end = [this, self = shared_from_this(), &work, offer, timings,
                  done = std::move(done)](const absl::Status& status) {
+    CountRuns(0, -1);
     if (!status.ok()) return done(Explain(status, work.caller));
     // The profile is of answers in one step, with the default draws and every layer.
     if (!work.generating && work.denoising.steps <= 1 && work.denoising.draws == 0 &&
@@ -180,7 +199,8 @@ void Worker::Run(const Work& work, const Offer& offer, int attempt,
     }
     done(*timings);
   };
-  link_->Run(WriteRunRequest(work, offer), work.caller, on_reply, std::move(on_end));
+  CountRuns(1, 1);
+  link_->Run(WriteRunRequest(work, offer, attempt), work.caller, on_reply, std::move(on_end));
 }
 
 }  // namespace canvass

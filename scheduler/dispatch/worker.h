@@ -23,6 +23,10 @@ class Worker : public std::enable_shared_from_this<Worker> {
   struct State {
     absl::Status status = NoWorker();          // OK if it can take requests.
     std::shared_ptr<const ServedModel> model;  // The last it held, even if it is down now.
+    bool doubted = false;                      // Whether a call has been lost since its last check.
+    int running = 0;                           // The calls in progress.
+    // These only rise.
+    int64_t runs = 0, checks = 0, deaths = 0;
   };
 
   // What some work would cost here.
@@ -54,7 +58,9 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // A new process answers at this address, with an empty cache.
   void Adopt(std::shared_ptr<const ServedModel> model, Profile profile);
-  // OK needs an earlier Adopt(). Calls in progress go on.
+  // Its process has ended, as opposed to having stalled or lost a connection.
+  void CountDeath();
+  // Gives the result of a check. OK needs an earlier Adopt(). Calls in progress go on.
   void SetStatus(absl::Status status, int64_t others_tokens = 0);
 
   // UNAVAILABLE unless it is ready with the work's model and can hold its prompts; otherwise as
@@ -62,7 +68,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   absl::StatusOr<Offer> Quote(const Work& work, const Footprint& footprint) const;
   Booking Book(const Work& work, const Footprint& footprint, Offer offer);
   // Returns at once, and later calls `done` from any thread. It learns from the timings.
-  // UNAVAILABLE means that another worker should be tried. `work` must live until then.
+  // UNAVAILABLE means that the call was lost. `work` must live until then.
   void Run(const Work& work, const Offer& offer, int attempt,
            std::function<void(absl::StatusOr<wire::Timings>)> done);
 
@@ -70,6 +76,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // The engine lets short requests overtake long ones, and both overtake the background.
   enum Lane { kShort, kLong, kBackground, kNumLanes };
 
+  void CountRuns(int started, int running);
   bool Serves(const ServedModel& model) const;
   Shape ShapeHere(const Footprint::OfTree& tree) const;
   absl::Status Explain(const absl::Status& failure, const Caller& caller);

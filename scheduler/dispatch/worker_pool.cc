@@ -100,6 +100,8 @@ void WorkerPool::Check(Worker& worker, History& history) {
   absl::Status status = absl::IsDeadlineExceeded(brief.status())
                             ? absl::UnavailableError("it has stopped responding")
                             : brief.status();
+  if (brief.ok() ? brief->instance() != history.instance : absl::IsUnavailable(brief.status()))
+    worker.CountDeath();
   if (brief.ok()) {
     if (brief->instance() != history.instance || absl::IsUnavailable(history.meeting)) {
       worker.SetStatus(NoWorker());

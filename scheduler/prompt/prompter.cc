@@ -18,11 +18,6 @@ void Append(std::vector<Token>& tokens, std::span<const Token> more) {
 
 bool ComesFirst(const Question& question) { return question.layout == Layout::kQuestionsFirst; }
 
-size_t RotationsOf(const Question& question) {
-  const bool rotates = question.kind == Question::Kind::kChoice && question.read_labels;
-  return rotates ? std::min<size_t>(question.rotations, question.outcomes.size()) : 1;
-}
-
 // The user's whole message for one question.
 std::string Message(const PromptFormat& format, const WordedQuestion& worded,
                     std::string_view state) {
@@ -57,6 +52,11 @@ absl::StatusOr<std::vector<Label>> SlotLabels(const Tokenizer& tokenizer,
 
 }  // namespace
 
+size_t RotationsOf(const Question& question) {
+  const bool rotates = question.kind == Question::Kind::kChoice && question.read_labels;
+  return rotates ? std::min<size_t>(question.rotations, question.outcomes.size()) : 1;
+}
+
 absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
   if (tokens <= limit) return absl::OkStatus();
   return WithDetail(Invalid(what, " too long: ", tokens, " tokens, and the limit is ", limit),
@@ -82,6 +82,19 @@ absl::StatusOr<const Prompter*> Prompters::Find(int version) const {
   const auto found = by_version_.find(version == 0 ? default_version_ : version);
   if (found != by_version_.end()) return &found->second;
   return Invalid("there is no prompt format of version ", version, " here (see --prompt-format)");
+}
+
+Prompter::Prompter(Tokenizer tokenizer, std::shared_ptr<const PromptFormat> format, ChatFrame frame)
+    : tokenizer_(std::move(tokenizer)),
+      format_(std::move(format)),
+      frame_(std::move(frame)),
+      before_state_(frame_.opening.tokens) {
+  // A fault comes up again with the first request.
+  EncodeFirst(frame_.opening, format_->before_state, "", INT_MAX, before_state_).IgnoreError();
+}
+
+int Prompter::PublicTokens(std::span<const Token> prompt) const {
+  return static_cast<int>(std::ranges::mismatch(prompt, before_state_).in1 - prompt.begin());
 }
 
 // Questions that come first branch after the opening, and a tree's root cannot be empty.
@@ -196,6 +209,7 @@ absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text, std::span<co
         prompt.readings.emplace_back(Prompt::Reading{.outcomes = question.outcomes.size()});
     const size_t rotations = RotationsOf(question);
     for (size_t i = 0; i < rotations; ++i) {
+      if (limits.cancelled.stop_requested()) return absl::CancelledError("the caller has gone");
       const absl::Status added = AddRotation(question, i * reading.outcomes / rotations, state,
                                              limits.prompt_tokens, builder, reading);
       if (added.ok()) continue;

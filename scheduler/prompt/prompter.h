@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string_view>
 #include <vector>
 
@@ -21,21 +22,27 @@ inline constexpr const char* kTooManyTokens = "too-many-tokens";
 // Such an error, if `tokens` exceed `limit`. `what` is such as "the state is".
 absl::Status CheckLength(std::string_view what, int64_t tokens, int limit);
 
+// The orders of its options that a question is read in.
+size_t RotationsOf(const Question& question);
+
 // Writes prompts for one model, in one format. Thread-safe.
 class Prompter {
  public:
   struct Limits {
     int prompt_tokens;   // The state and any one question.
     int request_tokens;  // The state and all questions.
+    std::stop_token cancelled;
   };
 
-  Prompter(Tokenizer tokenizer, std::shared_ptr<const PromptFormat> format, ChatFrame frame)
-      : tokenizer_(std::move(tokenizer)), format_(std::move(format)), frame_(std::move(frame)) {}
+  Prompter(Tokenizer tokenizer, std::shared_ptr<const PromptFormat> format, ChatFrame frame);
 
   const PromptFormat& format() const { return *format_; }
   bool is_chat() const { return frame_.is_chat; }
   // The layout of a question that is asked with none: kAuto if it depends on the question.
   Layout default_layout() const;
+
+  // How many of a prompt's first tokens are the template's, and so no secret.
+  int PublicTokens(std::span<const Token> prompt) const;
 
   // INVALID_ARGUMENT, with the count and the limit, if it is too long. Nothing is cut short.
   absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> asked,
@@ -102,6 +109,7 @@ class Prompter {
   Tokenizer tokenizer_;
   std::shared_ptr<const PromptFormat> format_;
   ChatFrame frame_;
+  std::vector<Token> before_state_;  // All that comes before a state that leads.
 };
 
 // One model's prompters, one for each format. Thread-safe.

@@ -4,14 +4,18 @@
 #include <atomic>
 #include <numeric>
 
+#include "absl/strings/str_join.h"
 #include "common/base/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
+#include "scheduler/service/sizes.h"
 
 namespace canvass {
 namespace {
 
-constexpr int kBatchWindow = 64;  // The states of one batch that are in progress at once.
+// The states of one batch that are in progress at once: this many, or fewer if they are large.
+constexpr int kBatchWindow = 64;
+constexpr int64_t kBatchWindowBytes = 16 << 20;
 
 void WriteChoice(const Dispatcher::Outcome& outcome, v1::Trace& trace) {
   trace.set_strategy(StrategyOf(outcome.choice.chosen().strategy));
@@ -68,6 +72,7 @@ struct Answerer::CheckedQuestions {
   Denoising denoising;
   const v1::Options& options;
   Calibrator calibrator;
+  int64_t reading_bytes;  // For each state.
 
   absl::StatusOr<std::string> StateText(const v1::Content& state) const {
     return ReadState(state, prompter.format().array_item);
@@ -110,22 +115,28 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
     for (Question& question : after_state) question.layout = Layout::kStateFirst;
     CANVASS_ASSIGN_OR_RETURN(
         prompt_, asked_->prompter.Write(text, after_state.empty() ? asked_->questions : after_state,
-                                        {model.max_tokens(), most}));
+                                        {model.max_tokens(), most, work_.caller.cancelled}));
+    work_.public_tokens = asked_->prompter.PublicTokens(prompt_.tokens.tree.nodes[0].tokens);
     if (!asked_->MayBeJoint()) return absl::OkStatus();
     const bool state_first = asked_->options.layout() == v1::LAYOUT_STATE_FIRST;
     joint_ = asked_->prompter.WriteJoint(text, asked_->questions, state_first,
                                          std::min(model.max_tokens(), most));
-    if (joint_.ok()) work_.joint_tree = &joint_->tokens.tree;
+    if (joint_.ok()) {
+      work_.joint_tree = &joint_->tokens.tree;
+      work_.public_tokens = std::min(
+          work_.public_tokens, asked_->prompter.PublicTokens(work_.joint_tree->nodes[0].tokens));
+    }
     return asked_->constraints.only_joint ? joint_.status() : absl::OkStatus();
   }
 
+  const TokenTree& tree() const { return work_.tree; }
+
   // Unless the work is refused, `then` runs on the pool with its outcome, once the response is
   // whole.
-  absl::Status Send(Dispatcher::WhenFull when_full,
+  absl::Status Send(Dispatcher::Refusal refusal,
                     std::function<absl::Status(const absl::Status&)> then) {
     return answerer_.dispatcher_.Submit(
-        work_, when_full,
-        [self = shared_from_this(), then = std::move(then)](auto outcome) mutable {
+        work_, refusal, [self = shared_from_this(), then = std::move(then)](auto outcome) mutable {
           Call& call = *self->asked_->call;
           call.Post([self = std::move(self), then = std::move(then), outcome = std::move(outcome)] {
             return then(outcome.ok() ? self->Finish(*outcome) : outcome.status());
@@ -217,6 +228,25 @@ void Answerer::NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call&
                                        {"compute_ms", trace.compute_ms()}});
 }
 
+bool Answerer::MayUse(const Call& call, const ServedModel& model) const {
+  const std::vector<std::string>& names = call.caller.account.models;
+  return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
+           const std::string target = aliases_.Resolve(name);
+           const auto usual = target.empty() ? pool_.Find("").value_or(nullptr) : nullptr;
+           return model.HasName(usual == nullptr ? target : usual->name());
+         });
+}
+
+absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
+    const Call& call, const std::string& name) const {
+  absl::StatusOr<std::shared_ptr<const ServedModel>> model = pool_.Find(aliases_.Resolve(name));
+  const std::vector<std::string>& allowed = call.caller.account.models;
+  if (model.ok() ? MayUse(call, **model) : allowed.empty() || !absl::IsNotFound(model.status()))
+    return model;
+  return absl::PermissionDeniedError(
+      absl::StrCat("this key may use only these models: ", absl::StrJoin(allowed, ", ")));
+}
+
 template <typename Request>
 absl::StatusOr<std::shared_ptr<const Answerer::CheckedQuestions>> Answerer::Check(
     Call& call, const Request& request, bool needs_questions) const {
@@ -226,7 +256,7 @@ absl::StatusOr<std::shared_ptr<const Answerer::CheckedQuestions>> Answerer::Chec
     CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
   }
   CANVASS_ASSIGN_OR_RETURN(StrategyConstraints constraints, ReadOptions(options));
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
   call.notes = {{"model", model->name()}, {"questions", static_cast<double>(questions.size())}};
   CANVASS_ASSIGN_OR_RETURN(const Denoising denoising, ReadDenoising(options, model->diffusion));
   if (options.hidden_depth_percent() > 0 && questions.size() > kMaxHiddenStates)
@@ -238,17 +268,21 @@ absl::StatusOr<std::shared_ptr<const Answerer::CheckedQuestions>> Answerer::Chec
   SetReading(options, *model, *prompter, questions);
   Calibrator calibrator(std::move(calibration), *model, prompter->format().version, options,
                         questions, constraints);
+  CANVASS_ASSIGN_OR_RETURN(const int64_t reading_bytes, ReadingMemory(questions));
+  CANVASS_RETURN_IF_ERROR(call.TakeMemory(reading_bytes));
   return std::make_shared<const CheckedQuestions>(call.shared_from_this(), model, *prompter,
                                                   std::move(questions), constraints, denoising,
-                                                  options, std::move(calibrator));
+                                                  options, std::move(calibrator), reading_bytes);
 }
 
 absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
                               v1::AnswerResponse& response, const Emit& emit) {
   CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request));
   const auto job = std::make_shared<StateJob>(*this, asked, response, emit);
+  CANVASS_ASSIGN_OR_RETURN(const int64_t reply_bytes, ReplyMemory(asked->questions, 1));
   CANVASS_RETURN_IF_ERROR(job->WritePrompt(request.state()));
-  return job->Send(Dispatcher::WhenFull::kRefuse, [&](const absl::Status& status) {
+  CANVASS_RETURN_IF_ERROR(call.TakeMemory(reply_bytes + TreeMemory(job->tree())));
+  return job->Send(Dispatcher::Refusal::kAnyTime, [&](const absl::Status& status) {
     CANVASS_RETURN_IF_ERROR(status);
     call.notes.emplace_back("strategy", StrategyName(response.trace().strategy()));
     NoteTimings(response.usage(), response.trace(), call);
@@ -256,24 +290,35 @@ absl::Status Answerer::Answer(Call& call, const v1::AnswerRequest& request,
   });
 }
 
-absl::Status Answerer::Feed(const std::shared_ptr<BatchFeed>& batch,
-                            Dispatcher::WhenFull when_full) {
+absl::Status Answerer::Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::Refusal refusal) {
+  Call& call = *batch->asked->call;
+  const auto next = [this, batch] { return Feed(batch, Dispatcher::Refusal::kNever); };
   for (int i = batch->next++; i < batch->request.states_size(); i = batch->next++) {
-    CANVASS_RETURN_IF_ERROR(batch->asked->call->caller.Waiting());
+    CANVASS_RETURN_IF_ERROR(call.caller.Waiting());
     v1::StateResult* result = batch->results[i];
     const auto job =
         std::make_shared<StateJob>(*this, batch->asked, *result->mutable_response(), nullptr);
-    absl::Status status = job->WritePrompt(batch->request.states(i));
-    if (status.ok()) {
-      status = job->Send(when_full, [this, batch, result](const absl::Status& finished) {
-        if (!finished.ok()) WriteError(finished, *result);
-        return Feed(batch, Dispatcher::WhenFull::kWait);
-      });
-      if (status.ok() || when_full == Dispatcher::WhenFull::kRefuse) return status;
+    if (const absl::Status written = job->WritePrompt(batch->request.states(i)); !written.ok()) {
+      WriteError(written, *result);
+      continue;
     }
-    WriteError(status, *result);
+    const bool first = refusal != Dispatcher::Refusal::kNever;
+    int64_t window = 1;
+    if (first) {
+      const int64_t bytes = batch->asked->reading_bytes + TreeMemory(job->tree());
+      window = std::clamp<int64_t>(kBatchWindowBytes / bytes, 1,
+                                   std::min(kBatchWindow, batch->request.states_size()));
+      CANVASS_RETURN_IF_ERROR(call.TakeMemory(window * bytes));
+    }
+    const absl::Status sent = job->Send(refusal, [next, result](const absl::Status& finished) {
+      if (!finished.ok()) WriteError(finished, *result);
+      return next();
+    });
+    while (sent.ok() && --window > 0) call.Post(next);
+    if (sent.ok() || first) return sent;
+    WriteError(sent, *result);
   }
-  return batch->asked->call->caller.Waiting();
+  return call.caller.Waiting();
 }
 
 absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& request,
@@ -282,16 +327,16 @@ absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& req
   CANVASS_RETURN_IF_ERROR(CheckBatchSize(request.states_size(), asked->questions));
   if (request.options().hidden_depth_percent() > 0)
     return Invalid("hidden_depth_percent takes one state a call");
+  CANVASS_ASSIGN_OR_RETURN(const int64_t reply_bytes,
+                           ReplyMemory(asked->questions, request.states_size()));
+  CANVASS_RETURN_IF_ERROR(call.TakeMemory(reply_bytes));
   call.notes.emplace_back("states", 1.0 * request.states_size());
 
   const auto batch = std::make_shared<BatchFeed>(asked, request);
   while (response.results_size() < request.states_size())
     batch->results.push_back(response.add_results());
   // The call is refused as a whole, or else admitted as a whole: later states wait for room.
-  CANVASS_RETURN_IF_ERROR(Feed(batch, Dispatcher::WhenFull::kRefuse));
-  for (int i = 1; i < std::min(kBatchWindow, request.states_size()); ++i)
-    call.Post([this, batch] { return Feed(batch, Dispatcher::WhenFull::kWait); });
-  return absl::OkStatus();
+  return Feed(batch, Dispatcher::Refusal::kOnlyAtOnce);
 }
 
 absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
@@ -300,8 +345,9 @@ absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
   CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
   CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state, {}, {most, most}));
-  CANVASS_ASSIGN_OR_RETURN(const Prompt prompt,
-                           asked->prompter.Write(state, asked->questions, {most, most}));
+  CANVASS_ASSIGN_OR_RETURN(
+      const Prompt prompt,
+      asked->prompter.Write(state, asked->questions, {most, most, call.caller.cancelled}));
   const TokenTree& tree = prompt.tokens.tree;
   const ServedModel* model = asked->model.get();
   response.set_model(model->name());
@@ -324,6 +370,7 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
     bytes += shown.text.size();
     if (bytes > kMaxRequestBytes)
       return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");
+    CANVASS_RETURN_IF_ERROR(call.TakeMemory(3 * std::ssize(shown.text)));
     v1::ShownPrompt& prompt = *response.add_prompts();
     prompt.set_id(question.id);
     prompt.set_text(shown.text);
@@ -333,9 +380,9 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Answerer::GetProfiles(Call& /*call*/, const v1::GetProfilesRequest& request,
+absl::Status Answerer::GetProfiles(Call& call, const v1::GetProfilesRequest& request,
                                    v1::GetProfilesResponse& response) const {
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
   for (const auto& worker : pool_.Workers()) {
     const Worker::State state = worker->state();
     if (!state.status.ok() || state.model->id().fingerprint() != model->id().fingerprint())
@@ -347,10 +394,11 @@ absl::Status Answerer::GetProfiles(Call& /*call*/, const v1::GetProfilesRequest&
   return response.profiles().empty() ? NoWorker() : absl::OkStatus();
 }
 
-absl::Status Answerer::ListModels(Call& /*call*/, const v1::ListModelsRequest& /*request*/,
+absl::Status Answerer::ListModels(Call& call, const v1::ListModelsRequest& /*request*/,
                                   v1::ListModelsResponse& response) const {
   std::vector<std::shared_ptr<const ServedModel>> models = pool_.Models();
-  std::ranges::stable_partition(models, [first = FindModel("").value_or(nullptr)](
+  std::erase_if(models, [&](const auto& model) { return !MayUse(call, *model); });
+  std::ranges::stable_partition(models, [first = FindModel(call, "").value_or(nullptr)](
                                             const auto& model) { return model == first; });
   for (const auto& served : models) {
     v1::Model& model = *response.add_models();

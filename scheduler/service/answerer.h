@@ -60,9 +60,12 @@ class Answerer {
                            v1::Trace& trace);
   static void NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call& call);
   // Starts the batch's next state that is valid, and another whenever that is done.
-  absl::Status Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::WhenFull when_full);
+  absl::Status Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::Refusal refusal);
 
-  auto FindModel(const std::string& name) const { return pool_.Find(aliases_.Resolve(name)); }
+  // PERMISSION_DENIED if the caller's key is for other models.
+  absl::StatusOr<std::shared_ptr<const ServedModel>> FindModel(const Call& call,
+                                                               const std::string& name) const;
+  bool MayUse(const Call& call, const ServedModel& model) const;
   template <typename Request>
   absl::StatusOr<std::shared_ptr<const CheckedQuestions>> Check(Call& call, const Request& request,
                                                                 bool needs_questions = true) const;

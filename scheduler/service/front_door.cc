@@ -4,9 +4,32 @@
 #include "common/base/status.h"
 
 namespace canvass {
+namespace {
+
+// The steps of a call that holds more memory than this may take long.
+constexpr int64_t kLargeBytes = 256 << 10;
+
+// A compressed body shows its size only as it is read, so it is first tried as a small one.
+void PostReading(Call& call, const std::shared_ptr<IncomingCall>& incoming,
+                 const FrontDoor::Handler& handle) {
+  call.Post([&call, incoming, handle]() -> absl::Status {
+    CANVASS_RETURN_IF_ERROR(call.caller.Waiting());
+    const bool large = incoming->memory->bytes() > kLargeBytes;
+    const absl::StatusOr<std::string> body =
+        incoming->TakeBody(large ? kMaxRequestBytes : 2 * kLargeBytes);
+    if (body.ok()) return handle(call, *body);
+    if (large || incoming->memory->bytes() <= kLargeBytes || !absl::IsOutOfRange(body.status()))
+      return body.status();
+    PostReading(call, incoming, handle);
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
 
 void Call::Post(absl::AnyInvocable<absl::Status()> step) {
   pool_.Post(
+      caller.account.id, incoming_->memory->bytes() > kLargeBytes,
       [self = shared_from_this(), step = std::move(step)]() mutable { self->Fail(Guarded(step)); });
 }
 
@@ -20,45 +43,46 @@ absl::Status Call::status() const {
   return status_;
 }
 
-// There are at least two threads, so that one large request does not hold up all the small ones.
-FrontDoor::FrontDoor(CallGate& gate, const ApiKeys& keys, SchedulerMetrics& metrics,
-                     std::string log_requests)
+FrontDoor::FrontDoor(CallGate& gate, const ApiKeys& keys, MemoryBudget& budget,
+                     SchedulerMetrics& metrics, const SchedulerSettings& settings)
     : gate_(gate),
       keys_(keys),
+      budget_(budget),
       metrics_(metrics),
-      log_requests_(std::move(log_requests)),
-      pool_(std::clamp(DefaultThreads(1), 2, 16)) {}
+      settings_(settings),
+      pool_(1 + std::min(DefaultThreads(1), 16)) {}
 
 void FrontDoor::Serve(const char* method, const std::shared_ptr<IncomingCall>& incoming,
                       Handler handle, Replier reply) {
   absl::StatusOr<CallGate::Permit> permit = gate_.Enter();
-  const absl::StatusOr<std::string> scope =
-      permit.ok() ? keys_.Check(incoming->authorization) : permit.status();
+  const absl::StatusOr<Account> account = keys_.Check(incoming->authorization, incoming->peer);
+  const absl::Status admitted = permit.ok() ? account.status() : permit.status();
   const std::shared_ptr<Call> call(
-      new Call(pool_), [this, method, permit = std::move(permit), reply = std::move(reply),
-                        start = Clock::now()](Call* ended) mutable {
+      new Call(pool_, incoming),
+      [this, method, permit = std::move(permit), reply = std::move(reply),
+       start = Clock::now()](Call* ended) mutable {
         End(method, *std::unique_ptr<Call>(ended), start, std::exchange(reply, nullptr));
         permit = nullptr;
       });
-  call->caller = {incoming->id, scope.value_or(""), incoming->deadline,
-                  incoming->cancellation.get_token()};
-  if (!scope.ok()) return call->Fail(scope.status());
-  incoming->Receive([call, incoming, handle = std::move(handle)] {
-    call->Post([&call = *call, incoming, handle]() -> absl::Status {
-      CANVASS_ASSIGN_OR_RETURN(const std::string body, incoming->TakeBody());
-      CANVASS_RETURN_IF_ERROR(call.caller.Waiting());
-      return handle(call, body);
-    });
-  });
+  call->caller = {incoming->id, account.value_or(Account{.name = "unknown"}),
+                  settings_.server.api_keys_file.empty() && !settings_.single_caller,
+                  incoming->deadline, incoming->cancellation.get_token()};
+  if (!admitted.ok()) return call->Fail(admitted);
+  incoming->memory = std::make_shared<MemoryBudget::Lease>(budget_, account->id);
+  if (const absl::Status room = incoming->TakeMemory(IncomingCall::kOwnBytes); !room.ok())
+    return call->Fail(room);
+  incoming->Receive(
+      [call, incoming, handle = std::move(handle)] { PostReading(*call, incoming, handle); });
 }
 
 void FrontDoor::End(const char* method, Call& call, Clock::time_point start, const Replier& reply) {
   const absl::Status status = call.status();
-  metrics_.CountCall(method, status);
-  if (log_requests_ == "all" || (log_requests_ == "errors" && !status.ok())) {
+  metrics_.CountCall(method, call.caller, status);
+  if (settings_.log_requests == "all" || (settings_.log_requests == "errors" && !status.ok())) {
     // An error's message may quote the request, so only its code is logged.
     call.notes.insert(call.notes.begin(), {{"request_id", call.caller.request_id},
                                            {"method", method},
+                                           {"caller", call.caller.account.name},
                                            {"code", absl::StatusCodeToString(status.code())},
                                            {"total_ms", Milliseconds(Clock::now() - start)}});
     LogEvent("request", call.notes);

@@ -1,12 +1,13 @@
-// What every public call passes through: the drain gate, the key check, the log and the count.
+// What every public call passes through: the drain gate, the key check, the memory budget, the log
+// and the count.
 #pragma once
 
 #include <memory>
 #include "common/base/log.h"
-#include "common/base/thread_pool.h"
 #include "common/net/api_keys.h"
 #include "common/net/call_gate.h"
 #include "common/net/incoming_call.h"
+#include "scheduler/service/fair_pool.h"
 #include "scheduler/service/metrics.h"
 
 namespace canvass {
@@ -15,10 +16,13 @@ namespace canvass {
 // on it just holds one.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  explicit Call(ThreadPool& pool) : pool_(pool) {}
+  Call(FairPool& pool, std::shared_ptr<IncomingCall> incoming)
+      : pool_(pool), incoming_(std::move(incoming)) {}
 
   // Runs `step` on the pool. An error or an exception fails the call.
   void Post(absl::AnyInvocable<absl::Status()> step);
+  // Counts `bytes` against the memory budget until the call is answered, or refuses.
+  absl::Status TakeMemory(int64_t bytes) const { return incoming_->TakeMemory(bytes); }
   // The first failure stays. Both are thread-safe.
   void Fail(const absl::Status& status);
   absl::Status status() const;
@@ -27,7 +31,8 @@ class Call : public std::enable_shared_from_this<Call> {
   LogFields notes;  // For its line in the log. One step at a time may add to them.
 
  private:
-  ThreadPool& pool_;
+  FairPool& pool_;
+  const std::shared_ptr<IncomingCall> incoming_;
   mutable absl::Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
@@ -40,12 +45,12 @@ class FrontDoor {
   // It is kept until the call is answered, so it can own the request and the response.
   using Replier = std::function<void(const absl::Status&)>;
 
-  // The first three must outlive this. `log_requests` is "all", "errors" or "none".
-  FrontDoor(CallGate& gate, const ApiKeys& keys, SchedulerMetrics& metrics,
-            std::string log_requests);
+  // The references must outlive this.
+  FrontDoor(CallGate& gate, const ApiKeys& keys, MemoryBudget& budget, SchedulerMetrics& metrics,
+            const SchedulerSettings& settings);
 
-  // Returns at once. It reads the body and runs `handle`, unless the server is stopping or the key
-  // is wrong. In any case it ends with `reply`.
+  // Returns at once. It reads the body and runs `handle`, unless the server is stopping, the key
+  // is wrong or the caller has had its share of memory. In any case it ends with `reply`.
   void Serve(const char* method, const std::shared_ptr<IncomingCall>& incoming, Handler handle,
              Replier reply);
 
@@ -56,9 +61,10 @@ class FrontDoor {
 
   CallGate& gate_;
   const ApiKeys& keys_;
+  MemoryBudget& budget_;
   SchedulerMetrics& metrics_;
-  const std::string log_requests_;
-  ThreadPool pool_;  // It parses, tokenises and formats.
+  const SchedulerSettings& settings_;
+  FairPool pool_;  // It parses, tokenises and formats.
 };
 
 }  // namespace canvass

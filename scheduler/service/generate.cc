@@ -7,6 +7,7 @@
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
 #include "scheduler/service/answerer.h"
+#include "scheduler/service/sizes.h"
 
 namespace canvass {
 namespace {
@@ -96,8 +97,8 @@ class Answerer::GenerateJob {
   // Hands each token out once, although a retry brings the reply again from its start.
   void Take(const wire::RunResponse& reply, const Attempt& attempt) {
     if (std::exchange(attempt_, attempt.number) != attempt.number) tokens_seen_ = bytes_seen_ = 0;
-    if (reply
-            .has_timings()) {  // Nothing of the last part is handed out until the attempt succeeds.
+    // Nothing of the last part is handed out until the attempt succeeds.
+    if (reply.has_timings()) {
       last_ = reply.generate();
     } else if (TakeNew(reply.generate()); !diverged_ && !response_.tokens().empty()) {
       emit_(response_);
@@ -134,7 +135,7 @@ class Answerer::GenerateJob {
 absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
                                 v1::GenerateResponse& response, const Emit& emit) {
   CANVASS_RETURN_IF_ERROR(CheckGenerateRequest(request));
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(request.model()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
   call.notes = {{"model", model->name()}};
   CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
                            ChoosePrompter(*model, calibration_.Get().get()));
@@ -147,13 +148,16 @@ absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
   Work& work = job->work();
   work.background = request.priority() == v1::PRIORITY_BACKGROUND;
   work.generating = Forecast(request, *model);
+  work.public_tokens = prompter->PublicTokens(work.tree.nodes[0].tokens);
+  CANVASS_RETURN_IF_ERROR(
+      call.TakeMemory(TreeMemory(work.tree) + GeneratedMemory(work.generating->new_tokens)));
   v1::GenerateRequest& options = work.generating->options = request;
   options.clear_prompt();
   options.clear_state();
   // The seed is fixed here, so that a retry writes the same text.
   if (!options.has_seed()) options.set_seed(std::random_device()());
   return dispatcher_.Submit(
-      work, Dispatcher::WhenFull::kRefuse, [this, job, &call](const auto& outcome) {
+      work, Dispatcher::Refusal::kAnyTime, [this, job, &call](const auto& outcome) {
         call.Post([this, job, outcome] {
           return outcome.ok() ? job->Finish(*outcome, metrics_) : outcome.status();
         });

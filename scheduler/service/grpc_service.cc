@@ -1,5 +1,8 @@
 #include "scheduler/service/grpc_service.h"
 
+#include "common/base/status.h"
+#include "scheduler/service/sizes.h"
+
 namespace canvass {
 namespace {
 
@@ -8,7 +11,11 @@ template <typename Request, typename Response, typename Run>
 RpcMethod Method(FrontDoor& door, const char* name, Run run) {
   return {name, [&door, name, run](const std::shared_ptr<RpcCall>& rpc) {
             const auto messages = std::make_shared<std::pair<Request, Response>>();
-            const auto handle = [rpc, messages, run](Call& call, const std::string& body) {
+            const auto handle = [rpc, messages, run](Call& call,
+                                                     const std::string& body) -> absl::Status {
+              CANVASS_ASSIGN_OR_RETURN(const int64_t bytes,
+                                       MessageMemory(body, *Request::descriptor()));
+              CANVASS_RETURN_IF_ERROR(call.TakeMemory(bytes));
               if (!messages->first.ParseFromString(body)) return Unparsable();
               return run(call, messages->first, messages->second,
                          [rpc](const google::protobuf::Message& part) {

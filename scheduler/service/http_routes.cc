@@ -7,6 +7,7 @@
 #include "scheduler/api/generate_json.h"
 #include "scheduler/api/system_one.h"
 #include "scheduler/prompt/prompter.h"
+#include "scheduler/service/sizes.h"
 
 namespace canvass {
 namespace {
@@ -37,6 +38,8 @@ HttpResponse Failure(const absl::Status& status, const HttpCall& request) {
     case absl::StatusCode::kUnauthenticated:
       return TypedError(BearerKey(request.authorization).empty() ? 403 : 401,
                         "authentication_error", status);
+    case absl::StatusCode::kPermissionDenied:
+      return TypedError(403, "permission_error", status);
     case absl::StatusCode::kOutOfRange:
       return HttpError(413, status.message());
     case absl::StatusCode::kUnimplemented:
@@ -96,6 +99,7 @@ HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
         door.Serve(
             path, http,
             [format, handle](Call& call, const std::string& body) {
+              CANVASS_RETURN_IF_ERROR(call.TakeMemory(JsonMemory(body)));
               return handle(call, body, *format);
             },
             [http, format](const absl::Status& status) {

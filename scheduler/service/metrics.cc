@@ -3,7 +3,7 @@
 #include <cmath>
 #include <future>
 
-#include "common/base/status.h"
+#include "common/net/overload.h"
 
 namespace canvass {
 namespace {
@@ -30,13 +30,25 @@ void SetCrossovers(const Profile& profile, prometheus::Labels labels, Gauges& ga
 }  // namespace
 
 SchedulerMetrics::SchedulerMetrics() {
-  for (const char* reason : {"tokens", "requests", "deadline"}) refusals_.Add({{"reason", reason}});
+  for (const char* reason : kRefusalReasons) refusals_.Add({{"reason", reason}});
 }
 
-void SchedulerMetrics::CountCall(const char* method, const absl::Status& status) {
-  calls_.Add({{"method", method}, {"code", absl::StatusCodeToString(status.code())}}).Increment();
-  if (const std::string reason = Detail(status, kRefusalReason); !reason.empty())
-    refusals_.Add({{"reason", reason}}).Increment();
+void SchedulerMetrics::CountCall(const char* method, const Caller& caller,
+                                 const absl::Status& status) {
+  const std::string code = absl::StatusCodeToString(status.code());
+  const std::string refused = Detail(status, kRefusalReason);
+  calls_.Add({{"method", method}, {"code", code}}).Increment();
+  caller_calls_.Add({{"caller", caller.account.name}, {"code", code}}).Increment();
+  // A series must be there before its first refusal, for that to show as a rise.
+  for (const char* reason : kRefusalReasons)
+    caller_refusals_.Add({{"caller", caller.account.name}, {"reason", reason}})
+        .Increment(reason == refused ? 1 : 0);
+  if (!refused.empty()) refusals_.Add({{"reason", refused}}).Increment();
+}
+
+void SchedulerMetrics::CountTokens(const Caller& caller, int tokens, int cached_tokens) {
+  caller_tokens_.Add({{"caller", caller.account.name}}).Increment(tokens);
+  caller_cached_tokens_.Add({{"caller", caller.account.name}}).Increment(cached_tokens);
 }
 
 void SchedulerMetrics::CountRetry(const Work& work) {
@@ -46,6 +58,8 @@ void SchedulerMetrics::CountRetry(const Work& work) {
 void SchedulerMetrics::CountGeneration(const Work& work, const v1::GenerateResponse& reply,
                                        double total_ms) {
   prometheus::Labels labels = {{"model", work.model.name()}, {"mode", work.generating->mode}};
+  CountTokens(work.caller, reply.usage().input_tokens() + reply.usage().output_tokens(),
+              reply.trace().cached_tokens());
   generated_tokens_.Add(labels).Increment(reply.usage().output_tokens());
   evaluations_.Add(labels).Increment(reply.nfe());
   generation_seconds_.Add(labels, LatencyBuckets()).Observe(total_ms / 1000);
@@ -70,7 +84,9 @@ void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& 
   prometheus::Labels labels = {{"model", work.model.name()}};
   retries_.Add(labels);  // So that the first retry shows as a rise.
   questions_.Add(labels).Increment(work.questions);
-  input_tokens_.Add(labels).Increment(work.Tree(outcome.choice.chosen().joint()).NumTokens());
+  const int tokens = work.Tree(outcome.choice.chosen().joint()).NumTokens();
+  CountTokens(work.caller, tokens, reply.cached_tokens());
+  input_tokens_.Add(labels).Increment(tokens);
   cached_tokens_.Add(labels).Increment(reply.cached_tokens());
 
   labels["strategy"] = outcome.choice.chosen().strategy;
@@ -89,8 +105,8 @@ void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& 
   compute_seconds_.Add(labels, LatencyBuckets()).Observe(reply.compute_ms() / 1000);
 }
 
-std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dispatcher, bool ready,
-                                   bool relay) const {
+std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dispatcher,
+                                   const MemoryBudget& budget, bool ready, bool relay) const {
   // Made anew each time, so that a worker that has gone leaves no series behind.
   MetricSet now;
   now.Gauge("ready", "Whether this scheduler reports ready.").Add({}).Set(ready ? 1 : 0);
@@ -99,6 +115,13 @@ std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dis
       now.Gauge("crossover_questions", "The fewest questions at which a strategy is chosen.");
   Gauges& tokens = now.Gauge("queue_tokens", "Tokens admitted and not yet answered.");
   Gauges& requests = now.Gauge("queue_requests", "Requests admitted and not yet answered.");
+  Gauges& waiting = now.Gauge("queue_waiting_requests", "Requests that wait to be admitted.");
+  now.Gauge("request_memory_bytes", "The memory that calls in progress are counted for.")
+      .Add({})
+      .Set(static_cast<double>(budget.used()));
+  now.Gauge("request_memory_limit_bytes", "The bound on that.")
+      .Add({})
+      .Set(static_cast<double>(budget.limit()));
   Gauges& limit = now.Gauge("queue_limit_tokens", "The bound on canvass_queue_tokens.");
 
   std::vector<std::future<absl::StatusOr<wire::DescribeResponse>>> relayed;
@@ -111,6 +134,7 @@ std::string SchedulerMetrics::Text(const WorkerPool& pool, const Dispatcher& dis
     const AdmissionQueue::Depth depth = dispatcher.QueueDepth(*state.model);
     tokens.Add({{"model", state.model->name()}}).Set(static_cast<double>(depth.tokens));
     requests.Add({{"model", state.model->name()}}).Set(depth.requests);
+    waiting.Add({{"model", state.model->name()}}).Set(depth.waiting);
     if (!state.status.ok()) continue;
     SetCrossovers(worker->profile(), labels, crossovers);
     if (!relay) continue;

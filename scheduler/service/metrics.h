@@ -14,18 +14,28 @@ class SchedulerMetrics {
  public:
   SchedulerMetrics();
 
-  void CountCall(const char* method, const absl::Status& status);
+  void CountCall(const char* method, const Caller& caller, const absl::Status& status);
   void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
   void CountGeneration(const Work& work, const v1::GenerateResponse& reply, double total_ms);
   void CountRetry(const Work& work);
 
   // What has been counted, and the present state of the queues and workers. With `relay`, the ready
   // workers are asked for their own metrics too.
-  std::string Text(const WorkerPool& pool, const Dispatcher& dispatcher, bool ready,
-                   bool relay) const;
+  std::string Text(const WorkerPool& pool, const Dispatcher& dispatcher, const MemoryBudget& budget,
+                   bool ready, bool relay) const;
 
  private:
+  void CountTokens(const Caller& caller, int tokens, int cached_tokens);
+
   MetricSet set_;
+  Counters& caller_calls_ =
+      set_.Counter("caller_requests_total", "Calls finished, by caller and status code.");
+  Counters& caller_refusals_ =
+      set_.Counter("caller_refusals_total", "Calls refused for overload, by caller and bound.");
+  Counters& caller_tokens_ =
+      set_.Counter("caller_tokens_total", "Tokens read and generated, by caller.");
+  Counters& caller_cached_tokens_ =
+      set_.Counter("caller_cached_tokens_total", "Those that came from a prefix cache.");
   Counters& calls_ = set_.Counter("requests_total", "Calls finished, by method and status code.");
   Counters& refusals_ =
       set_.Counter("refusals_total", "Calls refused for overload, by the bound that was met.");

@@ -5,7 +5,7 @@
 #include "common/base/periodic.h"
 #include "common/base/program.h"
 #include "common/base/status.h"
-#include "common/base/watched_file.h"
+#include "common/net/access.h"
 #include "common/net/address.h"
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/remote_link.h"
@@ -68,53 +68,59 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   // Left to itself, glibc raises this after one large request, and each thread then keeps the
   // memory.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
+  if (!settings.http_address.empty())
+    CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.http_address));
   ApiKeys keys;
   Aliases aliases;
   CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
   WorkerPool pool(std::move(pool_options));
   CalibrationFile calibration(pool, settings.require_calibration);
-  std::array files = {WatchedFile(settings.server.api_keys_file,
-                                  [&](const std::string& text) { return keys.Replace(text); }),
-                      WatchedFile(settings.aliases_file,
-                                  [&](const std::string& text) { return aliases.Replace(text); }),
-                      WatchedFile(settings.calibration_file, [&](const std::string& text) {
-                        return calibration.Replace(text);
-                      })};
+  std::array files = {
+      WatchKeys(settings.server, keys),
+      WatchedFile("aliases", settings.aliases_file,
+                  [&](const std::string& text) { return aliases.Replace(text); }),
+      WatchedFile("calibration", settings.calibration_file,
+                  [&](const std::string& text) { return calibration.Replace(text); })};
   for (WatchedFile& file : files) CANVASS_RETURN_IF_ERROR(file.Load());
 
   SchedulerMetrics metrics;
+  MemoryBudget budget(settings.request_memory_bytes);
   Dispatcher dispatcher(pool, {.queue = settings.queue,
                                .on_retry = [&](const Work& work) { metrics.CountRetry(work); }});
   Answerer answerer(pool, dispatcher, aliases, calibration, metrics, settings.limits);
   CallGate gate;
-  FrontDoor door(gate, keys, metrics, settings.log_requests);
+  FrontDoor door(gate, keys, budget, metrics, settings);
 
   const auto readiness = [&] {
     return WaitForStop(0ms) ? absl::UnavailableError("the server is stopping") : pool.Readiness();
   };
   const auto scrape = [&] {
-    return metrics.Text(pool, dispatcher, readiness().ok(), settings.relay_worker_metrics);
+    return metrics.Text(pool, dispatcher, budget, readiness().ok(), settings.relay_worker_metrics) +
+           ReloadMetrics(files);
   };
   CANVASS_ASSIGN_OR_RETURN(const auto server,
                            RpcServer::Start(settings.server, "canvass.v1.Canvass",
                                             PublicMethods(door, answerer), kMaxRequestBytes));
   CANVASS_ASSIGN_OR_RETURN(const auto monitoring,
-                           ServeMonitoring(settings.server.metrics_address, readiness, scrape));
+                           ServeMonitoring(settings.server, readiness, scrape));
   std::unique_ptr<HttpServer> http;
   if (!settings.http_address.empty()) {
     std::vector<HttpRoute> routes = PublicRoutes(door, answerer, scrape);
     for (HttpRoute& route : ProbeRoutes(readiness)) routes.push_back(std::move(route));
     for (HttpRoute& route : PlaygroundRoutes(door, answerer)) routes.push_back(std::move(route));
     CANVASS_ASSIGN_OR_RETURN(
-        http, HttpServer::Start(settings.http_address, settings.server.tls, std::move(routes)));
+        http, HttpServer::Start(settings.http_address, settings.server, std::move(routes)));
     Log("listening for HTTP on ", http->url());
   }
 
   Discovery discovery(settings.workers, settings.worker_dns, Resolve);
   const Periodic looking(1s, [&] { pool.SetAddresses(discovery.Look()); });
-  const Periodic reloading(500ms, [&] {
+  const Periodic reloading(250ms, [&] {
     for (WatchedFile& file : files) file.Poll();
   });
+  // glibc gives back only the top of a heap unless it is asked.
+  const Periodic trimming(2s, [] { malloc_trim(0); });
   CANVASS_RETURN_IF_ERROR(ReportHealth(pool, calibration, *server));
 
   // Load balancers go on sending for a while after they are told not to.

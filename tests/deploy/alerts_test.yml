@@ -147,3 +147,16 @@ tests:
             exp_annotations:
               summary: w switched its attention kernel off.
               runbook: docs/runbook.md#canvasskerneldisabled
+
+  - interval: 1m
+    input_series:
+      - {series: 'canvass_file_reload_failed{file="api_keys"}', values: 0 1x5}
+      - {series: 'canvass_file_reload_failed{file="aliases"}', values: 0x6}
+    alert_rule_test:
+      - alertname: CanvassReloadFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {file: api_keys, severity: warning}
+            exp_annotations:
+              summary: The api_keys file is at fault, and has not taken full effect.
+              runbook: docs/runbook.md#canvassreloadfailed

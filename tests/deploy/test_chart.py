@@ -102,6 +102,31 @@ def test_a_calibration_reaches_the_scheduler():
     assert f"--calibration={folder}/calibration.json" in container["args"]
 
 
+def test_a_plain_install_needs_keys_and_an_upgrade_keeps_them(cluster):
+    def secrets():
+        names = ("plain-canvass-made-keys", "plain-canvass-made-link-keys")
+        return [cluster.core("GET", f"secrets/{name}")["data"]["keys"] for name in names]
+
+    idle = "--set=scheduler.replicas=0,poolDefaults.replicas=0"
+    cluster.helm("install", "plain", CHART, idle)
+    first = secrets()
+    cluster.helm("upgrade", "plain", CHART, idle, "--set=image.tag=next")
+    assert secrets() == first
+    assert len(set(first)) == 2
+    cluster.helm("uninstall", "plain")
+
+
+@pytest.mark.parametrize("no_auth", [False, True])
+def test_every_server_checks_its_callers_unless_told_not_to(no_auth):
+    found = objects("cpu", f"--set=security.noAuth={str(no_auth).lower()}")
+    for name, open_to_all in (("scheduler", no_auth), ("worker-default", False)):
+        pod = found["Deployment", f"canvass-{name}"]["spec"]["template"]["spec"]
+        flags = [argument.split("=")[0] for argument in pod["containers"][0]["args"]]
+        assert ("--no-auth" in flags, "--api-keys" in flags) == (open_to_all, not open_to_all)
+        for volume in pod["volumes"]:
+            assert "secret" not in volume or ("Secret", volume["secret"]["secretName"]) in found
+
+
 def test_only_schedulers_may_call_workers():
     found = objects("cpu")
     calls, scrapes = found["NetworkPolicy", "canvass-worker"]["spec"]["ingress"]

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from tests.deploy.programs import CHART, DEPLOY, run
-from tests.support.processes import BIN, ROOT
+from tests.support.client import http
+from tests.support.processes import BIN, ROOT, run_server
 
 COMPOSE = DEPLOY / "compose"
 
@@ -48,6 +49,15 @@ def test_compose_names_files_stages_and_flags_that_exist(files):
             if name.startswith("CANVASS_")
         ]
         assert set(flags) <= set(run(BIN / service["entrypoint"][0], "--help").split())
+
+
+def test_the_images_own_command_starts_a_server_that_needs_a_key(tiny_model, tmp_path):
+    line = (DEPLOY / "images" / "Dockerfile").read_text().rpartition("\nCMD ")[2]
+    _, *flags = json.loads(line.replace("/cache", str(tmp_path)))
+    with run_server(f"--model={tiny_model}", *flags) as server:
+        url = server.url.replace("0.0.0.0", "127.0.0.1") + "/v1/models"
+        key = {"Authorization": f"Bearer {(tmp_path / 'keys').read_text().strip()}"}
+        assert (http(url)[0], http(url, headers=key)[0]) == (403, 200)
 
 
 def test_prometheus_accepts_the_compose_configuration(tmp_path):

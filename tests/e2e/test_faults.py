@@ -79,12 +79,13 @@ def test_no_request_is_lost_to_a_kill_a_freeze_and_a_drain(tiny_model):
 
 def test_a_full_queue_refuses_with_a_hint_and_a_deadline_frees_its_place(tiny_model):
     flags = [f"--model={tiny_model}", "--max-queued-tokens=1000", "--worker-timeout=60"]
+    flags += ["--max-queue-wait=0"]
     with run_server(*flags) as server, connect(server) as stub:
         with frozen(*server.children("worker")):
             patient = stub.Answer.future(yes_no("1" * 400))
             hasty = stub.Answer.future(yes_no("2" * 400), timeout=3)
             eventually(lambda: metric(server, "queue_requests") == 2)
-            with pytest.raises(grpc.RpcError, match="the limit is 1000") as error:
+            with pytest.raises(grpc.RpcError, match="2 requests of .* tokens are queued") as error:
                 stub.Answer(yes_no("3" * 400))
             assert error.value.code() == Code.RESOURCE_EXHAUSTED
             assert int(dict(error.value.trailing_metadata())["retry-after-ms"]) >= 10

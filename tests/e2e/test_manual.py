@@ -38,7 +38,7 @@ def hub_cache(tiny_model, tmp_path_factory):
 @pytest.mark.parametrize("page", [p for p in PAGES if script(p) and p not in RUN_ELSEWHERE])
 def test_the_commands_run(page, hub_cache, tmp_path):
     need_namespaces()
-    for name in ("build", "calibrations", "examples", "loadtest", "proto"):
+    for name in ("build", "calibrations", "examples", "loadtest", "proto", "tests"):
         (tmp_path / name).symlink_to(ROOT / name)
     env = {
         "ROOT": str(ROOT),

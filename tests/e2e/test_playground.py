@@ -1,16 +1,19 @@
 """The playground, in headless Chromium. Set CANVASS_SCREENSHOTS to a folder to keep pictures."""
 
 import contextlib
+import functools
+import http.server
 import json
 import os
 import shutil
 import sys
+import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.deploy.programs import run
-from tests.support.client import ask, probabilities
+from tests.support.client import ask, metric, probabilities
 from tests.support.processes import run_server
 
 MARKUP = """<img src=x onerror="document.title='run'"><b>it's</b> $(echo a) `b` \\n &amp; null"""
@@ -165,3 +168,53 @@ def test_it_fits_the_screen(browser, server, viewport):
         assert page.evaluate("document.documentElement.scrollWidth") == viewport["width"]
         if folder := os.environ.get("CANVASS_SCREENSHOTS"):
             page.screenshot(path=f"{folder}/playground-{viewport['width']}.png", full_page=True)
+
+
+@pytest.fixture
+def other_site(tmp_path):
+    (tmp_path / "index.html").write_text("<title>Another site</title>")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever).start()
+        yield f"http://127.0.0.1:{site.server_port}"
+        site.shutdown()
+
+
+CALL_FROM_A_PAGE = """async (url) => {
+  const body = JSON.stringify({state: "s", questions: {q: {type: "noul", instructions: "So?"}}});
+  const headers = {"Content-Type": "application/json", Authorization: "Bearer any"};
+  const tries = [
+    ["/v1/systemone", {method: "POST", body, headers}],
+    ["/v1/systemone", {method: "POST", body}],
+    ["/v1/systemone", {method: "POST", body, mode: "no-cors"}],
+    ["/v1/models", {}],
+    ["/v1/models", {mode: "no-cors"}],
+  ];
+  const read = ([path, how]) => fetch(url + path, how).then((reply) => reply.text(), () => "");
+  return (await Promise.all(tries.map(read))).map(Boolean);
+}"""
+
+
+def test_a_page_from_another_origin_can_neither_call_nor_read(browser, server, other_site):
+    calls = metric(server, "requests_total")
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(other_site)
+        assert page.evaluate(CALL_FROM_A_PAGE, server.url) == [False] * 5
+    assert metric(server, "requests_total") == calls
+
+
+def test_a_page_whose_name_points_at_loopback_is_refused(browser, server):
+    with browser.new_context() as context:
+        assert context.new_page().goto(server.url.replace("127.0.0.1", "other.localhost")).status == 403
+
+
+def test_a_page_from_an_allowed_origin_can_do_both(browser, tiny_model, other_site):
+    with (
+        run_server(f"--model={tiny_model}", f"--allow-origin={other_site}") as server,
+        browser.new_context() as context,
+    ):
+        page = context.new_page()
+        page.goto(other_site)
+        assert page.evaluate(CALL_FROM_A_PAGE, server.url) == [True, True, False, True, False]
+        assert metric(server, "questions_total") == 3

@@ -123,6 +123,7 @@ def test_authentication_and_permission(tiny_model, tmp_path):
 
 def test_rate_limit_timeout_server_and_connection_errors(tiny_model):
     flags = [f"--model={tiny_model}", "--max-queued-requests=1", "--worker-timeout=5"]
+    flags += ["--max-queue-wait=0"]
     with (
         run_server(*flags) as server,
         sdk.TypeSafeClient(base_url=server.url, api_key="any", retry=ONCE) as client,

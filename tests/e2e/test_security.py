@@ -146,8 +146,8 @@ def test_keys_rotate_without_a_restart_and_an_empty_file_opens_nothing(tiny_mode
         path.write_text("new\n")
         eventually(lambda: statuses() == [401, 200])
         path.write_text("")
-        eventually(lambda: "earlier contents still apply" in server.log())
-        assert statuses() == [401, 200]
+        eventually(lambda: "it holds no key" in server.log())
+        assert statuses() == [401, 401]
 
 
 def https(pem, name=None):
@@ -198,7 +198,7 @@ def test_a_tls_client_that_says_goodbye_cancels_its_request(tiny_model, pem):
             secure.sendall(
                 b"POST /v1/systemone HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
             )
-            with pytest.raises(TimeoutError):
+            with pytest.raises((TimeoutError, ssl.SSLError)):
                 secure.unwrap()
         eventually(lambda: "code=CANCELLED" in server.log(), seconds=8)
 

@@ -1,7 +1,8 @@
 add_test_program(scheduler_tests
   SOURCES choice_test.cc label_tree_test.cc live_profile_test.cc messages_test.cc profile_test.cc
-          ../common/call_gate_test.cc
-  LIBRARIES canvass_api canvass_dispatch)
+          ../common/call_gate_test.cc ../common/memory_budget_test.cc
+          fair_pool_test.cc ${PROJECT_SOURCE_DIR}/scheduler/service/fair_pool.cc
+  LIBRARIES canvass_api canvass_dispatch canvass_rpc)
 target_compile_definitions(scheduler_tests PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
 # gRPC comes prebuilt, and ThreadSanitizer takes its unseen locks for races. So the code that threads

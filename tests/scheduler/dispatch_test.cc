@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "common/base/status.h"
+#include "common/net/overload.h"
 #include "scheduler/dispatch/aliases.h"
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/dispatcher.h"
@@ -15,7 +15,7 @@ namespace canvass {
 namespace {
 
 using namespace std::chrono_literals;
-using WhenFull = Dispatcher::WhenFull;
+using Refusal = Dispatcher::Refusal;
 
 // Nothing happens here unless a test makes it: it checks the workers, ends calls and moves the
 // clock.
@@ -49,6 +49,7 @@ class DispatchTest : public testing::Test {
 
   void TearDown() override {
     for (Request& request : requests) request.cancellation.request_stop();
+    pool.CheckAll();
     AnswerAll();
   }
 
@@ -75,15 +76,31 @@ class DispatchTest : public testing::Test {
     pool.CheckAll();
   }
 
+  // Each worker that has been sent this state dies and starts again. Returns those that did.
+  std::vector<int> KillThoseWith(int state) {
+    std::vector<int> killed;
+    for (int i = 0; i < std::ssize(workers); ++i) {
+      if (workers[i].Has(state)) killed.push_back(i);
+    }
+    for (const int worker : killed) {
+      workers[worker].health = FakeWorker::kDead;
+      workers[worker].End(absl::UnavailableError("reset"));
+      pool.CheckAll();
+      ++workers[worker].starts;
+      SetHealth(worker, FakeWorker::kUp);
+    }
+    return killed;
+  }
+
   bool Ready(int worker) { return pool.Workers()[worker]->state().status.ok(); }
 
   Request& Make(int number, int tokens = 100) {
     return requests.emplace_back(*model, number, tokens);
   }
 
-  static Request& Submit(Dispatcher& to, Request& request, WhenFull when_full = WhenFull::kRefuse) {
+  static Request& Submit(Dispatcher& to, Request& request, Refusal refusal = Refusal::kAnyTime) {
     const absl::Status status = to.Submit(
-        request.work, when_full, [&](auto outcome) { request.outcome = std::move(outcome); });
+        request.work, refusal, [&](auto outcome) { request.outcome = std::move(outcome); });
     if (!status.ok()) request.outcome = status;
     return request;
   }
@@ -154,7 +171,7 @@ TEST_F(DispatchTest, AnotherScopeOrARestartFindsNothingCached) {
   const int worker = WorkerOf(1);
   EXPECT_TRUE(SeemsCached(Make(1)));
   Request& other = Make(1);
-  other.caller.scope = "other";
+  other.caller.account.scope = "other";
   EXPECT_FALSE(SeemsCached(other));
   ++workers[worker].starts;
   pool.CheckAll();
@@ -262,13 +279,96 @@ TEST_F(DispatchTest, ANameGoesToTheRevisionWithTheMostWorkers) {
   EXPECT_EQ(pool.Find("m@1").value()->id().revision(), "1");
 }
 
-TEST_F(DispatchTest, ARequestThatKillsEveryWorkerIsGivenUp) {
+TEST_F(DispatchTest, ARequestThatAloneKillsTwoWorkersIsGivenUpAndRemembered) {
+  List({{"0"}, {"1"}, {"2"}});
   const Request& request = Submit(Make(1));
-  for (int round = 0; round < 10 && request.waiting(); ++round) {
-    for (FakeWorker& worker : workers) worker.End(absl::UnavailableError("reset"));
+  int deaths = 0;
+  while (!KillThoseWith(1).empty()) ++deaths;
+  EXPECT_EQ(deaths, 2);
+  EXPECT_TRUE(absl::IsAborted(request.outcome.status()));
+  EXPECT_TRUE(absl::IsAborted(Submit(Make(1)).outcome.status()));
+  EXPECT_EQ(Ask(Make(2)).attempts, 1);
+  now += 6min;
+  EXPECT_EQ(Ask(Make(1)).attempts, 1);
+}
+
+TEST_F(DispatchTest, AKillerInCompanyReachesTwoWorkersAndFailsNoOtherRequest) {
+  List({{"0"}, {"1"}, {"2"}});
+  const Request& killer = Submit(Make(1));
+  std::set<int> killed;
+  for (int round = 1; round < 100 && killer.waiting(); ++round) {
+    for (int i = 0; i < 12; ++i) Submit(Make(100 * round + i));
+    const std::vector<int> now_killed = KillThoseWith(1);
+    killed.insert(now_killed.begin(), now_killed.end());
+    for (FakeWorker& worker : workers) {
+      if (!worker.Has(1)) worker.End();
+    }
+  }
+  AnswerAll();
+  EXPECT_TRUE(absl::IsAborted(killer.outcome.status()));
+  EXPECT_LE(killed.size(), 2);
+  for (const Request& request : requests) EXPECT_EQ(request.outcome.ok(), &request != &killer);
+}
+
+TEST_F(DispatchTest, ADroppedCallLeavesItsWorkerUpAndIsNotHeldAgainstIt) {
+  const int worker = WorkerOf(1);
+  const Request& request = Submit(Make(1));
+  for (int drop = 0; drop < 5; ++drop) {
+    ASSERT_EQ(workers[worker].End(absl::UnavailableError("reset")), 1);
+    EXPECT_TRUE(Ready(worker));
     pool.CheckAll();
   }
-  EXPECT_TRUE(absl::IsAborted(request.outcome.status()));
+  AnswerAll();
+  EXPECT_EQ(request.outcome.value().attempts, 6);
+}
+
+TEST_F(DispatchTest, ABurstWaitsWhileThereIsTimeAndOnlyItsOwnAccountIsRefused) {
+  std::vector<const Request*> burst;
+  for (int i = 0; i < 100; ++i) burst.push_back(&Submit(Make(i, 996)));
+  // Each takes a second. Each of the two workers has 10 s of work admitted, and 30 s more may wait.
+  EXPECT_NEAR(std::ranges::count_if(burst, &Request::waiting), 80, 2);
+  EXPECT_EQ(Detail(burst.back()->outcome.status(), kRefusalReason), "tokens");
+  EXPECT_GT(RetryAfterMs(burst.back()->outcome.status()), 0);
+
+  Request& light = Make(1000);
+  light.caller.account.id = "light";
+  light.caller.deadline = now + 5s;
+  Submit(light);
+  EXPECT_TRUE(workers[0].Has(1000) || workers[1].Has(1000));
+  AnswerAll();
+  EXPECT_TRUE(burst[40]->outcome.ok());
+}
+
+TEST_F(DispatchTest, WorkThatHasWaitedTooLongIsRefusedUnlessItIsPartOfABatch) {
+  for (int i = 0; i < 2; ++i) Submit(Make(i, 20'000));
+  const Request& single = Submit(Make(2));
+  const Request& batched = Submit(dispatcher, Make(3), Refusal::kOnlyAtOnce);
+  now += 31s;
+  pool.CheckAll();
+  EXPECT_TRUE(absl::IsResourceExhausted(single.outcome.status()));
+  AnswerAll();
+  EXPECT_TRUE(batched.outcome.ok());
+}
+
+TEST_F(DispatchTest, AnAccountOverItsRateWaitsOrIsToldWhenToComeBack) {
+  const auto submit = [&](int tokens) -> const Request& {
+    Request& request = Make(tokens, tokens - 4);
+    request.caller.account = {.id = "slow", .tokens_per_minute = 600};
+    Submit(request);
+    AnswerAll();
+    return request;
+  };
+  EXPECT_TRUE(submit(700).outcome.ok());
+  const Request& paced = submit(400);
+  EXPECT_EQ(RetryAfterMs(submit(10).outcome.status()), 50'000);
+  EXPECT_EQ(Ask(Make(1)).attempts, 1);
+  for (const auto pause : {9s, 2s}) {
+    EXPECT_TRUE(paced.waiting());
+    now += pause;
+    for (int i = 0; i < 2; ++i) pool.CheckAll();
+    AnswerAll();
+  }
+  EXPECT_TRUE(paced.outcome.ok());
 }
 
 TEST_F(DispatchTest, ACallerWhoLeavesFreesTheQueueAndTheWorker) {
@@ -289,8 +389,9 @@ TEST_F(DispatchTest, EveryAdmittedRequestGetsItsOwnAnswerWhileWorkersComeAndGo) 
   while (!live_pool.Readiness().ok()) std::this_thread::yield();
   Dispatcher stubborn(live_pool, {.max_attempts = 1000});
   const Periodic chaos(1ms, [&, random = std::mt19937(1)]() mutable {
-    workers[1 + random() % 2].health = static_cast<FakeWorker::Health>(random() % 4);
-    workers[1 + random() % 2].starts += 1;
+    // None dies, since by chance that would convict some request.
+    workers[1 + random() % 2].health =
+        std::array{FakeWorker::kUp, FakeWorker::kFrozen, FakeWorker::kDraining}[random() % 3];
     std::vector<WorkerAddress> listed = {{"0"}, {"1"}, {"2"}};
     listed.resize(1 + random() % 3);
     live_pool.SetAddresses(listed);
@@ -305,7 +406,7 @@ TEST_F(DispatchTest, EveryAdmittedRequestGetsItsOwnAnswerWhileWorkersComeAndGo) 
         Request request(*model, state, 40);
         const auto done = std::make_shared<std::promise<bool>>();
         const auto finish = [done](const auto& outcome) { done->set_value(outcome.ok()); };
-        ASSERT_TRUE(stubborn.Submit(request.work, WhenFull::kRefuse, finish).ok());
+        ASSERT_TRUE(stubborn.Submit(request.work, Refusal::kAnyTime, finish).ok());
         ASSERT_TRUE(done->get_future().get());
         ASSERT_EQ(request.logit, state);
       }
@@ -323,6 +424,17 @@ TEST(PrefixIndexTest, MatchesWholeBlocksAndForgetsTheOldestFromItsEnd) {
   EXPECT_EQ(index.CachedTokens({"", std::span(tokens).first(40)}), 32);
   index.Remember({"", std::span(tokens).last(80)});
   EXPECT_EQ(index.CachedTokens({"", tokens}), 80);
+}
+
+TEST(PrefixIndexTest, InASharedScopeAPredictionShowsOnlyCoarseBlocks) {
+  std::vector<Token> tokens(200, 1);
+  PrefixIndex index(1000);
+  index.Remember({"", tokens, 16});
+  for (int differs_at = 16; differs_at < 200; ++differs_at) {
+    std::vector<Token> guess = tokens;
+    guess[differs_at] = 2;
+    EXPECT_EQ(index.CachedTokens({"", guess, 16}), 16 + (differs_at - 16) / 64 * 64);
+  }
 }
 
 TEST(DiscoveryTest, FollowsANameAndRidesOutAFailedLookUp) {

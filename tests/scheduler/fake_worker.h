@@ -27,6 +27,12 @@ class FakeWorker {
     calls_.push_back(std::move(call));
   }
 
+  bool Has(int state) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(
+        calls_, [&](const Call& call) { return call.request.score().nodes(0).tokens(0) == state; });
+  }
+
   // Ends the calls that it has, with their answers if `status` is OK. Returns how many there were.
   int End(const absl::Status& status = absl::OkStatus()) {
     std::list<Call> calls;

@@ -85,11 +85,12 @@ def generate(server, **request):
 
 
 def metric(server, name, **labels):
-    """The sum of the series of that name that have those labels."""
+    """The sum of the series of that name that have those labels. `server` may be a URL."""
+    url = server if isinstance(server, str) else server.url
     wanted = [f'{key}="{value}"' for key, value in labels.items()]
     return sum(
         float(line.split()[-1])
-        for line in http(f"{server.url}/metrics")[2].splitlines()
+        for line in http(f"{url}/metrics")[2].splitlines()
         if re.match(rf"canvass_{name}[ {{]", line) and all(label in line for label in wanted)
     )
 

@@ -80,7 +80,7 @@ TEST(EngineTest, ScopesShareNoPrefixEvenWithinAPass) {
   std::array<absl::StatusOr<JobResult>, 3> results;
   for (size_t i = 0; i < results.size(); ++i) {
     Job job = Recording(Flat(100, 1, 10), results[i]);
-    job.scope = i == 1 ? "b" : "a";
+    job.scope.name = i == 1 ? "b" : "a";
     engine.Submit(std::move(job));
   }
   engine.Step();
@@ -297,7 +297,8 @@ TEST_P(EngineLoadTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
       ++unfinished;
       engine.Submit({.tree = request.tree,
                      .strategy = random.Strategy(),
-                     .scope = random.Between(0, 3) == 0 ? "other" : "",
+                     .scope = {random.Between(0, 3) == 0 ? "other" : "",
+                               random.Between(0, 1) == 0 ? std::optional(2) : std::nullopt},
                      .background = random.Between(0, 3) == 0,
                      .finish = check});
       for (int steps = random.Between(0, 3); steps > 0; --steps) engine.Step();

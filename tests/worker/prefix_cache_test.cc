@@ -5,11 +5,11 @@
 namespace canvass {
 namespace {
 
-using Tokens = std::vector<Token>;
+using Keys = std::vector<CacheKey>;
 using Pages = std::vector<Page>;
 
 // Caches as much of `tokens` as fits, and returns its pages.
-Pages Store(PrefixCache& cache, const Tokens& tokens) {
+Pages Store(PrefixCache& cache, const Keys& tokens) {
   PrefixCache::Pin at = cache.Root();
   Pages pages;
   const int matched = cache.Match(at, tokens, pages);
@@ -17,7 +17,7 @@ Pages Store(PrefixCache& cache, const Tokens& tokens) {
   return pages;
 }
 
-int Cached(PrefixCache& cache, const Tokens& tokens) {
+int Cached(PrefixCache& cache, const Keys& tokens) {
   PrefixCache::Pin at = cache.Root();
   Pages pages;
   return cache.Match(at, tokens, pages);
@@ -36,17 +36,17 @@ TEST(PrefixCacheTest, ABlockIsMatchedAndEvictedWhole) {
   {
     PrefixCache::Pin at = cache.Root();
     Pages pages;
-    EXPECT_EQ(cache.InsertBlock(at, Tokens{1, 2, 3}, pages), 3);
-    EXPECT_EQ(cache.InsertBlock(at, Tokens{4, 5, 6}, pages), 3);
-    EXPECT_EQ(cache.InsertBlock(at, Tokens{7, 8, 9}, pages), 0);
+    EXPECT_EQ(cache.InsertBlock(at, Keys{1, 2, 3}, pages), 3);
+    EXPECT_EQ(cache.InsertBlock(at, Keys{4, 5, 6}, pages), 3);
+    EXPECT_EQ(cache.InsertBlock(at, Keys{7, 8, 9}, pages), 0);
   }
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 6, 7}, 3), 6);
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 0}, 3), 3);
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}, 2), 0);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4, 5, 6, 7}, 3), 6);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4, 5, 0}, 3), 3);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4}, 2), 0);
   EXPECT_EQ(Cached(cache, {1, 2, 3}), 0);
 
   Store(cache, {9, 9, 9});
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4, 5, 6}, 3), 3);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4, 5, 6}, 3), 3);
   EXPECT_EQ(cache.used_pages(), 6);
 }
 
@@ -67,7 +67,7 @@ TEST(PrefixCacheTest, APinnedPromptSurvivesASplitAndAFullCache) {
   PrefixCache cache(6);
   PrefixCache::Pin pin = cache.Root();
   Pages pages;
-  cache.Insert(pin, Tokens{1, 2, 3, 4}, pages);
+  cache.Insert(pin, Keys{1, 2, 3, 4}, pages);
   Store(cache, {1, 2, 9});
 
   EXPECT_EQ(Store(cache, {5, 5, 5, 5}).size(), 2);
@@ -82,13 +82,13 @@ TEST(PrefixCacheTest, ASnapshotGoesWithItsPage) {
   const Pages pages = Store(cache, {1, 2, 3, 4});
   cache.snapshots().Add(pages[1]);
   cache.snapshots().Add(pages[3]);
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}), 4);
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3}), 2);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4}), 4);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3}), 2);
 
   Store(cache, {5, 5, 5});
 
-  EXPECT_EQ(cache.Peek("", Tokens{1, 2, 3, 4}), 2);
-  EXPECT_EQ(cache.Peek("", Tokens{5, 5, 5}), 0);
+  EXPECT_EQ(cache.Peek("", Keys{1, 2, 3, 4}), 2);
+  EXPECT_EQ(cache.Peek("", Keys{5, 5, 5}), 0);
 }
 
 TEST(SnapshotCacheTest, TheLeastRecentlyUsedThatIsNotHeldGivesUpItsSlot) {

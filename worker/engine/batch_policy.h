@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace canvass {
@@ -12,6 +13,10 @@ enum class Lane { kLongPrefill, kDecode, kShortPrefill };
 
 struct SequenceState {
   Lane lane = Lane::kShortPrefill;
+  std::string_view account;
+  double weight = 1;
+  // How far its account is ahead of the others in this lane, in tokens divided by weight.
+  double lead = 0;
   bool background = false;
   bool running = false;    // Whether it has pinned pages.
   bool eligible = true;    // Whether it may be in this pass.
@@ -43,6 +48,7 @@ struct BatchPlan {
   bool interactive = false;  // Whether a live sequence other than a long prefill has a turn.
 };
 
+// Within a lane, accounts take turns by weighted fair queueing, and each has its oldest first.
 // `sequences` are in order of arrival, and each fits the limits alone. `step` counts the passes.
 // `recently_interactive` keeps long and background work to short passes, since a request that
 // arrives has to wait for the pass in progress.

@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "common/base/status.h"
+
 namespace canvass {
 namespace {
 
@@ -37,8 +39,7 @@ void Engine::Submit(Job job) {
     sequences_.pop_back();
 }
 
-std::vector<std::pair<JobSequence*, double>> Engine::Schedule(Pass& pass, int pass_tokens,
-                                                              int& tokens) {
+void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members) {
   std::vector<JobSequence*> all;
   std::vector<SequenceState> states;
   for (JobSequence& sequence : sequences_) {
@@ -50,6 +51,7 @@ std::vector<std::pair<JobSequence*, double>> Engine::Schedule(Pass& pass, int pa
   // One snapshot slot stays free for the next that is saved.
   const BatchLimits limits{pass_tokens, limits_.num_pages,
                            limits_.num_snapshots > 0 ? limits_.num_snapshots - 1 : INT_MAX};
+  shares_.Recall(states);
   const BatchPlan plan = PlanBatch(states, limits, steps_, steps_ < interactive_until_);
   if (plan.interactive) interactive_until_ = steps_ + kInteractivePasses;
   for (const size_t i : plan.without_pages) {
@@ -58,24 +60,22 @@ std::vector<std::pair<JobSequence*, double>> Engine::Schedule(Pass& pass, int pa
   }
 
   pass.layers = plan.layers;
-  std::vector<std::pair<JobSequence*, double>> members;
+  std::vector<int> added(all.size());
   double work = 0;
   for (const auto [i, fill_to, at_least] : plan.turns) {
     const int room = std::max(fill_to - tokens, at_least);
     if (room <= 0) continue;
-    const int added = all[i]->AddTo(pass, room);
-    tokens += added;
-    work +=
-        members
-            .emplace_back(all[i], added * (1 + all[i]->State().context_tokens / kDoubleCostContext))
-            .second;
+    double& share = members.emplace_back(all[i], 1).second;
+    added[i] = all[i]->AddTo(pass, room);
+    tokens += added[i];
+    share = added[i] * (1 + all[i]->State().context_tokens / kDoubleCostContext);
+    work += share;
   }
   for (auto& [sequence, share] : members) share /= std::max(1.0, work);
-  return members;
+  shares_.Count(states, added, pass_tokens);
 }
 
-void Engine::Recover(const Pass& pass, int tokens,
-                     std::span<const std::pair<JobSequence*, double>> members,
+void Engine::Recover(const Pass& pass, int tokens, const Members& members,
                      const absl::Status& failure) {
   std::vector<JobSequence*> suspects;
   for (const auto& [sequence, share] : members) {
@@ -102,8 +102,14 @@ PassReport Engine::Step() {
   PassReport report;
   int pass_tokens = pass_tokens_;
   for (const JobSequence& one : sequences_) pass_tokens = std::min(pass_tokens, one.pass_tokens());
-  const auto members = Schedule(pass, pass_tokens, report.tokens);
-  const absl::StatusOr<PassOutput> output = pass.segments.empty() ? PassOutput() : model_.Run(pass);
+  Members members;
+  absl::StatusOr<PassOutput> output = PassOutput();
+  const absl::Status thrown = Guarded([&] {
+    Schedule(pass, pass_tokens, report.tokens, members);
+    if (!pass.segments.empty()) output = model_.Run(pass);
+    return absl::OkStatus();
+  });
+  if (!thrown.ok()) output = thrown;
   report.jobs = static_cast<int>(members.size());
   report.ms = Milliseconds(Clock::now() - start);
   if (output.ok()) {

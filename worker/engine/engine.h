@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "worker/engine/fair_shares.h"
 #include "worker/engine/job_sequence.h"
 
 namespace canvass {
@@ -43,18 +44,20 @@ class Engine {
                                 const Denoising& denoising = {});
 
  private:
-  // Preempts those that must be, fills `pass` up to `pass_tokens`, and returns the sequences in it
-  // with their shares of its work.
-  std::vector<std::pair<JobSequence*, double>> Schedule(Pass& pass, int pass_tokens, int& tokens);
-  void Recover(const Pass& pass, int tokens,
-               std::span<const std::pair<JobSequence*, double>> members,
-               const absl::Status& failure);
+  // The sequences in a pass, with their shares of its work.
+  using Members = std::vector<std::pair<JobSequence*, double>>;
+
+  // Preempts those that must be, and fills `pass` up to `pass_tokens`. If that throws, `members`
+  // has those that may be to blame.
+  void Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members);
+  void Recover(const Pass& pass, int tokens, const Members& members, const absl::Status& failure);
   void FinishThoseOver() { sequences_.remove_if(std::mem_fn(&JobSequence::FinishIfOver)); }
 
   Model& model_;
   const Model::Limits limits_;
   const int pass_tokens_;
   PrefixCache cache_;
+  FairShares shares_;
   std::list<JobSequence> sequences_;  // In order of arrival.
   // The halves of failed passes. While there are any, the last has the next pass to itself.
   std::vector<std::set<const JobSequence*>> suspects_;

@@ -26,9 +26,12 @@ struct Job {
   Denoising denoising;
   // If set, `tree` is just a prompt, and `strategy` only labels metrics.
   std::optional<Generation> generation;
-  std::string scope;        // Jobs share cached prefixes only within a scope.
+  CacheScope scope;
+  // Accounts share the passes by their weights.
+  std::string account;
+  double weight = 1;
   bool background = false;  // It runs only while no other job can.
-  // This is called exactly once.
+  // This is called once, and again with the error if it throws while taking a result.
   std::function<void(absl::StatusOr<JobResult>)> finish;
   std::stop_token cancelled;
   // If set, it is given the output so far after each pass that leaves the job unfinished.

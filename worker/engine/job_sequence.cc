@@ -28,7 +28,8 @@ Layout Remainder(const Layout& layout, int first) {
 
 JobSequence::JobSequence(Job job, PrefixCache& cache, const Model::Limits& limits, int pass_tokens)
     : job_(std::move(job)), cache_(cache), limits_(limits), pass_tokens_(pass_tokens) {
-  if (absl::Status status = Prepare(); !status.ok()) Fail(std::move(status));
+  if (absl::Status status = Guarded([&] { return Prepare(); }); !status.ok())
+    Fail(std::move(status));
 }
 
 absl::Status JobSequence::Prepare() {
@@ -46,9 +47,10 @@ absl::Status JobSequence::Prepare() {
                                       : planner_.Start(job_.tree, job_.denoising, limits_));
 
   // Its pages will lack the later layers, so no deeper job may match them.
-  if (layout().layers > 0) job_.scope = absl::StrCat(layout().layers, " layers of ", job_.scope);
+  if (layout().layers > 0) job_.scope.name.insert(0, absl::StrCat(layout().layers, " layers of "));
   const Layout::Node& state = layout().nodes[0];
-  if (!state.canvas) cached_on_arrival_ = cache_.Peek(job_.scope, state.tokens, state.block);
+  if (!state.canvas)
+    cached_on_arrival_ = cache_.Peek(job_.scope.name, job_.scope.Keys(state.tokens), state.block);
   BeginRound();
   if (tokens_left_ - cached_on_arrival_ > pass_tokens_) lane_ = Lane::kLongPrefill;
   return absl::OkStatus();
@@ -70,6 +72,8 @@ SequenceState JobSequence::State() const {
   // block, which is never cut, could need more.
   const bool gradual = walk_ && !limits_.diffusion.denoises();
   return {.lane = lane_,
+          .account = job_.account,
+          .weight = job_.weight,
           .background = job_.background,
           .running = walk_.has_value(),
           .pages = gradual ? std::min(depth_, walk_->context_tokens() + pass_tokens_) : depth_,
@@ -87,6 +91,11 @@ int JobSequence::AddTo(Pass& pass, int max_tokens) {
 
 void JobSequence::Advance(std::span<const std::vector<float>>& output, double own_ms) {
   const std::span<const std::vector<float>> values = walk_->Collect(output);
+  const absl::Status status = Guarded([&] { return Take(values, own_ms), absl::OkStatus(); });
+  if (!status.ok()) Fail(status);
+}
+
+void JobSequence::Take(std::span<const std::vector<float>> values, double own_ms) {
   next_node_ = walk_->next_node();
   tokens_left_ -= tokens_in_pass_;
   own_ms_ += own_ms;
@@ -124,12 +133,13 @@ bool JobSequence::FinishIfOver() {
   if (!outcome_ && job_.cancelled.stop_requested())
     Fail(absl::CancelledError("the request was cancelled"));
   if (!outcome_) return false;
-  if (!outcome_->ok()) {
-    job_.finish(*outcome_);
-    return true;
-  }
-  job_.finish(JobResult{task_->output(), *cached_tokens_, Milliseconds(*start_ - job_.arrival),
-                        Milliseconds(Clock::now() - *start_), own_ms_});
+  const absl::Status status = Guarded([&] {
+    CANVASS_RETURN_IF_ERROR(*outcome_);
+    job_.finish(JobResult{task_->output(), *cached_tokens_, Milliseconds(*start_ - job_.arrival),
+                          Milliseconds(Clock::now() - *start_), own_ms_});
+    return absl::OkStatus();
+  });
+  if (!status.ok()) job_.finish(status);
   return true;
 }
 

@@ -38,6 +38,7 @@ class JobSequence {
   absl::Status Prepare();
   const Layout& layout() const { return remainder_ ? *remainder_ : task_->layout(); }
   void BeginRound();
+  void Take(std::span<const std::vector<float>> values, double own_ms);
 
   Job job_;
   PrefixCache& cache_;

@@ -48,12 +48,16 @@ Generation ReadGeneration(const v1::GenerateRequest& request) {
 }  // namespace
 
 Job ReadJob(const wire::RunRequest& request) {
-  Job job{.scope = request.scope(), .background = request.background()};
+  Job job{
+      .scope = {request.scope()}, .account = request.account(), .background = request.background()};
+  if (request.weight() > 0) job.weight = request.weight();
+  if (request.has_public_tokens()) job.scope.public_tokens = std::max(0, request.public_tokens());
   if (const v1::GenerateRequest& generate = request.generate(); request.has_generate()) {
     job.tree.nodes = {
         {.tokens = {generate.prompt_tokens().begin(), generate.prompt_tokens().end()}}};
     job.generation = ReadGeneration(generate);
-    job.generation->scope = request.scope();
+    job.scope.prompt_tokens = generate.prompt_tokens_size();
+    job.generation->scope = job.scope;
     job.strategy = generate.has_block_diffusion() ? "block_diffusion" : "autoregressive";
     return job;
   }

@@ -10,8 +10,8 @@
 #include "common/base/program.h"
 #include "common/base/resources.h"
 #include "common/base/status.h"
-#include "common/base/watched_file.h"
 #include "common/hub/model_files.h"
+#include "common/net/access.h"
 #include "common/net/tls.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/engine/strategies/strategies.h"
@@ -52,8 +52,8 @@ absl::Status ServeWorker(WorkerSettings settings) {
     settings.cache_bytes = gpu == kNoGpu ? DefaultCacheBytes(settings.tensor_parallel) : 0;
   }
   ApiKeys keys;
-  WatchedFile keys_file(settings.server.api_keys_file,
-                        [&](const std::string& text) { return keys.Replace(text); });
+  CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
+  WatchedFile keys_file = WatchKeys(settings.server, keys);
   CANVASS_RETURN_IF_ERROR(keys_file.Load());
   CANVASS_RETURN_IF_ERROR(ReadTlsFiles(settings.server.tls).status());  // Before a long download.
 
@@ -112,13 +112,13 @@ absl::Status ServeWorker(WorkerSettings settings) {
                            RpcServer::Start(settings.server, "canvass.worker.v1.Worker",
                                             service.Methods(), kMaxWorkerMessageBytes));
   const auto readiness = [&] { return gate.Enter().status(); };
-  CANVASS_ASSIGN_OR_RETURN(
-      const auto monitoring,
-      ServeMonitoring(settings.server.metrics_address, readiness, [&] { return metrics.Text(); }));
+  const auto scrape = [&] { return metrics.Text() + ReloadMetrics({&keys_file, 1}); };
+  CANVASS_ASSIGN_OR_RETURN(const auto monitoring,
+                           ServeMonitoring(settings.server, readiness, scrape));
   Log(profile.model, ": ", loaded.summary, ", cache of ", loaded.model->limits().num_pages,
       " tokens, prompts up to ", engine.max_tokens());
   server->SetServing(true);
-  while (!WaitForStop(std::chrono::milliseconds(500))) keys_file.Poll();
+  while (!WaitForStop(std::chrono::milliseconds(250))) keys_file.Poll();
   server->SetServing(false);
   gate.Drain(FromSeconds(settings.server.drain_seconds));
   return absl::OkStatus();

@@ -23,7 +23,7 @@ RpcMethod WorkerService::Method(const char* name, Handler handle) {
             if (const absl::Status key = keys_.Check(call->authorization).status(); !key.ok())
               return call->Finish(key, "");
             call->Receive([this, handle, call] {
-              const absl::StatusOr<std::string> body = call->TakeBody();
+              const absl::StatusOr<std::string> body = call->TakeBody(kMaxWorkerMessageBytes);
               const absl::Status status =
                   Guarded([&] { return body.ok() ? (this->*handle)(call, *body) : body.status(); });
               if (!status.ok()) call->Finish(status, "");
@@ -95,6 +95,8 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
   Book(request.scheduler(), request.booked_tokens());
   job.finish = [this, running, tokens,
                 strategy = job.strategy](const absl::StatusOr<JobResult>& result) {
+    // This comes first, since it is what may throw.
+    const std::string last = result.ok() ? running->writer.Last(*result).SerializeAsString() : "";
     Book(running->request.scheduler(), -running->request.booked_tokens());
     metrics_.ChangeQueue(-1, -tokens);
     metrics_.CountRequest(strategy, tokens, result);
@@ -102,8 +104,7 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
       LogEvent("request failed", {{"request_id", running->request.request_id()},
                                   {"error", std::string(result.status().message())}});
     }
-    running->call->Finish(result.status(),
-                          result.ok() ? running->writer.Last(*result).SerializeAsString() : "");
+    running->call->Finish(result.status(), last);
   };
   engine_.Submit(std::move(job));
   return absl::OkStatus();

@@ -94,3 +94,11 @@ groups:
         annotations:
           summary: "{{ $labels.worker }} switched its {{ $labels.kernel }} kernel off."
           runbook: docs/runbook.md#canvasskerneldisabled
+
+      - alert: CanvassReloadFailed
+        expr: max by (namespace, file) (canvass_file_reload_failed) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.file }} file is at fault, and has not taken full effect."
+          runbook: docs/runbook.md#canvassreloadfailed

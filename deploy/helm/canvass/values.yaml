@@ -1,4 +1,4 @@
-# Every Secret named here must already exist in the release's namespace.
+# Every Secret that you name here must already exist in the release's namespace.
 
 image:
   # Where you pushed canvass-scheduler:TAG, canvass:TAG and, for GPU pools, canvass:TAG-cuda.
@@ -106,11 +106,15 @@ hub:
   endpoint: "" # A mirror of the Hugging Face hub.
 
 security:
-  apiKeysSecret: "" # With the key `keys`: one API key a line. Changes need no restart.
+  # With the key `keys`: one API key a line. Changes need no restart. If you name none, and require
+  # no client certificates, the chart makes one. Name both Secrets if you deploy with `helm template`
+  # or Argo CD, which would make new keys each time.
+  apiKeysSecret: ""
+  noAuth: false # Lets in whoever can reach the schedulers, with no key.
   tlsSecret: "" # With tls.crt and tls.key, for gRPC and HTTP.
   requireClientCertificates: false # Signed by that Secret's ca.crt.
   workerLink:
-    keysSecret: "" # With the key `keys`. Schedulers send the first.
+    keysSecret: "" # With the key `keys`; schedulers send the first. By default the chart makes one.
     # With tls.crt, tls.key and ca.crt, for mutual TLS. Both ends show this certificate.
     tlsSecret: ""
     tlsName: canvass-worker # A DNS name in it.

@@ -6,17 +6,17 @@ namespace canvass {
 
 struct PrefixCache::Node {
   Node* parent = nullptr;
-  std::vector<Token> tokens;
+  std::vector<CacheKey> tokens;
   std::vector<Page> pages;
-  std::map<Token, std::unique_ptr<Node>> children;             // By their first token.
-  std::map<std::vector<Token>, std::unique_ptr<Node>> blocks;  // By all their tokens.
+  std::map<CacheKey, std::unique_ptr<Node>> children;             // By their first token.
+  std::map<std::vector<CacheKey>, std::unique_ptr<Node>> blocks;  // By all their tokens.
   bool is_block = false;
   int pins = 0;
   uint64_t last_used = 0;
   int64_t pass = -1;  // The one that fills its pages.
 
   // The child that is the block of `text` from `first`, or null.
-  Node* FindBlock(std::span<const Token> text, size_t first, size_t block) const {
+  Node* FindBlock(std::span<const CacheKey> text, size_t first, size_t block) const {
     const auto own = text.subspan(first, std::min(block, text.size() - first));
     const auto found = blocks.find({own.begin(), own.end()});
     return found == blocks.end() ? nullptr : found->second.get();
@@ -46,7 +46,7 @@ PrefixCache::Pin PrefixCache::Root(const std::string& scope) {
   return {this, root.get()};
 }
 
-int PrefixCache::Peek(const std::string& scope, std::span<const Token> tokens, int block) const {
+int PrefixCache::Peek(const std::string& scope, std::span<const CacheKey> tokens, int block) const {
   const auto root = roots_.find(scope);
   if (root == roots_.end()) return 0;
   if (block > 0) {
@@ -95,7 +95,7 @@ PrefixCache::Node* PrefixCache::Split(Node* node, int length) {
   return owner.get();
 }
 
-int PrefixCache::Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages,
+int PrefixCache::Match(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages,
                        int block) {
   Node* node = at.node_;
   int matched = 0;
@@ -124,7 +124,8 @@ int PrefixCache::Vacate(int count) {
   return std::min(count, num_pages_ - used_pages());
 }
 
-std::unique_ptr<PrefixCache::Node> PrefixCache::NewNode(Node* parent, std::span<const Token> tokens,
+std::unique_ptr<PrefixCache::Node> PrefixCache::NewNode(Node* parent,
+                                                        std::span<const CacheKey> tokens,
                                                         std::vector<Page>& pages) {
   auto node = std::make_unique<Node>();
   node->parent = parent;
@@ -139,7 +140,7 @@ std::unique_ptr<PrefixCache::Node> PrefixCache::NewNode(Node* parent, std::span<
   return node;
 }
 
-int PrefixCache::Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
+int PrefixCache::Insert(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages) {
   const int count = Vacate(static_cast<int>(tokens.size()));
   if (count == 0) return 0;
   std::unique_ptr<Node>& added = at.node_->children[tokens.front()];
@@ -148,7 +149,7 @@ int PrefixCache::Insert(Pin& at, std::span<const Token> tokens, std::vector<Page
   return count;
 }
 
-int PrefixCache::InsertBlock(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages) {
+int PrefixCache::InsertBlock(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages) {
   const int count = static_cast<int>(tokens.size());
   if (Vacate(count) < count) return 0;
   std::unique_ptr<Node>& added = at.node_->blocks[{tokens.begin(), tokens.end()}];

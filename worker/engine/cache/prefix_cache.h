@@ -15,6 +15,9 @@
 
 namespace canvass {
 
+// A token as the cache knows it. CacheScope makes them.
+using CacheKey = int64_t;
+
 // A radix tree of tokens over a fixed number of pages. When pages run out, the least recently used
 // prompts lose theirs, from the end backwards, and with a page goes its snapshot. It touches no
 // tensor. Not thread-safe.
@@ -54,18 +57,18 @@ class PrefixCache {
 
   // How many of `tokens` a prompt could skip: what Match() would find from Root(scope), up to the
   // last snapshot if the cache has slots for any. Changes nothing.
-  int Peek(const std::string& scope, std::span<const Token> tokens, int block = 0) const;
+  int Peek(const std::string& scope, std::span<const CacheKey> tokens, int block = 0) const;
 
   // Moves `at` along as many of `tokens` as are cached. Appends their pages and returns how many.
-  int Match(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages, int block = 0);
+  int Match(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages, int block = 0);
 
   // Adds `tokens` after `at`, where Match() has stopped, and moves `at` along. Appends their pages
   // and returns how many: fewer than asked only if all other pages are pinned. They can be matched
   // at once, so the next pass must fill them.
-  int Insert(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+  int Insert(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages);
 
   // As Insert(), for one block: all of it or none.
-  int InsertBlock(Pin& at, std::span<const Token> tokens, std::vector<Page>& pages);
+  int InsertBlock(Pin& at, std::span<const CacheKey> tokens, std::vector<Page>& pages);
 
   // Call one of these after each pass. The second forgets what was inserted for a pass that failed,
   // none of which may still be pinned.
@@ -83,7 +86,7 @@ class PrefixCache {
  private:
   // Makes room for `count` pages as far as it can, and returns how many of them are free.
   int Vacate(int count);
-  std::unique_ptr<Node> NewNode(Node* parent, std::span<const Token> tokens,
+  std::unique_ptr<Node> NewNode(Node* parent, std::span<const CacheKey> tokens,
                                 std::vector<Page>& pages);
   void Evict(int count);
   // Frees a leaf's last `count` pages, and the leaf itself if those are all.

@@ -67,11 +67,11 @@ class NgramDrafter final : public Drafter {
 
 class ModelDrafter final : public Drafter {
  public:
-  ModelDrafter(DraftModel& draft, std::string scope) : draft_(draft), scope_(std::move(scope)) {}
+  ModelDrafter(DraftModel& draft, CacheScope scope) : draft_(draft), scope_(std::move(scope)) {}
 
   // A long prompt is read a part at a time, since other requests are waiting for the next pass.
   std::optional<Layout> Begin(std::span<const Token> text, int /*count*/) override {
-    const size_t cached = draft_.cache.Peek(scope_, text);
+    const size_t cached = draft_.cache.Peek(scope_.name, scope_.Keys(text));
     const size_t goal = std::min(text.size() - 1, cached + kPartTokens);
     ready_ = goal + 1 == text.size();
     if (goal > cached + kFewTokens || !ready_) Read(text.first(goal), {});
@@ -116,7 +116,7 @@ class ModelDrafter final : public Drafter {
   }
 
   DraftModel& draft_;
-  const std::string scope_;
+  const CacheScope scope_;
   bool ready_ = false;
 };
 
@@ -155,7 +155,7 @@ std::unique_ptr<Drafter> MakeNgramDrafter(std::span<const std::string> spellings
   return std::make_unique<NgramDrafter>(spellings);
 }
 
-std::unique_ptr<Drafter> MakeModelDrafter(DraftModel& draft, std::string scope) {
+std::unique_ptr<Drafter> MakeModelDrafter(DraftModel& draft, CacheScope scope) {
   return std::make_unique<ModelDrafter>(draft, std::move(scope));
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/engine/cache/prefix_cache.h"
+#include "worker/engine/cache/cache_scope.h"
 #include "worker/engine/generate/sampling.h"
 #include "worker/engine/strategies/layout.h"
 #include "worker/models/model.h"
@@ -48,7 +48,7 @@ struct DraftModel {
 // What followed the last tokens where they came before. `spellings` must outlive the drafter.
 std::unique_ptr<Drafter> MakeNgramDrafter(std::span<const std::string> spellings);
 // `draft` must outlive the drafter.
-std::unique_ptr<Drafter> MakeModelDrafter(DraftModel& draft, std::string scope);
+std::unique_ptr<Drafter> MakeModelDrafter(DraftModel& draft, CacheScope scope);
 // The model itself fills in a canvas of masks.
 std::unique_ptr<Drafter> MakeCanvasDrafter(const Diffusion& diffusion);
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "worker/engine/cache/cache_scope.h"
 #include "worker/engine/generate/draft_policy.h"
 #include "worker/engine/strategies/task.h"
 #include "worker/models/model.h"
@@ -49,7 +50,7 @@ struct Generation {
   int draft_tokens = 0;  // 0 leaves it to the policy.
   bool unmasked_drafts = false;
   Speculator* speculator = nullptr;  // If null, nothing is drafted.
-  std::string scope;                 // Of the draft model's cache.
+  CacheScope scope;                  // Of the draft model's cache.
 };
 
 // `prompt` must be of valid tokens, and it and the reply fit in `max_tokens`. INVALID_ARGUMENT

@@ -11,15 +11,16 @@ constexpr size_t kMinSavedTokens = 16;
 
 }  // namespace
 
-TreeWalk::TreeWalk(const Layout& tree, PrefixCache& cache, const std::string& scope,
+TreeWalk::TreeWalk(const Layout& tree, PrefixCache& cache, const CacheScope& scope,
                    int snapshot_interval)
     : tree_(&tree),
       state_tokens_(tree.nodes[0].tokens.size()),
       cache_(cache),
+      scope_(scope),
       snapshot_interval_(snapshot_interval),
       trail_(cache.snapshots()) {
   CountTokensBelow();
-  path_.push_back({.node = 0, .end = cache.Root(scope), .num_pages = 0});
+  path_.push_back({.node = 0, .end = cache.Root(scope.name), .num_pages = 0});
 }
 
 void TreeWalk::CountTokensBelow() {
@@ -41,6 +42,10 @@ void TreeWalk::Continue(const Layout& next) {
 
 std::span<const Token> TreeWalk::Rest() const {
   return std::span(tree_->nodes[node_].tokens).subspan(offset_);
+}
+
+std::vector<CacheKey> TreeWalk::RestKeys() const {
+  return scope_.Keys(tree_->nodes[node_].tokens, offset_, !past_state());
 }
 
 // The tokens of the next segment, if nothing cuts it short.
@@ -103,7 +108,7 @@ void TreeWalk::Enter() {
 void TreeWalk::SkipCached() {
   Step& step = path_.back();
   if (pages_.size() > step.num_pages) return;
-  const int matched = cache_.Match(step.end, Rest(), pages_, tree_->nodes[node_].block);
+  const int matched = cache_.Match(step.end, RestKeys(), pages_, tree_->nodes[node_].block);
   const bool reread = matched == std::ssize(Rest()) && !tree_->nodes[node_].readouts.empty();
   const int skipped = matched - (reread ? 1 : 0);
   if (skipped == 0) return;
@@ -178,9 +183,11 @@ int TreeWalk::AddKept(Pass& pass, int max_tokens) {
   if (pages_.size() == step.num_pages) {
     const size_t wanted = std::min({Rest().size(), static_cast<size_t>(max_tokens),
                                     NextInterval(step.num_pages) - step.num_pages});
-    const int inserted = tree_->nodes[node_].block > 0
-                             ? cache_.InsertBlock(step.end, Rest().first(NextPiece()), keep)
-                             : cache_.Insert(step.end, Rest().first(wanted), keep);
+    const std::vector<CacheKey> keys = RestKeys();
+    const int inserted =
+        tree_->nodes[node_].block > 0
+            ? cache_.InsertBlock(step.end, std::span(keys).first(NextPiece()), keep)
+            : cache_.Insert(step.end, std::span(keys).first(wanted), keep);
     if (inserted == 0) return 0;
     pages_.insert(pages_.end(), keep.begin(), keep.end());
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/engine/cache/prefix_cache.h"
+#include "worker/engine/cache/cache_scope.h"
 #include "worker/engine/strategies/layout.h"
 #include "worker/engine/strategies/snapshot_trail.h"
 
@@ -20,9 +20,9 @@ namespace canvass {
 // it replays the cached tokens from the latest before.
 class TreeWalk {
  public:
-  // Both must outlive the walk. `snapshot_interval` is 0 for a model that
+  // All three must outlive the walk. `snapshot_interval` is 0 for a model that
   // needs no snapshots.
-  TreeWalk(const Layout& tree, PrefixCache& cache, const std::string& scope,
+  TreeWalk(const Layout& tree, PrefixCache& cache, const CacheScope& scope,
            int snapshot_interval = 0);
 
   // Adds up to `max_tokens` tokens to `pass`, stopping early at the end of the state if
@@ -68,11 +68,13 @@ class TreeWalk {
   bool WorthKeeping(size_t length) const;
   std::span<const Page> Prefix(size_t length) const { return std::span(pages_).first(length); }
   std::span<const Token> Rest() const;
+  std::vector<CacheKey> RestKeys() const;
   int NextPiece() const;
 
   const Layout* tree_;
   const size_t state_tokens_;  // Of the first round.
   PrefixCache& cache_;
+  const CacheScope& scope_;
   const size_t snapshot_interval_;
   std::vector<int> tokens_below_;  // For each node, the tokens of all its descendants.
   int node_ = 0;                   // The next token to add is number `offset_` of this node.

@@ -47,6 +47,18 @@ helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace 
 {{- .Values.modelCache.existingClaim | default (ternary (printf "%s-models" (include "canvass.name" .)) "" $persistent) -}}
 {{- end }}
 
+{{/* The Secret with the callers' keys; empty if they need none. */}}
+{{- define "canvass.keysSecret" -}}
+{{- $security := .Values.security -}}
+{{- $keyless := or $security.noAuth $security.requireClientCertificates -}}
+{{- $security.apiKeysSecret | default (ternary "" (printf "%s-made-keys" (include "canvass.name" .)) (not (not $keyless))) -}}
+{{- end }}
+
+{{/* The Secret with the key that schedulers show to workers. */}}
+{{- define "canvass.linkSecret" -}}
+{{- .Values.security.workerLink.keysSecret | default (printf "%s-made-link-keys" (include "canvass.name" .)) -}}
+{{- end }}
+
 {{/* Takes (list ROOT IMAGE TAG_SUFFIX). */}}
 {{- define "canvass.image" -}}
 {{- $root := first . -}}

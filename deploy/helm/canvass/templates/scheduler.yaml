@@ -4,7 +4,7 @@
 {{- $security := .Values.security }}
 {{- $link := $security.workerLink }}
 {{- $pools := include "canvass.pools" . | fromJson }}
-{{- $secrets := dict "keys" $security.apiKeysSecret "tls" $security.tlsSecret "link-keys" $link.keysSecret "link-tls" $link.tlsSecret }}
+{{- $secrets := dict "keys" (include "canvass.keysSecret" .) "tls" $security.tlsSecret "link-keys" (include "canvass.linkSecret" .) "link-tls" $link.tlsSecret }}
 {{- if and (gt (len $pools) 1) (not (hasKey .Values.aliases "jev-latest")) }}
 {{- fail (printf "with several pools (%s), set aliases.jev-latest to the model for requests that name none" (keys $pools | sortAlpha | join ", ")) }}
 {{- end }}
@@ -12,6 +12,9 @@
 {{- range $pools }}{{ if ne .model "ibm-granite/granite-3.3-2b-instruct" }}{{ $chosen = true }}{{ end }}{{ end }}
 {{- if and .Values.calibration.configMap (not $chosen) }}
 {{- fail "a calibration holds for one revision of one model, and the default can change: set a pool's model to the ID@COMMIT that the file names" }}
+{{- end }}
+{{- if and $security.noAuth $security.apiKeysSecret }}
+{{- fail "security.noAuth cannot go with security.apiKeysSecret" }}
 {{- end }}
 {{- if and $security.requireClientCertificates (not $security.tlsSecret) }}
 {{- fail "security.requireClientCertificates needs security.tlsSecret" }}
@@ -62,8 +65,10 @@ spec:
             {{- if .Values.calibration.configMap }}
             - --calibration=/etc/canvass/calibration/{{ .Values.calibration.key }}
             {{- end }}
-            {{- if $security.apiKeysSecret }}
+            {{- if $secrets.keys }}
             - --api-keys=/etc/canvass/keys/keys
+            {{- else if $security.noAuth }}
+            - --no-auth
             {{- end }}
             {{- if $security.tlsSecret }}
             - --tls-cert=/etc/canvass/tls/tls.crt
@@ -72,9 +77,7 @@ spec:
             {{- if $security.requireClientCertificates }}
             - --tls-client-ca=/etc/canvass/tls/ca.crt
             {{- end }}
-            {{- if $link.keysSecret }}
             - --worker-api-key-file=/etc/canvass/link-keys/keys
-            {{- end }}
             {{- if $link.tlsSecret }}
             - --worker-tls-cert=/etc/canvass/link-tls/tls.crt
             - --worker-tls-key=/etc/canvass/link-tls/tls.key

@@ -1,5 +1,5 @@
 {{- $link := .Values.security.workerLink }}
-{{- $secrets := dict "link-keys" $link.keysSecret "link-tls" $link.tlsSecret }}
+{{- $secrets := dict "link-keys" (include "canvass.linkSecret" .) "link-tls" $link.tlsSecret }}
 {{- $claim := include "canvass.cacheClaim" . }}
 {{- range $poolName, $pool := include "canvass.pools" . | fromJson }}
 {{- $name := printf "%s-worker-%s" (include "canvass.name" $) $poolName }}
@@ -46,9 +46,7 @@ spec:
           args:
             - --listen={{ $pool.listenHost }}:50052
             - --metrics-listen={{ $pool.listenHost }}:9090
-            {{- if $link.keysSecret }}
             - --api-keys=/etc/canvass/link-keys/keys
-            {{- end }}
             {{- if $link.tlsSecret }}
             - --tls-cert=/etc/canvass/link-tls/tls.crt
             - --tls-key=/etc/canvass/link-tls/tls.key
