@@ -6,6 +6,7 @@ import gzip
 import http.client
 import json
 import multiprocessing
+import os
 import random
 import resource
 import socket
@@ -143,6 +144,7 @@ FLOODS: dict[str, tuple[Callable[[Caller, int], None], int]] = {
 
 
 def run_floods(pipe: Connection, target: tuple[Any, ...], sizes: dict[str, int]) -> None:
+    os.nice(19)  # It stands for another machine, whose work would not slow the server down.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     caller = Caller(*target)

@@ -67,8 +67,21 @@ def ask_lightly(light: Caller, seconds: float) -> tuple[list[float], float]:
     return times, 1000 * spent / (metric(light, "worker_pass_seconds_count") - passes[1])
 
 
+def full_pass_ms(light: Caller) -> float:
+    """The time of 1,024 tokens, from a state that nearly fills a pass."""
+    body = {"state": text(random.randrange(1 << 30), 950), "questions": JSON_QUESTIONS}
+    reply = json.loads(over_http(light, "/v1/systemone", body)[1])
+    tokens = reply["usage"]["input_tokens"] - reply["x_trace"]["cached_tokens"]
+    return float(reply["x_trace"]["compute_ms"] * 1024 / tokens)
+
+
 def p95(times: list[float]) -> float:
     return statistics.quantiles(times, n=20, method="inclusive")[-1]
+
+
+def resident(pid: int) -> str:
+    whole, heap = (memory_bytes(pid, kind) >> 20 for kind in ("VmRSS", "RssAnon"))
+    return f"{whole} MiB resident, {heap} of them not mapped files"
 
 
 def floods(options: argparse.Namespace) -> None:
@@ -76,7 +89,8 @@ def floods(options: argparse.Namespace) -> None:
     with serving(options) as (server, light):
         [scheduler] = server.children("sched")
         alone = p95(ask_lightly(light, options.seconds / 2)[0])
-        print(f"alone: p95 {alone:.0f} ms; {memory_bytes(scheduler, 'VmRSS') >> 20} MiB")
+        full_ms = min(full_pass_ms(light) for _ in range(3))
+        print(f"alone: p95 {alone:.0f} ms; a full pass {full_ms:.0f} ms; {resident(scheduler)}")
         for name in options.floods:
             light.endings.clear()
             with flooding(server, SIZES if name == "all" else {name: SIZES[name]}, light):
@@ -86,11 +100,12 @@ def floods(options: argparse.Namespace) -> None:
                 time.sleep(0.2)
             print(
                 f"{name}: p95 of {len(times)} {p95(times):.0f} ms, which is alone plus "
-                f"{(p95(times) - alone) / pass_ms:.1f} mean passes of {pass_ms:.0f} ms; "
+                f"{(p95(times) - alone) / full_ms:.2f} full passes, or "
+                f"{(p95(times) - alone) / pass_ms:.1f} of this run's mean, {pass_ms:.0f} ms; "
                 f"peak {memory_bytes(scheduler, 'VmHWM') >> 20} MiB\n  {dict(light.endings)}"
             )
         time.sleep(10)
-        print(f"at rest again: {memory_bytes(scheduler, 'VmRSS') >> 20} MiB")
+        print(f"at rest again: {resident(scheduler)}")
 
 
 def burst(options: argparse.Namespace) -> None:

@@ -45,7 +45,7 @@ std::string Choice::Explain() const {
   return absl::StrFormat("%s: %.1f ms, against %.1f ms for %s",
                          reason == Reason::kFastest ? "the lowest predicted latency"
                                                     : "run to keep its prediction true",
-                         chosen().predicted_ms, other.predicted_ms, other.strategy);
+                         chosen().latency_ms(), other.latency_ms(), other.strategy);
 }
 
 absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& shape,
@@ -55,12 +55,13 @@ absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& 
   auto& candidates = choice.candidates;
   for (const StrategyCost& cost : costs) {
     const bool is_joint = cost.consistency == Consistency::kJoint;
-    if (cost.consistency <= constraints.consistency &&
-        (is_joint ? joint.has_value() : !constraints.only_joint))
-      candidates.push_back(
-          {cost.name, cost.PredictMs(is_joint ? *joint : shape), cost.consistency});
+    if (cost.consistency > constraints.consistency || (is_joint ? !joint : constraints.only_joint))
+      continue;
+    const Shape& own = is_joint ? *joint : shape;
+    candidates.push_back({cost.name, cost.PredictMs(own), cost.consistency,
+                          cost.Amounts(own)[kPerPass] * constraints.shared_pass_ms});
   }
-  std::ranges::stable_sort(candidates, {}, &Choice::Candidate::predicted_ms);
+  std::ranges::stable_sort(candidates, {}, &Choice::Candidate::latency_ms);
   if (constraints.strategy != "auto") {
     choice.index = candidates.size();
     choice.reason = Choice::Reason::kForced;

@@ -20,7 +20,8 @@ inline std::string_view PublicStrategy(std::string_view name) {
 struct StrategyConstraints {
   std::string strategy = "auto";
   Consistency consistency = Consistency::kIsolated;
-  bool only_joint = false;  // It has options that only a joint strategy honours.
+  bool only_joint = false;    // It has options that only a joint strategy honours.
+  double shared_pass_ms = 0;  // What other requests are expected to add to each of its passes.
 };
 
 struct Choice {
@@ -28,7 +29,9 @@ struct Choice {
     std::string strategy;
     double predicted_ms = 0;
     Consistency consistency = Consistency::kExact;
+    double shared_ms = 0;  // What other requests add to that.
 
+    double latency_ms() const { return predicted_ms + shared_ms; }
     bool joint() const { return consistency == Consistency::kJoint; }
   };
   enum class Reason { kFastest, kOnly, kForced, kRemeasure };
@@ -56,8 +59,8 @@ absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& 
 struct Scenario {
   int state_tokens;
   bool cached;
-  bool joint =
-      false;  // Whether they allow joint answers, and their questions have been seen before.
+  // Whether they allow joint answers, and their questions have been seen before.
+  bool joint = false;
 
   static constexpr int kQuestionTokens = 24;
   // A joint prompt has this many more after its state, and this many before each slot.

@@ -25,7 +25,7 @@ void LiveProfile::Commit(Choice& choice) {
   spare_ms_ += kRemeasureShare * best_ms;
   for (size_t i = 1; i < choice.candidates.size() && choice.reason == Choice::Reason::kFastest;
        ++i) {
-    const double extra_ms = choice.candidates[i].predicted_ms - best_ms;
+    const double extra_ms = choice.candidates[i].latency_ms() - choice.candidates[0].latency_ms();
     const int due = extra_ms <= 0.1 * best_ms ? kStaleRequests : 8 * kStaleRequests;
     if (requests_ - last_sent_[choice.candidates[i].strategy] < due || extra_ms > spare_ms_)
       continue;

@@ -129,12 +129,17 @@ absl::StatusOr<Worker::Offer> Worker::Quote(const Work& work, const Footprint& f
     joint = ShapeHere(*footprint.joint);
   }
   const std::vector<StrategyCost>& costs = costs_->profile().strategies;
-  Offer offer{.shape = ShapeHere(footprint.plain)};
+  Offer offer{.shape = ShapeHere(footprint.plain), .pass_ms = costs[0].FullPassMs()};
+  StrategyConstraints constraints = work.constraints;
+  // On a busy worker, most of a light request's time is the other work in its passes.
+  if (offer.shape.computed_tokens() <= costs[0].pass_tokens / 4) {
+    const double live_ms = static_cast<double>(booked_us_[kShort] + booked_us_[kLong]) / 1000;
+    constraints.shared_pass_ms = std::min(live_ms, offer.pass_ms) / 4;
+  }
   CANVASS_ASSIGN_OR_RETURN(
       offer.choice, work.generating ? OnlyWayToGenerate(*work.generating, offer.shape, costs[0])
-                                    : Choose(costs, offer.shape, work.constraints, joint));
+                                    : Choose(costs, offer.shape, constraints, joint));
   if (offer.choice.chosen().joint()) offer.shape = *joint;
-  offer.pass_ms = costs[0].FullPassMs();
   offer.wait_ms = offer.pass_ms / costs[0].pass_tokens * static_cast<double>(others_tokens_);
   for (int lane = kShort; lane < kNumLanes; ++lane) {
     // Work that it overtakes holds it up by a pass at most.

@@ -1,11 +1,19 @@
 #include "scheduler/service/fair_pool.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 namespace canvass {
 
-FairPool::FairPool(int threads) : free_threads_(threads) {
-  for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Work(); });
+FairPool::FairPool(int threads, int niceness) : free_threads_(threads) {
+  for (int i = 0; i < threads; ++i) {
+    threads_.emplace_back([this, niceness] {
+      // On Linux this is the calling thread's alone.
+      setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + niceness);
+      Work();
+    });
+  }
 }
 
 FairPool::~FairPool() {
@@ -13,16 +21,16 @@ FairPool::~FairPool() {
   stopping_ = true;
 }
 
-void FairPool::Post(const std::string& account, bool large, absl::AnyInvocable<void()> task) {
+void FairPool::Post(const std::string& account, absl::AnyInvocable<void()> task) {
   const absl::MutexLock lock(mutex_);
   const auto line = lines_.try_emplace(account).first;
   if (line->second.tasks.empty()) turns_.push_back(line);
-  line->second.tasks.push_back({large, std::move(task)});
+  line->second.tasks.push_back(std::move(task));
 }
 
 std::list<FairPool::Lines::iterator>::iterator FairPool::NextTurn() {
   return std::ranges::find_if(turns_, [this](Lines::iterator line) {
-    return free_threads_ > 1 || (line->second.running == 0 && !line->second.tasks.front().large);
+    return free_threads_ > 1 || line->second.running == 0;
   });
 }
 
@@ -36,7 +44,7 @@ void FairPool::Work() {
     const auto turn = NextTurn();
     const auto entry = *turn;
     Line& line = entry->second;
-    absl::AnyInvocable<void()> run = std::move(line.tasks.front().run);
+    absl::AnyInvocable<void()> run = std::move(line.tasks.front());
     line.tasks.pop_front();
     turns_.erase(turn);
     if (!line.tasks.empty()) turns_.push_back(entry);

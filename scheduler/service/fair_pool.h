@@ -12,24 +12,20 @@
 
 namespace canvass {
 
-// A task cannot be interrupted, so the last free thread is kept for a small task of an account that
-// has none running. It is thread-safe. Its destructor runs the tasks that are left.
+// A task cannot be interrupted, so the last free thread is kept for an account that has none
+// running. It is thread-safe. Its destructor runs the tasks that are left.
 class FairPool {
  public:
-  // It needs two threads or more.
-  explicit FairPool(int threads);
+  // The threads' niceness is raised by `niceness`.
+  FairPool(int threads, int niceness);
   ~FairPool();
 
   // `task` must not throw.
-  void Post(const std::string& account, bool large, absl::AnyInvocable<void()> task);
+  void Post(const std::string& account, absl::AnyInvocable<void()> task);
 
  private:
-  struct Task {
-    bool large;
-    absl::AnyInvocable<void()> run;
-  };
   struct Line {
-    std::list<Task> tasks;
+    std::list<absl::AnyInvocable<void()>> tasks;
     int running = 0;
   };
   using Lines = std::map<std::string, Line>;

@@ -1,6 +1,5 @@
 #include "scheduler/service/front_door.h"
 
-#include "common/base/resources.h"
 #include "common/base/status.h"
 
 namespace canvass {
@@ -28,9 +27,10 @@ void PostReading(Call& call, const std::shared_ptr<IncomingCall>& incoming,
 }  // namespace
 
 void Call::Post(absl::AnyInvocable<absl::Status()> step) {
-  pool_.Post(
-      caller.account.id, incoming_->memory->bytes() > kLargeBytes,
-      [self = shared_from_this(), step = std::move(step)]() mutable { self->Fail(Guarded(step)); });
+  FairPool& pool = incoming_->memory->bytes() > kLargeBytes ? pools_.large : pools_.small;
+  pool.Post(caller.account.id, [self = shared_from_this(), step = std::move(step)]() mutable {
+    self->Fail(Guarded(step));
+  });
 }
 
 void Call::Fail(const absl::Status& status) {
@@ -45,12 +45,7 @@ absl::Status Call::status() const {
 
 FrontDoor::FrontDoor(CallGate& gate, const ApiKeys& keys, MemoryBudget& budget,
                      SchedulerMetrics& metrics, const SchedulerSettings& settings)
-    : gate_(gate),
-      keys_(keys),
-      budget_(budget),
-      metrics_(metrics),
-      settings_(settings),
-      pool_(1 + std::min(DefaultThreads(1), 16)) {}
+    : gate_(gate), keys_(keys), budget_(budget), metrics_(metrics), settings_(settings) {}
 
 void FrontDoor::Serve(const char* method, const std::shared_ptr<IncomingCall>& incoming,
                       Handler handle, Replier reply) {
@@ -58,7 +53,7 @@ void FrontDoor::Serve(const char* method, const std::shared_ptr<IncomingCall>& i
   const absl::StatusOr<Account> account = keys_.Check(incoming->authorization, incoming->peer);
   const absl::Status admitted = permit.ok() ? account.status() : permit.status();
   const std::shared_ptr<Call> call(
-      new Call(pool_, incoming),
+      new Call(pools_, incoming),
       [this, method, permit = std::move(permit), reply = std::move(reply),
        start = Clock::now()](Call* ended) mutable {
         End(method, *std::unique_ptr<Call>(ended), start, std::exchange(reply, nullptr));

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include "common/base/log.h"
+#include "common/base/resources.h"
 #include "common/net/api_keys.h"
 #include "common/net/call_gate.h"
 #include "common/net/incoming_call.h"
@@ -12,14 +13,21 @@
 
 namespace canvass {
 
+// The threads that parse, tokenise and format. Large calls have their own, which give way to small
+// ones and to workers on the same machine.
+struct CallPools {
+  FairPool small{1 + std::min(DefaultThreads(1), 16), /*niceness=*/0};
+  FairPool large{std::min(DefaultThreads(1), 16), /*niceness=*/19};
+};
+
 // A call that has been let in. It is answered when the last reference to it goes, so whatever works
 // on it just holds one.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(FairPool& pool, std::shared_ptr<IncomingCall> incoming)
-      : pool_(pool), incoming_(std::move(incoming)) {}
+  Call(CallPools& pools, std::shared_ptr<IncomingCall> incoming)
+      : pools_(pools), incoming_(std::move(incoming)) {}
 
-  // Runs `step` on the pool. An error or an exception fails the call.
+  // Runs `step` on a pool. An error or an exception fails the call.
   void Post(absl::AnyInvocable<absl::Status()> step);
   // Counts `bytes` against the memory budget until the call is answered, or refuses.
   absl::Status TakeMemory(int64_t bytes) const { return incoming_->TakeMemory(bytes); }
@@ -31,7 +39,7 @@ class Call : public std::enable_shared_from_this<Call> {
   LogFields notes;  // For its line in the log. One step at a time may add to them.
 
  private:
-  FairPool& pool_;
+  CallPools& pools_;
   const std::shared_ptr<IncomingCall> incoming_;
   mutable absl::Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
@@ -40,7 +48,7 @@ class Call : public std::enable_shared_from_this<Call> {
 // It is thread-safe, and must outlive its calls.
 class FrontDoor {
  public:
-  // It runs on the pool, and is given the request's body.
+  // It runs on a pool, and is given the request's body.
   using Handler = std::function<absl::Status(Call&, const std::string&)>;
   // It is kept until the call is answered, so it can own the request and the response.
   using Replier = std::function<void(const absl::Status&)>;
@@ -64,7 +72,7 @@ class FrontDoor {
   MemoryBudget& budget_;
   SchedulerMetrics& metrics_;
   const SchedulerSettings& settings_;
-  FairPool pool_;  // It parses, tokenises and formats.
+  CallPools pools_;
 };
 
 }  // namespace canvass

@@ -68,6 +68,8 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   // Left to itself, glibc raises this after one large request, and each thread then keeps the
   // memory.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_MXFAST,
+          0);  // Small free blocks that are not merged keep a thread's heap from shrinking.
   CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
   if (!settings.http_address.empty())
     CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.http_address));

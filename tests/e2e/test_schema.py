@@ -143,7 +143,7 @@ BAD = [
     (doubling(40), "too large"),
     (chain(2000), "more than 1024 references"),
     (nested_chain(), "more than 1024 references"),
-    (under_a({"type": "string", "pattern": "^((a{1000}){1000}){1000}$"}), "#/properties/a "),
+    ({"type": "string", "pattern": "^((a{1000}){1000}){1000}$"}, " is too "),
 ]
 
 

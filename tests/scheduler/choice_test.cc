@@ -34,6 +34,15 @@ TEST(ChoiceTest, LeavesMaskedForCanvasAtThirtyTwoQuestions) {
             (std::vector<Crossover>{{1, "masked"}, {32, "canvas"}}));
 }
 
+TEST(ChoiceTest, OnABusyWorkerFewerPassesWin) {
+  std::array costs = {PerQuestion("fork", 10, 0), PerQuestion("masked", 12, 0)};
+  costs[0].wave_tokens = 256;
+  EXPECT_EQ(Choose(costs, Asking(1), {})->chosen().strategy, "fork");
+  const Choice busy = *Choose(costs, Asking(1), {.shared_pass_ms = 100});
+  EXPECT_EQ(busy.chosen().strategy, "masked");
+  EXPECT_EQ(busy.chosen().predicted_ms, 12);
+}
+
 TEST(ChoiceTest, GivesEachCandidateAndTheReason) {
   const Choice choice = *Choose(std::array{Fork(), Masked(), Canvas()}, Asking(10), {});
   ASSERT_EQ(choice.candidates.size(), 3);

@@ -8,22 +8,20 @@
 namespace canvass {
 namespace {
 
-TEST(FairPoolTest, ASmallTaskRunsWhileOthersWouldFillEveryThread) {
-  for (const bool one_account : {false, true}) {
-    std::latch light_has_run(1);
-    std::atomic<int> finished = 0;
-    {
-      FairPool pool(3);
-      for (int i = 0; i < 20; ++i) {
-        pool.Post(one_account ? "heavy" : std::to_string(i), /*large=*/!one_account, [&] {
-          light_has_run.wait();
-          ++finished;
-        });
-      }
-      pool.Post("light", /*large=*/false, [&] { light_has_run.count_down(); });
+TEST(FairPoolTest, ATaskRunsWhileAnotherAccountsWouldFillEveryThread) {
+  std::latch light_has_run(1);
+  std::atomic<int> finished = 0;
+  {
+    FairPool pool(3, 0);
+    for (int i = 0; i < 20; ++i) {
+      pool.Post("heavy", [&] {
+        light_has_run.wait();
+        ++finished;
+      });
     }
-    EXPECT_EQ(finished, 20);
+    pool.Post("light", [&] { light_has_run.count_down(); });
   }
+  EXPECT_EQ(finished, 20);
 }
 
 }  // namespace

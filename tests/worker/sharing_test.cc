@@ -57,6 +57,7 @@ TEST_F(SharingTest, ALightCallerIsInTheNextPassBesideAnyBacklog) {
       engine.Submit(JobOf("light", Text(12)));
       engine.Step();
       ASSERT_EQ(answered["light"], before + 1) << length << " " << i;
+      ASSERT_LE(model.pass_sizes.back(), kPassTokens / 2);
     }
     while (!engine.idle()) engine.Step();
   }

@@ -109,8 +109,10 @@ void AddTurns(std::span<const SequenceState> sequences, std::span<const size_t> 
   const int decode_end = short_prefills.empty() ? room : (long_tokens + room + 1) / 2;
   for (const size_t i : decodes)
     plan.turns.push_back({i, decode_end, i == decodes[0] ? room / 4 : 0});
+  const int short_pass = std::min(room, long_tokens + std::max(1, room / kInteractiveDivisor));
   for (const size_t i : short_prefills)
-    plan.turns.push_back({i, room, i == short_prefills[0] ? room / 4 : 0});
+    plan.turns.push_back(
+        {i, sequences[i].yields ? short_pass : room, i == short_prefills[0] ? room / 4 : 0});
 }
 
 }  // namespace

@@ -11,12 +11,16 @@ namespace canvass {
 // A prefill is long if it does not fit in one pass. The lanes fill a pass in this order.
 enum class Lane { kLongPrefill, kDecode, kShortPrefill };
 
+// For this many passes after an interactive request, another is expected.
+inline constexpr int kInteractivePasses = 32;
+
 struct SequenceState {
   Lane lane = Lane::kShortPrefill;
   std::string_view account;
   double weight = 1;
   // How far its account is ahead of the others in this lane, in tokens divided by weight.
   double lead = 0;
+  bool yields = false;  // Whether it should leave passes short for a lighter account's sake.
   bool background = false;
   bool running = false;    // Whether it has pinned pages.
   bool eligible = true;    // Whether it may be in this pass.

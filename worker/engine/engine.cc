@@ -7,8 +7,6 @@
 namespace canvass {
 namespace {
 
-// For this many passes after an interactive request, another is expected.
-constexpr int kInteractivePasses = 32;
 // A token costs twice as much with this many before it.
 constexpr double kDoubleCostContext = 2048;
 
@@ -51,7 +49,7 @@ void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members
   // One snapshot slot stays free for the next that is saved.
   const BatchLimits limits{pass_tokens, limits_.num_pages,
                            limits_.num_snapshots > 0 ? limits_.num_snapshots - 1 : INT_MAX};
-  shares_.Recall(states);
+  shares_.Recall(states, pass_tokens);
   const BatchPlan plan = PlanBatch(states, limits, steps_, steps_ < interactive_until_);
   if (plan.interactive) interactive_until_ = steps_ + kInteractivePasses;
   for (const size_t i : plan.without_pages) {

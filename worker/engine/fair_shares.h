@@ -13,8 +13,10 @@ namespace canvass {
 // that has just had the most has a lead of 0, and so has one that arrives. It is not thread-safe.
 class FairShares {
  public:
-  // Sets the lead of each of the engine's sequences, and forgets the accounts that have none.
-  void Recall(std::span<SequenceState> sequences);
+  // Sets `lead` and `yields` in all of the engine's sequences, and forgets the accounts that have
+  // none. An account with more than a pass of short work yields for a while after another has had
+  // very little, since that one's next request will have to wait for the pass in progress.
+  void Recall(std::span<SequenceState> sequences, int pass_tokens);
   // Counts a pass in which those sequences had `tokens` each. Nobody saves up more than a pass.
   void Count(std::span<const SequenceState> sequences, std::span<const int> tokens,
              int pass_tokens);
@@ -26,6 +28,8 @@ class FairShares {
   }
 
   std::map<Key, double> leads_;
+  std::string light_account_;
+  int passes_to_yield_ = 0;
 };
 
 }  // namespace canvass
