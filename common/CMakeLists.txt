@@ -54,7 +54,7 @@ target_link_libraries(canvass_frames PUBLIC canvass_common)
 pkg_check_modules(compression REQUIRED IMPORTED_TARGET libzstd zlib)
 add_library(canvass_rpc STATIC
   net/access.cc net/address.cc net/api_keys.cc net/content_encoding.cc net/memory_budget.cc
-  net/rpc.cc net/rpc_reactor.cc net/rpc_server.cc net/tls.cc)
+  net/rpc.cc net/rpc_reactor.cc net/rpc_server.cc net/tcp_listener.cc net/tls.cc)
 target_link_libraries(canvass_rpc PUBLIC
   canvass_digest absl::log_globals absl::log_initialize gRPC::grpc++ gRPC::grpc++_reflection
   PRIVATE PkgConfig::compression)

@@ -23,6 +23,8 @@ class Descriptor {
   ~Descriptor();
 
   int get() const { return fd_; }
+  // The caller then owns it.
+  int Release() { return std::exchange(fd_, -1); }
 
  private:
   int fd_;

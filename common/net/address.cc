@@ -9,7 +9,6 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
-#include "common/base/file.h"
 #include "common/base/status.h"
 
 namespace canvass {
@@ -67,26 +66,39 @@ absl::StatusOr<std::vector<std::string>> Resolve(const std::string& address) {
   return std::vector(addresses.begin(), addresses.end());
 }
 
-absl::StatusOr<int> CheckBindable(const std::string& address) {
+absl::StatusOr<BoundSockets> Bind(const std::string& address) {
   CANVASS_ASSIGN_OR_RETURN(const AddressList list, LookUpAddresses(address));
-  absl::StatusOr<int> port = Invalid("the host has no usable address");
+  absl::Status failure = Invalid("the host has no usable address");
+  BoundSockets bound;
+  std::set<std::string> hosts;  // A hosts file may give one twice.
   for (const addrinfo* entry = list.get(); entry != nullptr; entry = entry->ai_next) {
-    const Descriptor probe(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (probe.get() < 0) continue;
+    Descriptor own(socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (own.get() < 0 ||
+        !hosts.insert(NumericEndpoint(entry->ai_addr, entry->ai_addrlen).host).second)
+      continue;
     const int yes = 1;
-    setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-    if (bind(probe.get(), entry->ai_addr, entry->ai_addrlen) == 0) {
-      sockaddr_storage bound{};
-      socklen_t size = sizeof(bound);
-      getsockname(probe.get(), reinterpret_cast<sockaddr*>(&bound), &size);
-      port = NumericEndpoint(reinterpret_cast<sockaddr*>(&bound), size).port;
-    } else if (errno == EADDRINUSE) {
-      return absl::UnavailableError("the port is already in use");
-    } else if (!port.ok()) {
-      port = absl::ErrnoToStatus(errno, "bind");
+    setsockopt(own.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
+    // Both families have the port in the same place.
+    if (bound.port > 0)
+      reinterpret_cast<sockaddr_in*>(entry->ai_addr)->sin_port = htons(bound.port);
+    if (bind(own.get(), entry->ai_addr, entry->ai_addrlen) != 0) {
+      if (errno == EADDRINUSE) return absl::UnavailableError("the port is already in use");
+      failure = absl::ErrnoToStatus(errno, "bind");
+      continue;
     }
+    sockaddr_storage name{};
+    socklen_t size = sizeof(name);
+    getsockname(own.get(), reinterpret_cast<sockaddr*>(&name), &size);
+    bound.port = NumericEndpoint(reinterpret_cast<sockaddr*>(&name), size).port;
+    bound.sockets.push_back(std::move(own));
   }
-  return port;
+  if (bound.sockets.empty()) return failure;
+  return bound;
+}
+
+absl::StatusOr<int> CheckBindable(const std::string& address) {
+  CANVASS_ASSIGN_OR_RETURN(const BoundSockets bound, Bind(address));
+  return bound.port;
 }
 
 }  // namespace canvass

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/file.h"
 
 namespace canvass {
 
@@ -21,8 +22,14 @@ std::string HostPort(const std::string& host, int port);
 // Each numeric address that the name has now, sorted. Empty if the name does not exist.
 absl::StatusOr<std::vector<std::string>> Resolve(const std::string& address);
 
-// Tries binding each address of the host, and returns the port: a free one, if it was 0.
-// UNAVAILABLE if it is in use.
+struct BoundSockets {
+  std::vector<Descriptor> sockets;  // They do not block.
+  int port = 0;
+};
+
+// Binds each address of the host to one port: a free one, if it was 0. UNAVAILABLE if it is in use.
+absl::StatusOr<BoundSockets> Bind(const std::string& address);
+// The port that Bind() would give.
 absl::StatusOr<int> CheckBindable(const std::string& address);
 
 }  // namespace canvass

@@ -6,6 +6,7 @@
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_context.h>
+#include <sys/socket.h>
 #include <deque>
 #include <list>
 #include "absl/synchronization/mutex.h"
@@ -16,6 +17,7 @@
 #include "common/net/address.h"
 #include "common/net/rpc.h"
 #include "common/net/rpc_reactor.h"
+#include "common/net/tcp_listener.h"
 #include "common/net/tls.h"
 
 namespace canvass {
@@ -72,7 +74,6 @@ class ReflectionLimiter final : public grpc::experimental::ServerInterceptorFact
 void SetLimits(grpc::ServerBuilder& builder, const ServerSettings& settings,
                int max_message_bytes) {
   const std::initializer_list<std::pair<const char*, int>> arguments = {
-      {GRPC_ARG_ALLOW_REUSEPORT, 0},
       {GRPC_ARG_ENABLE_CHANNELZ, 0},
       // gRPC would decompress on the threads that serve every connection, and outside any budget.
       {GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0},
@@ -118,6 +119,7 @@ class CallbackServer final : public RpcServer, grpc::Service {
 
   ~CallbackServer() override {
     if (server_ == nullptr) return;
+    listener_.reset();
     server_->GetHealthCheckService()->Shutdown();
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(2));
   }
@@ -125,18 +127,22 @@ class CallbackServer final : public RpcServer, grpc::Service {
   absl::Status Listen(const ServerSettings& settings, int max_message_bytes) {
     const std::string failure = "cannot listen on " + settings.address;
     const bool tcp = !settings.address.starts_with("unix:");
-    // gRPC does not say why it could not listen, and is content with one address of several, which
-    // would leave "localhost" split between two servers.
-    if (tcp) CANVASS_RETURN_IF_ERROR(Within(failure, CheckBindable(settings.address).status()));
+    BoundSockets bound;
+    if (tcp) {
+      CANVASS_ASSIGN_OR_RETURN(bound, Within(failure, Bind(settings.address)));
+    }
+    for (const Descriptor& socket : bound.sockets) {
+      if (listen(socket.get(), SOMAXCONN) != 0) return absl::ErrnoToStatus(errno, failure);
+    }
     CANVASS_ASSIGN_OR_RETURN(const auto credentials, ServerCredentials(settings.tls));
     StopDescriptor();
     QuietenGrpc();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
-    int port = 0;
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(settings.address, credentials, &port);
+    tcp ? builder.experimental().AddPassiveListener(credentials, passive_)
+        : builder.AddListeningPort(settings.address, credentials);
     SetLimits(builder, settings, max_message_bytes);
     builder.RegisterService(this);
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>>
@@ -145,9 +151,12 @@ class CallbackServer final : public RpcServer, grpc::Service {
     builder.experimental().SetInterceptorCreators(std::move(interceptors));
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::UnavailableError(failure);
+    listener_.emplace(std::move(bound.sockets), [this](Descriptor socket) {
+      passive_->AcceptConnectedFd(socket.Release()).IgnoreError();
+    });
 
     address_ =
-        tcp ? absl::StrCat(settings.address.substr(0, settings.address.rfind(':')), ":", port)
+        tcp ? absl::StrCat(settings.address.substr(0, settings.address.rfind(':')), ":", bound.port)
             : settings.address;
     ready_ = Descriptor(settings.ready_fd);
     SetServing(false);
@@ -167,6 +176,8 @@ class CallbackServer final : public RpcServer, grpc::Service {
   StallWatch stalls_;
   std::list<std::string> paths_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::PassiveListener> passive_;
+  std::optional<TcpListener> listener_;
   std::string address_;
   Descriptor ready_;
 };

@@ -18,6 +18,7 @@ import pytest
 import typesafe_sdk as sdk
 
 from loadtest.floods import NO_READ_AHEAD, QUESTION, text
+from tests.deploy.programs import free_ports
 from tests.support.client import connect, eventually, frozen, http, metric, yes_no
 from tests.support.processes import BIN, children, memory_bytes, protocol, run_scheduler, run_worker
 
@@ -166,14 +167,16 @@ def test_callers_who_neither_send_nor_read_are_dropped(worker):
         assert asyncio.run(send_nothing()) == Code.CANCELLED
 
 
-def test_silent_connections_block_neither_calls_nor_probes(scheduler):
+@pytest.mark.parametrize("port", ["url", "address"])
+def test_silent_connections_block_neither_calls_nor_probes(scheduler, port):
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    address = ("127.0.0.1", int(scheduler.url.split(":")[2]))
+    address = ("127.0.0.1", int(getattr(scheduler, port).split(":")[-1]))
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(socket.create_connection(address, 5)) for _ in range(2100)]
         assert http(f"{scheduler.url}/healthz")[0] == 200
         assert http(f"{scheduler.url}/v1/systemone", BODY)[0] == 200
+        assert len(stack.enter_context(connect(scheduler)).Answer(yes_no("s")).answers) == 1
         assert silent[0].recv(1) == b""
         assert len(os.listdir(f"/proc/{scheduler.process.pid}/fd")) < 1100
 
@@ -254,3 +257,24 @@ def test_serve_outlives_the_reader_of_its_log(tiny_model):
             eventually(lambda: http(f"{url}/v1/systemone", BODY)[0] == 200)
         finally:
             serve.terminate()
+
+
+def test_grpc_connections_leave_descriptors_for_the_probes(worker):
+    command = ["prlimit", "--nofile=300", BIN / "canvass-scheduler", f"--worker={worker.address}"]
+    grpc_port, http_port = free_ports(2)
+    command += [f"--listen=127.0.0.1:{grpc_port}", f"--http-listen=127.0.0.1:{http_port}"]
+    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+
+    def is_ready():
+        with contextlib.suppress(OSError):
+            return http(f"http://127.0.0.1:{http_port}/readyz")[0] == 200
+
+    with subprocess.Popen(command) as server, contextlib.ExitStack() as stack:
+        stack.callback(server.kill)
+        eventually(is_ready)
+        for _ in range(400):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", grpc_port), 3))
+            client.sendall(preface)
+            with contextlib.suppress(ConnectionError):
+                client.recv(1)
+        assert is_ready()
