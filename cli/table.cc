@@ -85,8 +85,10 @@ Block Describe(const v1::Question& question, const v1::Answer& answer) {
     verdict = absl::StrFormat("%.2f of %d (confidence %.2f)", score.score(),
                               score.probabilities_size() - 1, score.confidence());
   }
-  if (answer.calibration().abstain()) verdict += ", abstaining";
+  if (answer.calibration().abstain()) verdict += ", abstaining as " + answer.calibration().reason();
   if (answer.calibration().method() == "uncalibrated") verdict += ", uncalibrated";
+  if (const std::string& miss = answer.calibration().near_miss(); !miss.empty())
+    verdict += "\n  It resembles " + OneLine(miss, 200) + ".";
   const std::string& asked = Source(question.instructions());
   block.title = absl::StrCat(OneLine(question.id() + (asked.empty() ? "" : ": " + asked), 100),
                              " → ", verdict);

@@ -32,6 +32,22 @@ absl::StatusOr<v1::Model> FindAnsweringModel(Client& client, v1::AnswerRequest a
   return absl::UnavailableError(count.model() + " is no longer served");
 }
 
+absl::Status AddQuestionsOfSet(Client& client, v1::AnswerRequest& request) {
+  const std::string& name = request.options().set();
+  if (name.empty() || !request.questions().empty()) return absl::OkStatus();
+  // The server chooses among the set's fits, or says what is wrong with its name.
+  CANVASS_ASSIGN_OR_RETURN(const v1::Model model, FindAnsweringModel(client, request));
+  CANVASS_ASSIGN_OR_RETURN(
+      const v1::ListModelsResponse listed,
+      client.CallAndWait(&v1::Canvass::Stub::ListModels, v1::ListModelsRequest()));
+  for (const v1::QuestionSet& set : listed.sets()) {
+    if (set.name() == name && set.model() == model.name())
+      *request.mutable_questions() = set.questions();
+  }
+  return request.questions().empty() ? absl::UnavailableError(name + " is no longer served")
+                                     : absl::OkStatus();
+}
+
 absl::StatusOr<v1::AnswerResponse> AskPatiently(Client& client, const v1::AnswerRequest& request) {
   Clock::time_point last_heard = Clock::now();
   while (true) {
@@ -48,12 +64,13 @@ absl::StatusOr<v1::AnswerResponse> AskPatiently(Client& client, const v1::Answer
 }
 
 std::string PinnedName(const v1::Model& model) {
-  return model.name().ends_with("@" + model.revision()) ? model.name()
-                                                        : model.name() + "@" + model.revision();
+  const std::string name = BaseName(model.name(), model.adapter());
+  return name.ends_with("@" + model.revision()) ? name : name + "@" + model.revision();
 }
 
 std::string Identity(const v1::Model& model) {
-  std::string identity = absl::StrCat(model.name(), " ", model.revision(), " ", model.dtype());
+  std::string identity = absl::StrCat(BaseName(model.name(), model.adapter()), " ",
+                                      model.revision(), " ", model.dtype());
   if (model.rotations() > 1) absl::StrAppend(&identity, " rotations ", model.rotations());
   if (!model.calibration().empty())
     absl::StrAppend(&identity, " calibration ", model.calibration());

@@ -8,6 +8,9 @@ namespace canvass {
 // Has the server check the questions, and returns the model that will answer.
 absl::StatusOr<v1::Model> FindAnsweringModel(Client& client, v1::AnswerRequest asked);
 
+// If the request names a set and has no questions, gives it those of the set.
+absl::Status AddQuestionsOfSet(Client& client, v1::AnswerRequest& request);
+
 // A name by which no roll-out or change of alias can bring another revision.
 std::string PinnedName(const v1::Model& model);
 // All that its answers depend on.

@@ -27,12 +27,13 @@ absl::StatusOr<std::string> MakeSocketFolder() {
   return folder;
 }
 
-// Takes the model and its precision from the calibration, where they are not given.
-absl::StatusOr<WorkerSettings> WithModelOf(const std::string& calibration_path,
+// Takes the model and its precision from the first calibration, where they are not given.
+absl::StatusOr<WorkerSettings> WithModelOf(const std::vector<std::string>& files,
                                            WorkerSettings worker) {
-  if (calibration_path.empty()) return worker;
-  CANVASS_ASSIGN_OR_RETURN(const Calibration calibration, ReadCalibration(calibration_path));
-  const Binding& binding = calibration.binding;
+  if (files.empty() || files[0].empty()) return worker;
+  const std::string& calibration_path = files[0];
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Calibration> fits, ReadCalibrations(calibration_path));
+  const Binding& binding = fits[0].binding;
   if (worker.model.empty() && !IsCommit(binding.revision))
     return Invalid(calibration_path, " was made for the folder ", binding.model, "; give --model");
   if (worker.model.empty()) worker.model = binding.model + "@" + binding.revision;
@@ -60,11 +61,11 @@ absl::Status Supervisor::Start(const ClusterOptions& options) {
   StopDescriptor();
   SchedulerSettings scheduler = options.scheduler;
   drain_ = FromSeconds(scheduler.drain_delay_seconds + scheduler.server.drain_seconds);
-  CANVASS_ASSIGN_OR_RETURN(
-      const WorkerSettings worker,
-      WithModelOf(scheduler.calibration_file.empty() ? options.calibration_path
-                                                     : scheduler.calibration_file,
-                  options.worker));
+  CANVASS_ASSIGN_OR_RETURN(const WorkerSettings worker,
+                           WithModelOf(scheduler.calibration_paths.empty()
+                                           ? std::vector{options.calibration_path}
+                                           : CalibrationFiles(scheduler.calibration_paths),
+                                       options.worker));
   CANVASS_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
   const int gpus = worker.device == "cpu" ? 0 : CountGpus().value_or(0);
   CANVASS_ASSIGN_OR_RETURN(const auto placed, PlaceWorkers(worker, options.num_workers, gpus));

@@ -55,7 +55,9 @@ class Caller:
             self.stop.wait(0.5)
 
     def short(self, number: int) -> Any:
-        request = self.messages.AnswerRequest(state={"text": text(number, 20)}, questions=[QUESTION])
+        request = self.messages.AnswerRequest(
+            state={"text": text(number, 20)}, questions=[QUESTION]
+        )
         reply = self.stub.Answer(request, metadata=self.metadata)
         self.answers["short", number].add(reply.answers[0].yes_no.probability)
         return reply

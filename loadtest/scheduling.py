@@ -158,6 +158,7 @@ def decoding(options: argparse.Namespace) -> None:
                     prompt_tokens=random.choices(range(100, 1000), k=4),
                     max_new_tokens=tokens,
                     ignore_eos=True,
+                    drafter="DRAFTER_NONE",
                 )
                 return float(list(asker.stub.Generate(request))[-1].trace.compute_ms)
 

@@ -9,8 +9,10 @@ add_library(canvass_api STATIC
   api/system_one.cc api/unknown_fields.cc)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
 
-add_library(canvass_calibration STATIC decision/calibration.cc decision/format.cc)
-target_link_libraries(canvass_calibration PUBLIC canvass_digest canvass_measured)
+add_library(canvass_calibration STATIC
+  decision/calibration.cc decision/familiarity.cc decision/format.cc decision/near_miss.cc
+  decision/state_shape.cc)
+target_link_libraries(canvass_calibration PUBLIC canvass_digest canvass_measured canvass_proto canvass_tokenizer)
 
 # Policy only: it sees a worker through dispatch/worker_link.h, and makes no gRPC call.
 add_library(canvass_dispatch STATIC
@@ -20,8 +22,8 @@ add_library(canvass_dispatch STATIC
 target_link_libraries(canvass_dispatch PUBLIC canvass_profile canvass_worker_proto)
 
 add_executable(canvass-scheduler
-  dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc
-  service/fair_pool.cc service/front_door.cc service/generate.cc service/sizes.cc
+  dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc decision/question_sets.cc
+  service/catalog.cc service/fair_pool.cc service/front_door.cc service/generate.cc service/sizes.cc
   service/grpc_service.cc service/http_routes.cc service/metrics.cc service/serve.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http

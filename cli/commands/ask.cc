@@ -6,6 +6,7 @@
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/table.h"
+#include "client/asking.h"
 #include "common/base/quote.h"
 #include "common/base/status.h"
 #include "common/text/unicode.h"
@@ -109,13 +110,15 @@ absl::Status Ask(const AskOptions& options) {
   if (options.client.server.empty()) {
     // Refuse a bad request before spending minutes on a download.
     CANVASS_RETURN_IF_ERROR(ReadState(request.state()).status());
-    CANVASS_RETURN_IF_ERROR(
-        ReadQuestions(request.questions(), options.client.cluster.scheduler.limits).status());
+    if (request.options().set().empty())
+      CANVASS_RETURN_IF_ERROR(
+          ReadQuestions(request.questions(), options.client.cluster.scheduler.limits).status());
     CANVASS_RETURN_IF_ERROR(ReadOptions(request.options()).status());
   }
   Client client;
   CANVASS_RETURN_IF_ERROR(client.Open(options.client, request.model()));
   request.set_model(client.model());
+  CANVASS_RETURN_IF_ERROR(AddQuestionsOfSet(client, request));
   if (options.show_prompt) {
     CANVASS_ASSIGN_OR_RETURN(const v1::ShowPromptsResponse prompts,
                              client.CallAndWait(&v1::Canvass::Stub::ShowPrompts, request));
@@ -148,6 +151,10 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
     return ask.add_option_function<Value>(
         "--" + key, [&options, key](const Value& value) { options.overrides[key] = value; }, help);
   };
+  add("set", std::string(), "A question set of the calibration or the server, to ask by its name");
+  ask.add_flag_callback(
+      "--strict", [&options] { options.overrides["strict"] = true; },
+      "Refuse a question that nearly matches a calibrated one");
   add("strategy", std::string(), "auto, fork_kv, single_pass or diffusion_canvas");
   add("consistency", std::string(), "exact, isolated or joint");
   add("layout", std::string(), "state_first or questions_first");

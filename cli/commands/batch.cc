@@ -12,6 +12,10 @@ Command AddBatchCommand(CLI::App& app) {
   AddInputFlags(batch, options->input);
   AddOutputFlag(batch, "-o,--output", options->output_path,
                 "A .csv, .tsv or .jsonl file; by default JSON Lines on standard output");
+  batch.add_option("--set", options->set,
+                   "A question set of the calibration or the server, to ask by its name");
+  batch.add_flag("--strict", options->strict,
+                 "Refuse a question that nearly matches a calibrated one");
   AddNumber(batch, "--concurrency", options->concurrency, 1, 4096,
             "The most rows in progress at once");
   AddClusterFlags(batch, options->client.cluster);

@@ -39,9 +39,10 @@ CLI::Option* AddServerFlag(CLI::App& command, ClientOptions& options, CLI::Optio
 
 void AddCalibrationFlag(CLI::App& command, ClusterOptions& cluster) {
   command
-      .add_option("--calibration", cluster.scheduler.calibration_file,
-                  "A file from `canvass calibrate`")
-      ->check(CLI::Validator(CLI::ExistingFile).description(""))
+      .add_option("--calibration", cluster.scheduler.calibration_paths,
+                  "A file from `canvass calibrate`, or a folder of them; repeat for more")
+      ->allow_extra_args(false)
+      ->check(CLI::Validator(CLI::ExistingPath).description(""))
       ->excludes("--server");
 }
 

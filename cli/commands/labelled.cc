@@ -23,11 +23,20 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
   const CLI::Validator rate = CLI::Range(1e-6, 1 - 1e-6).description("");
   AddOutputFlag(command, "-o,--output", options.output_path, "The calibration file to write")
       ->required();
+  CLI::Option* name =
+      command.add_option("--name", options.name, "What callers will ask for these questions by")
+          ->check(PlainName());
+  CLI::Option* most = command
+                          .add_option("--max-error", options.max_error,
+                                      "Abstain as needed for at most this share of the answers to "
+                                      "be wrong, with 90% confidence")
+                          ->check(rate);
   CLI::Option* error =
       command
           .add_option("--target-error", options.target_error,
                       "Give prediction sets that miss the truth at most this often, such as 0.1")
-          ->check(rate);
+          ->check(rate)
+          ->excludes(most);
   CLI::Option* precision = command
                                .add_option("--target-precision", options.target_precision,
                                            "Give each question a threshold with this precision")
@@ -43,6 +52,8 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
   command
       .add_flag("--general", options.general,
                 "Fit only a temperature for each kind, to apply to any question")
+      ->excludes(name)
+      ->excludes(most)
       ->excludes(error)
       ->excludes(precision)
       ->excludes(recall);
@@ -56,6 +67,8 @@ Command AddEvalCommand(CLI::App& app) {
   AddReadingFlags(eval, options->reading);
   CLI::Option* calibration = eval.add_option("--calibration", options->calibration_path,
                                              "Score the answers both raw and with this file");
+  eval.add_option("--against", options->against,
+                  "Compare with another model, or with another set's .json file");
   AddOutputFlag(eval, "--report", options->report_path,
                 "An HTML file for plots and the worst mistakes");
   eval.add_flag("--json", options->json, "Print JSON instead of a table");
@@ -66,10 +79,7 @@ Command AddEvalCommand(CLI::App& app) {
   AddServerFlag(eval, options->reading.client, url);
   AddExamples(eval, {"canvass eval labelled.csv --questions q.json --report report.html",
                      "canvass eval test.jsonl --url http://127.0.0.1:8080"});
-  return {&eval, [=] {
-            options->reading.client.cluster.calibration_path = options->calibration_path;
-            return RunEval(*options);
-          }};
+  return {&eval, [=] { return RunEval(*options); }};
 }
 
 Command AddCalibrateCommand(CLI::App& app) {
@@ -79,9 +89,8 @@ Command AddCalibrateCommand(CLI::App& app) {
   AddReadingFlags(calibrate, options->reading);
   AddFitFlags(calibrate, *options);
   AddServerFlag(calibrate, options->reading.client);
-  AddExamples(
-      calibrate,
-      {"canvass calibrate labelled.csv --questions q.json --target-error 0.1 -o calibration.json"});
+  AddExamples(calibrate, {"canvass calibrate labelled.csv --questions q.json --name triage "
+                          "--max-error 0.05 -o triage.json"});
   return {&calibrate, [=] { return RunCalibrate(*options); }};
 }
 

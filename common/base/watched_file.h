@@ -15,28 +15,23 @@ class WatchedFile {
   // Takes the file's contents into use. A file that cannot be read is given as an empty text.
   using Apply = std::function<absl::Status(const std::string&)>;
 
-  // `kind` names it in metrics. `after_failure` tells the log what holds once `apply` has failed.
+  // `after_failure` tells the log what holds once `apply` has failed.
   // An empty path stands for no file.
-  WatchedFile(const char* kind, std::string path, Apply apply,
+  WatchedFile(std::string path, Apply apply,
               const char* after_failure = "its earlier contents still apply")
-      : kind_(kind),
-        path_(std::move(path)),
-        apply_(std::move(apply)),
-        after_failure_(after_failure) {}
+      : path_(std::move(path)), apply_(std::move(apply)), after_failure_(after_failure) {}
 
   // The first reading. Errors name the file.
   absl::Status Load();
   // Applies a change once two calls in a row have seen it, since a file may be half written.
   void Poll();
 
-  const char* kind() const { return kind_; }
   // Whether the present contents are at fault.
   bool failed() const { return failed_; }
 
  private:
   absl::Status ApplySeen();
 
-  const char* kind_;
   std::string path_;
   Apply apply_;
   const char* after_failure_;

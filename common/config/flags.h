@@ -11,6 +11,7 @@
 namespace canvass {
 
 CLI::Validator Positive();
+CLI::Validator PlainName();
 
 // A flag for a number from `least` to `most`. Help shows its default, if that is such a number.
 template <typename Number>

@@ -1,5 +1,7 @@
 #include <cstdlib>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "common/base/log.h"
 #include "common/config/flags.h"
 #include "common/model/measured_models.h"
@@ -28,6 +30,16 @@ std::string CheckOrigin(const std::string& origin) {
 }  // namespace
 
 CLI::Validator Positive() { return CLI::Range(1, 1 << 30).description(""); }
+
+CLI::Validator PlainName() {
+  const auto check = [](const std::string& name) {
+    const auto plain = [](char c) { return absl::ascii_isalnum(c) || absl::StrContains("._-", c); };
+    return name.size() <= 64 && std::ranges::all_of(name, plain)
+               ? ""
+               : "a name takes up to 64 letters, digits and the signs . _ -";
+  };
+  return {check, ""};
+}
 
 CLI::Option* AddLogFlag(CLI::App& app) {
   return app
@@ -98,8 +110,9 @@ CLI::App* AddSchedulerFlags(CLI::App& app, SchedulerSettings& settings) {
   CLI::App* group = app.add_option_group("Scheduler");
   group->add_option("--aliases", settings.aliases_file,
                     "A JSON object of alias to ID[@REVISION]; reloaded when it changes");
-  group->add_option("--calibration", settings.calibration_file,
-                    "A file from `canvass calibrate`; reloaded when it changes");
+  group->add_option("--calibration", settings.calibration_paths,
+                    "A file from `canvass calibrate`, or a folder of them; repeat for more. They "
+                    "are reloaded when they change");
   AddNumber(*group, "--max-queued-tokens", settings.queue.max_tokens, 1, kMaxCount,
             "Per model; by default 10 seconds of work, and 8192 or more per worker");
   AddNumber(*group, "--max-queued-requests", settings.queue.max_requests, 1, kMaxCount,
@@ -141,6 +154,11 @@ CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
   AddChatTemplateFlag(*group, settings.chat_template);
   group->add_option("--adapter", settings.adapter,
                     "A folder with a LoRA adapter, from `canvass tune` or PEFT");
+  group
+      ->add_option("--adapter-name", settings.adapter_name,
+                   "What requests call it; by default the folder's name")
+      ->needs("--adapter")
+      ->check(PlainName());
   group->add_option("--draft-model", settings.draft_model,
                     "A smaller model with the same tokenizer, to draft generations");
   AddNumber(*group, "--rotations", settings.rotations, 1, kMaxRotations,

@@ -15,16 +15,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ServerSettings, address, metrics_address, tls
                                    make_key, no_auth, allowed_origins, stall_seconds, drain_seconds,
                                    max_connection_age_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, server, model, chat_template, adapter,
-                                   draft_model, rotations, device, dtype, tensor_parallel,
-                                   diffusion, diffusion_block, mask_id, threads, cache_bytes,
-                                   pass_tokens, plain_kernels, weights_dir, profile_dir,
-                                   short_profile_seconds, profile_seconds, pass_timeout_seconds)
+                                   adapter_name, draft_model, rotations, device, dtype,
+                                   tensor_parallel, diffusion, diffusion_block, mask_id, threads,
+                                   cache_bytes, pass_tokens, plain_kernels, weights_dir,
+                                   profile_dir, short_profile_seconds, profile_seconds,
+                                   pass_timeout_seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RequestLimits, max_options, max_questions, max_request_tokens)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(QueueLimits, max_tokens, max_requests, max_wait_seconds)
 // A launcher's workers are on private sockets, so there are no names to look up and no credentials.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SchedulerSettings, server, workers, worker_timeout_seconds,
                                    relay_worker_metrics, http_address, aliases_file, prompt_format,
-                                   calibration_file, require_calibration, limits, queue,
+                                   calibration_paths, require_calibration, limits, queue,
                                    request_memory_bytes, single_caller, drain_delay_seconds,
                                    log_requests)
 

@@ -41,6 +41,7 @@ struct WorkerSettings {
   std::string model;          // Empty for the adapter's, or else the default.
   std::string chat_template;  // A file, or "none". Empty for the model's own.
   std::string adapter;        // A folder; empty for none.
+  std::string adapter_name;   // Empty for the folder's.
   std::string draft_model;    // Empty for none.
   int rotations = 1;
   std::string device = "auto";
@@ -82,8 +83,8 @@ struct SchedulerSettings {
   bool relay_worker_metrics = false;
   std::string http_address;  // Empty for none.
   std::string aliases_file;
-  std::string prompt_format;  // A version or a file. Empty for the latest.
-  std::string calibration_file;
+  std::string prompt_format;                   // A version or a file. Empty for the latest.
+  std::vector<std::string> calibration_paths;  // Files and folders.
   bool require_calibration = false;
   RequestLimits limits;
   QueueLimits queue;

@@ -49,8 +49,7 @@ absl::Status PrepareAccess(const ServerSettings& settings, const std::string& ad
 }
 
 WatchedFile WatchKeys(const ServerSettings& settings, ApiKeys& keys) {
-  return {"api_keys", settings.api_keys_file,
-          [&keys](const std::string& text) { return keys.Replace(text); },
+  return {settings.api_keys_file, [&keys](const std::string& text) { return keys.Replace(text); },
           "only the keys that are in it now work"};
 }
 

@@ -45,11 +45,10 @@ std::string MergeMetrics(const std::vector<std::string>& texts) {
   return merged;
 }
 
-std::string ReloadMetrics(std::span<const WatchedFile> files) {
+std::string ReloadMetrics(const std::map<std::string, bool>& files) {
   MetricSet now;
   Gauges& failed = now.Gauge("file_reload_failed", "Whether a watched file is at fault now.");
-  for (const WatchedFile& file : files)
-    failed.Add({{"file", file.kind()}}).Set(file.failed() ? 1 : 0);
+  for (const auto& [kind, at_fault] : files) failed.Add({{"file", kind}}).Set(at_fault ? 1 : 0);
   return now.Text();
 }
 

@@ -7,11 +7,10 @@
 #include <prometheus/registry.h>
 
 #include <functional>
-#include <span>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "common/base/watched_file.h"
 #include "common/net/http_server.h"
 
 namespace canvass {
@@ -59,8 +58,8 @@ const std::vector<double>& LatencyBuckets();
 // Joins texts of that format, so that each family stands once with all its series.
 std::string MergeMetrics(const std::vector<std::string>& texts);
 
-// Whether each file failed to reload, in that format.
-std::string ReloadMetrics(std::span<const WatchedFile> files);
+// Whether each kind of file has failed to reload, in that format.
+std::string ReloadMetrics(const std::map<std::string, bool>& files);
 
 // /metrics. It has a thread of its own, since `metrics` may block.
 HttpRoute MetricsRoute(std::function<std::string()> metrics);

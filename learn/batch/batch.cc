@@ -10,6 +10,7 @@
 #include "common/base/digest.h"
 #include "common/base/log.h"
 #include "common/base/progress_bar.h"
+#include "common/base/quote.h"
 #include "learn/batch/output.h"
 #include "learn/batch/results.h"
 #include "learn/cases/questions_file.h"
@@ -53,6 +54,7 @@ class Batch {
         if (ignored_.size() < kMaxIgnoredFields && ignored_.insert(field).second)
           LogIgnoredFields(file.name(), {field});
       }
+      if (status.ok()) NoteNearMisses(*result.response);
       if (!status.ok()) {
         progress.Erase();
         Log(file.name(), ", line ", result.row.line, ": ", status.message());
@@ -64,6 +66,14 @@ class Batch {
   }
 
  private:
+  void NoteNearMisses(const v1::AnswerResponse& response) {
+    for (const v1::Answer& answer : response.answers()) {
+      const std::string& miss = answer.calibration().near_miss();
+      if (!miss.empty() && near_misses_.insert(miss).second)
+        Log("question ", Quoted(answer.id()), " is not calibrated: it resembles ", miss);
+    }
+  }
+
   // Or no fault at all. Any other would befall every row.
   bool IsRowsOwnFault(const RowResult& result) const {
     const absl::Status& status = result.response.status();
@@ -76,6 +86,10 @@ class Batch {
     if (row.request.ok()) {
       v1::AnswerRequest& request = *row.request;
       ShareQuestions(asked_, request);
+      if (request.questions().empty() && !request.options().set().empty()) {
+        row.request = Invalid("it names a set and has no questions; give --set for the whole file");
+        return Send(std::move(row));
+      }
       const bool own_choice = !options_.client.server.empty() && client_.model().empty() &&
                               !MeansDefaultModel(request.model());
       if (!own_choice) request.set_model(asked_.model());
@@ -93,7 +107,8 @@ class Batch {
   const v1::AnswerRequest asked_;
   const ResultTable* table_;
   BatchOutput& output_;
-  std::set<std::string> ignored_;  // The unknown fields that have been logged.
+  std::set<std::string> ignored_;      // The unknown fields that have been logged.
+  std::set<std::string> near_misses_;  // Likewise.
   std::deque<std::future<RowResult>> window_;
 };
 
@@ -107,7 +122,7 @@ absl::StatusOr<std::optional<ResultTable>> TableFor(const BatchOptions& options,
     return Invalid("workbooks cannot be written; name a .csv file, which spreadsheets open");
   const bool tabs = absl::EndsWithIgnoreCase(path, ".tsv");
   const bool table = tabs || absl::EndsWithIgnoreCase(path, ".csv");
-  if (options.input.questions_path.empty() && table) return Invalid("CSV needs --questions");
+  if (asked.questions().empty() && table) return Invalid("CSV needs --questions");
   if (!table) return std::nullopt;
   return ResultTable(asked, rows.id_name(), tabs ? '\t' : ',', calibrated);
 }
@@ -120,11 +135,18 @@ absl::Status RunBatch(const BatchOptions& options) {
       ReadQuestionsFile(options.input, options.client.server.empty()
                                            ? &options.client.cluster.scheduler.limits
                                            : nullptr));
-  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, OpenRows(options.input, asked));
-  CANVASS_RETURN_IF_ERROR(TableFor(options, *rows, asked, false).status());  // Before a long start.
-
+  if (!options.set.empty()) asked.mutable_options()->set_set(options.set);
+  if (options.strict) asked.mutable_options()->set_strict(true);
+  // Only a set's questions need the server first. Otherwise the file is checked before a long
+  // start.
   Client client;
-  CANVASS_RETURN_IF_ERROR(client.Open(options.client, asked.model()));
+  if (!options.set.empty()) {
+    CANVASS_RETURN_IF_ERROR(client.Open(options.client, asked.model()));
+    CANVASS_RETURN_IF_ERROR(AddQuestionsOfSet(client, asked));
+  }
+  CANVASS_ASSIGN_OR_RETURN(const std::unique_ptr<RowReader> rows, OpenRows(options.input, asked));
+  CANVASS_RETURN_IF_ERROR(TableFor(options, *rows, asked, false).status());
+  if (options.set.empty()) CANVASS_RETURN_IF_ERROR(client.Open(options.client, asked.model()));
   CANVASS_ASSIGN_OR_RETURN(const v1::Model model, FindAnsweringModel(client, asked));
   CANVASS_ASSIGN_OR_RETURN(const std::optional<ResultTable> table,
                            TableFor(options, *rows, asked, !model.calibration().empty()));

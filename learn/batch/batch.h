@@ -11,6 +11,8 @@ namespace canvass {
 struct BatchOptions {
   InputOptions input;
   std::string output_path;  // Empty for standard output.
+  std::string set;          // Empty for none.
+  bool strict = false;
   int concurrency = 64;
   ClientOptions client;
 };

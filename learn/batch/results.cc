@@ -29,10 +29,10 @@ void AddCalibrationCells(const v1::AnswerCalibration& said, char delimiter,
   const auto flag = [](bool present, bool value) {
     return !present ? "" : value ? "true" : "false";
   };
-  cells.insert(cells.end(),
-               {said.method(), CsvText(absl::StrJoin(said.prediction_set(), " | "), delimiter),
-                flag(said.has_abstain(), said.abstain()),
-                flag(said.has_threshold(), said.meets_threshold())});
+  cells.insert(cells.end(), {said.near_miss().empty() ? said.method() : "near_miss",
+                             CsvText(absl::StrJoin(said.prediction_set(), " | "), delimiter),
+                             flag(said.has_abstain(), said.abstain()),
+                             flag(said.has_threshold(), said.meets_threshold())});
 }
 
 void AddCells(const v1::Answer& answer, char delimiter, std::vector<std::string>& cells) {

@@ -9,8 +9,8 @@
 #include "common/base/quote.h"
 #include "common/text/unicode.h"
 #include "learn/calibrate/fit.h"
+#include "learn/calibrate/set_file.h"
 #include "learn/calibrate/thresholds.h"
-#include "scheduler/decision/format.h"
 
 namespace canvass {
 namespace {
@@ -96,6 +96,33 @@ void AddThresholds(const CalibrateOptions& options, const FitCases& held_out,
     Log(name, " gets no threshold: none reaches the target");
 }
 
+// Gives the entry its familiarity and its floor for answering, and says what comes of them.
+std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_out,
+                          size_t questions, QuestionCalibration& entry) {
+  if (options.name.empty() && !options.max_error && !options.target_error) return "";
+  std::vector<bool> familiar;
+  if (!held_out[0].hidden.empty()) {
+    std::vector<std::span<const float>> hidden;
+    for (const FitCase& one : held_out) hidden.push_back(one.hidden);
+    // Many questions keep fewer cases each, so that the file stays small.
+    entry.familiarity =
+        Familiarity::Fit(hidden, std::clamp<size_t>(2000 / questions, 64, 1000), familiar);
+  }
+  if (!options.max_error) return "";
+  FitCases known;
+  for (size_t i = 0; i < held_out.size(); ++i) {
+    if (familiar.empty() || familiar[i]) known.push_back(held_out[i]);
+  }
+  const AnswerFloor found = FindAnswerFloor(known, *options.max_error);
+  entry.answer_floor = found.floor;
+  if (found.answered > 0)
+    return absl::StrFormat("; it will answer about %.0f%%", 100.0 * found.answered / entry.cases);
+  if (found.cases_needed == 0)
+    return "; it will always abstain, since even its surer half is wrong too often";
+  return absl::StrCat("; it will always abstain until it has about ",
+                      found.cases_needed - std::ssize(known), " more labels");
+}
+
 // Returns a line about each.
 std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup> groups,
                       std::span<const CaseReading> readings, Calibration& calibration) {
@@ -126,14 +153,16 @@ std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup
     std::ranges::stable_sort(entry.question.outcomes, {}, &Question::Outcome::name);
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
-    entry.hidden_percent = entry.correction.weights.empty() ? 0 : options.head_depth_percent;
+    const std::string abstention = AddAbstention(options, fitted.held_out, groups.size(), entry);
+    if (!entry.correction.weights.empty() || entry.familiarity)
+      entry.hidden_percent = options.head_depth_percent;
     AddThresholds(options, fitted.held_out, entry);
     absl::StrAppendFormat(
-        &summary, "%s: %s%s, from %d labels; held-out log loss %.3f → %.3f%s\n", entry.question.id,
-        entry.correction.Method(),
-        entry.hidden_percent > 0 && entry.correction.scale == 0 ? " that stops early" : "",
+        &summary, "%s: %s%s, from %d labels; held-out log loss %.3f → %.3f%s%s\n",
+        entry.question.id, entry.correction.Method(),
+        !entry.correction.weights.empty() && entry.correction.scale == 0 ? " that stops early" : "",
         entry.cases, MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
-        entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "");
+        entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "", abstention);
     calibration.Add(std::move(entry));
   }
   return summary;
@@ -180,6 +209,13 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
                            ReadCases(reading.cases, reading.Limits()));
   cases = SampleCases(std::move(cases), reading.cases);
   CANVASS_RETURN_IF_ERROR(CheckCases(cases));
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<Calibration> earlier,
+                           ReadOwnFits(options.output_path, options.name, cases));
+  std::vector<const v1::Content*> states;
+  states.reserve(cases.size());
+  for (const LabelledCase& labelled : cases) states.push_back(&labelled.request.state());
+  const StateShape shape = options.general ? StateShape() : StateShape::Of(states);
+  CANVASS_RETURN_IF_ERROR(FitStates(shape, reading.cases.input.path, cases));
   absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
   std::vector<QuestionGroup> groups;
   if (!options.general) {
@@ -189,6 +225,13 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
       return !CanFit(group, options.min_labels, warnings);
     });
     if (groups.empty()) return nothing;
+    std::set<std::string> ids;
+    for (const QuestionGroup& group : groups) {
+      if (const std::string& id = group.entry.question.id;
+          !options.name.empty() && !ids.insert(id).second)
+        return Invalid("the cases have two questions with the id ", Quoted(id),
+                       ", and a named set needs one");
+    }
   }
 
   v1::Options extra;
@@ -199,7 +242,10 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(const Readings readings, ReadAnswers(reading, cases, extra));
 
   Calibration calibration;
+  calibration.name = options.name;
   calibration.binding = readings.binding;
+  calibration.states = shape;
+  calibration.max_error = options.max_error;
   calibration.target_error = options.target_error;
   calibration.target_precision = options.target_precision;
   calibration.target_recall = options.target_recall;
@@ -207,8 +253,8 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
       options.general ? FitGeneral(readings.answers, options.min_labels, calibration)
                       : FitGroups(options, std::move(groups), readings.answers, calibration);
   if (summary.empty()) return readings.refusals.ok() ? nothing : readings.refusals;
-  CANVASS_RETURN_IF_ERROR(
-      WriteResult(options.output_path, FormatCalibration(calibration), readings.refusals.ok()));
+  CANVASS_RETURN_IF_ERROR(WriteResult(
+      options.output_path, FormatWithEarlierFit(calibration, earlier), readings.refusals.ok()));
   CANVASS_RETURN_IF_ERROR(Print(summary));
   return readings.refusals;
 }

@@ -1,6 +1,7 @@
 #include "learn/calibrate/thresholds.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace canvass {
 namespace {
@@ -31,7 +32,59 @@ double LowQuantile(std::vector<double> values, double rate) {
   return rank == 0 ? 0 : values[std::min(rank, values.size()) - 1];
 }
 
+// Whether so few errors rule out a true rate above `rate`, by an exact binomial test. Each of two
+// sequences of tests gets half of the 10% that may be wrong.
+bool RulesOut(int errors, int count, double rate) {
+  double chance = 0;
+  for (int k = 0; k <= errors; ++k) {
+    chance += std::exp(std::lgamma(count + 1) - std::lgamma(k + 1) - std::lgamma(count - k + 1) +
+                       k * std::log(rate) + (count - k) * std::log1p(-rate));
+  }
+  return chance <= 0.05;
+}
+
+// `errors[n]` is of the n surest cases.
+int CasesNeeded(std::span<const int> errors, double rate) {
+  const int count = static_cast<int>(errors.size()) - 1;
+  const int half = (count + 1) / 2;
+  for (double scale = 1.1; scale < 100 && half > 0; scale *= 1.1) {
+    const double sure = scale * half;
+    // Even where none was seen, some errors are to be expected.
+    if (RulesOut(static_cast<int>(scale * (errors[half] + 0.5)), static_cast<int>(sure), rate))
+      return static_cast<int>(scale * count);
+  }
+  return 0;
+}
+
 }  // namespace
+
+// This is fixed-sequence testing, as in Learn then Test (Angelopoulos et al., 2021). The surest
+// cases are tested in ever larger numbers, until a test fails. One sequence starts with as few as
+// could pass, and one with half, so that a single confident mistake does not end both.
+AnswerFloor FindAnswerFloor(const FitCases& cases, double max_error) {
+  const std::vector<Act> acts = ActsOn(cases, Question::Kind::kChoice);
+  const int count = static_cast<int>(acts.size());
+  std::vector<int> errors = {0};
+  for (const Act& act : acts) errors.push_back(errors.back() + (act.right ? 0 : 1));
+  // A test is most likely to pass at the least number that allows one more error.
+  std::vector<int> steps;
+  for (int n = 1, allowed = 0; n <= count; ++n) {
+    const bool allows_more = RulesOut(allowed, n, max_error);
+    if (allows_more || n == count) steps.push_back(n);
+    if (allows_more) ++allowed;
+  }
+  AnswerFloor found;
+  for (const int least : {0, count / 2}) {
+    for (auto step = std::ranges::lower_bound(steps, least); step != steps.end(); ++step) {
+      int n = *step;
+      while (n < count && acts[n].probability == acts[n - 1].probability) ++n;
+      if (!RulesOut(errors[n], n, max_error)) break;
+      if (n > found.answered) found = {acts[n - 1].probability, n};
+    }
+  }
+  if (found.answered == 0) found.cases_needed = CasesNeeded(errors, max_error);
+  return found;
+}
 
 double SetFloor(const FitCases& cases, double error_rate) {
   std::vector<double> truths;

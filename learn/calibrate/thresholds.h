@@ -11,6 +11,16 @@ namespace canvass {
 // which admits every outcome, if there are too few cases to promise that.
 double SetFloor(const FitCases& cases, double error_rate);
 
+// A floor on the highest probability, such that with 90% confidence the answers that reach it are
+// wrong at most `max_error` of the time.
+struct AnswerFloor {
+  double floor = 2;  // Nothing reaches it, if nothing can be promised.
+  int answered = 0;  // Of the cases.
+  // If that is 0: about how many cases like these would do, or 0 if no number would.
+  int cases_needed = 0;
+};
+AnswerFloor FindAnswerFloor(const FitCases& cases, double max_error);
+
 // Acting means saying yes, or else taking the likeliest outcome. Recall is the share of the cases
 // in which that is right that reach the threshold.
 

@@ -78,6 +78,8 @@ class CaseReader {
     CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, std::move(row.request));
     ShareQuestions(asked_, request);
     LabelledCase labelled{.line = row.line, .request = request};
+    labelled.id = row.id.is_string() ? row.id.get<std::string>() : row.id.dump();
+    if (row.id.is_null() || labelled.id.empty()) labelled.id = absl::StrCat("line ", row.line);
     labelled.request.clear_questions();
     CANVASS_ASSIGN_OR_RETURN(labelled.state, ReadState(request.state()));
     if (request.questions().empty()) return Invalid("it has no questions (see --questions)");
@@ -164,6 +166,17 @@ absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
           ", which is left out (see --label-column)");
   }
   return cases;
+}
+
+absl::Status FitStates(const StateShape& shape, const std::string& file,
+                       std::span<LabelledCase> cases) {
+  Problems problems;
+  for (LabelledCase& labelled : cases) {
+    absl::StatusOr<StateShape::Fitted> fitted = shape.Fit(labelled.request.state());
+    if (fitted.ok()) *labelled.request.mutable_state() = std::move(fitted->state);
+    if (!fitted.ok()) problems.Add(labelled.line, fitted.status().message());
+  }
+  return problems.Report(file);
 }
 
 std::vector<LabelledCase> SampleCases(std::vector<LabelledCase> cases, const CaseOptions& options) {

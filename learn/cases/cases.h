@@ -6,6 +6,7 @@
 
 #include "common/config/settings.h"
 #include "learn/cases/rows.h"
+#include "scheduler/decision/state_shape.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
@@ -19,6 +20,7 @@ struct CaseOptions {
 
 struct LabelledCase {
   int64_t line = 0;
+  std::string id;             // Its row's, or else "line N".
   v1::AnswerRequest request;  // With only the questions that have a label.
   std::string state;          // As the model reads it.
   std::vector<Question> questions;
@@ -29,6 +31,10 @@ struct LabelledCase {
 // with no label are left out.
 absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
                                                     const RequestLimits& limits);
+
+// Gives each state that shape. INVALID_ARGUMENT lists the lines of `file` that cannot have it.
+absl::Status FitStates(const StateShape& shape, const std::string& file,
+                       std::span<LabelledCase> cases);
 
 // In the order of the file.
 std::vector<LabelledCase> SampleCases(std::vector<LabelledCase> cases, const CaseOptions& options);

@@ -147,8 +147,9 @@ class JsonRows final : public RowReader {
 
   // A record may well have a field such as "state": "Ohio" among others.
   static bool IsRequest(const Json& object) {
-    const auto known = std::ranges::count_if(std::array{"state", "model", "x_options", "labels"},
-                                             [&](const char* key) { return object.contains(key); });
+    const auto known =
+        std::ranges::count_if(std::array{"state", "model", "x_options", "x_set", "labels"},
+                              [&](const char* key) { return object.contains(key); });
     return Member(object, "questions").is_object() ||
            (object.contains("state") && known == std::ssize(object));
   }

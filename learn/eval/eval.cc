@@ -7,6 +7,7 @@
 #include "learn/eval/report.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/decision/format.h"
+#include "scheduler/decision/near_miss.h"
 
 namespace canvass {
 namespace {
@@ -28,15 +29,15 @@ v1::Options OptionsFor(const Calibration& calibration) {
 absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibration,
                                                     std::vector<CaseReading> readings) {
   const auto built_in = BuiltInTemperatures(calibration.binding);
+  NearMisses near_misses;
+  near_misses.Add(calibration);
   std::set<std::string> unmatched;
   for (CaseReading& reading : readings) {
     const QuestionCalibration* entry = calibration.Find(reading.question());
     if (entry != nullptr) {
       CANVASS_ASSIGN_OR_RETURN(
-          reading.probabilities,
-          entry->Apply(reading.question(), reading.probabilities, reading.hidden));
-      if (entry->set_floor)
-        reading.prediction_set = PredictionSet(reading.probabilities, *entry->set_floor);
+          static_cast<Decision&>(reading),
+          entry->Decide(reading.question(), reading.probabilities, reading.hidden));
     } else if (const auto general = calibration.general.find(reading.question().kind);
                general != calibration.general.end()) {
       reading.probabilities = general->second.Apply(reading.probabilities, {});
@@ -45,51 +46,90 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
         reading.probabilities =
             built_in.at(reading.question().kind).Apply(reading.probabilities, {});
       if (unmatched.insert(reading.question().id).second) {
+        const std::string miss = near_misses.Find(reading.question());
         Log("question ", Quoted(reading.question().id),
-            " matches nothing in the calibration, and stays uncalibrated");
+            " matches nothing in the calibration, and stays uncalibrated",
+            miss.empty() ? "" : "; it resembles ", miss);
       }
     }
   }
   return readings;
 }
 
-}  // namespace
+// One model's answers to the cases. Its readings refer to its cases.
+struct EvalRun {
+  std::vector<LabelledCase> cases;
+  Readings readings;
+  std::vector<Evaluation> evaluations;  // The last is of what would be served.
+};
 
-absl::Status RunEval(const EvalOptions& options) {
-  const ReadingOptions& reading = options.reading;
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<LabelledCase> file,
-                           ReadCases(reading.cases, reading.Limits()));
-  const std::vector<LabelledCase> cases = SampleCases(file, reading.cases);
+// `file` is every case, sampled or not. Of a set's two fits, it takes the newer.
+absl::Status Run(ReadingOptions reading, const std::string& calibration_path,
+                 const std::vector<LabelledCase>& file, EvalRun& run) {
+  reading.client.cluster.calibration_path = calibration_path;
+  run.cases = SampleCases(file, reading.cases);
   std::optional<Calibration> calibration;
-  if (!options.calibration_path.empty()) {
-    CANVASS_ASSIGN_OR_RETURN(calibration, ReadCalibration(options.calibration_path));
+  if (!calibration_path.empty()) {
+    CANVASS_ASSIGN_OR_RETURN(std::vector<Calibration> fits, ReadCalibrations(calibration_path));
+    calibration = std::move(fits[0]);
+    CANVASS_RETURN_IF_ERROR(Within(
+        calibration_path, FitStates(calibration->states, reading.cases.input.path, run.cases)));
   }
   v1::Options extra = calibration ? OptionsFor(*calibration) : v1::Options();
-  if (const v1::Layout asked = cases[0].request.options().layout();
+  if (const v1::Layout asked = run.cases[0].request.options().layout();
       asked != v1::LAYOUT_UNSPECIFIED && calibration && !calibration->entries().empty() &&
       asked != extra.layout())
     return Invalid("--calibration: it was made for another layout");
   extra.set_label_mass(true);
   CANVASS_ASSIGN_OR_RETURN(
-      const Readings readings,
-      ReadAnswers(reading, cases, extra, calibration ? &*calibration : nullptr));
+      run.readings, ReadAnswers(reading, run.cases, extra, calibration ? &*calibration : nullptr));
 
   const bool raw = calibration || (reading.client.server.empty() && reading.url.empty() &&
-                                   BuiltInTemperatures(readings.binding).empty());
-  std::vector<Evaluation> evaluations = {Evaluate(raw ? "raw" : "served", readings.answers, file)};
+                                   BuiltInTemperatures(run.readings.binding).empty());
+  run.evaluations = {Evaluate(raw ? "raw" : "served", run.readings.answers, file)};
   if (calibration) {
     CANVASS_ASSIGN_OR_RETURN(std::vector<CaseReading> calibrated,
-                             Calibrated(*calibration, readings.answers));
-    evaluations.push_back(Evaluate("calibrated", std::move(calibrated), file));
+                             Calibrated(*calibration, run.readings.answers));
+    run.evaluations.push_back(Evaluate("calibrated", std::move(calibrated), file));
   }
-  const std::string& model = readings.binding.model;
-  CANVASS_RETURN_IF_ERROR(Print(options.json ? FormatEvaluationsAsJson(readings, evaluations)
-                                             : FormatEvaluationsAsText(model, evaluations)));
+  return absl::OkStatus();
+}
+
+// Another set is read by its own model, unless --model names one. Another model takes no set.
+absl::Status RunRival(const EvalOptions& options, const std::vector<LabelledCase>& file,
+                      EvalRun& run) {
+  ReadingOptions reading = options.reading;
+  if (options.against.ends_with(".json")) return Run(reading, options.against, file, run);
+  reading.client.cluster.worker.model = options.against;
+  reading.client.cluster.worker.adapter = reading.client.cluster.worker.adapter_name = "";
+  return Run(reading, "", file, run);
+}
+
+}  // namespace
+
+absl::Status RunEval(const EvalOptions& options) {
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<LabelledCase> file,
+                           ReadCases(options.reading.cases, options.reading.Limits()));
+  if (options.against.ends_with(".json"))
+    CANVASS_RETURN_IF_ERROR(Within("--against", ReadCalibrations(options.against).status()));
+  EvalRun run, rival;
+  CANVASS_RETURN_IF_ERROR(Run(options.reading, options.calibration_path, file, run));
+  absl::Status refusals = run.readings.refusals;
+  std::optional<Comparison> comparison;
+  if (!options.against.empty()) {
+    CANVASS_RETURN_IF_ERROR(Within("--against", RunRival(options, file, rival)));
+    comparison = Compare(run.evaluations.back(), rival.evaluations.back(), options.against);
+    refusals.Update(Within("--against", rival.readings.refusals));
+  }
+  const std::string& model = run.readings.binding.model;
+  CANVASS_RETURN_IF_ERROR(
+      Print(options.json ? FormatEvaluationsAsJson(run.readings, run.evaluations, comparison)
+                         : FormatEvaluationsAsText(model, run.evaluations, comparison)));
   if (!options.report_path.empty()) {
     CANVASS_RETURN_IF_ERROR(WriteResult(
-        options.report_path, FormatEvaluationsAsHtml(model, evaluations), readings.refusals.ok()));
+        options.report_path, FormatEvaluationsAsHtml(model, run.evaluations), refusals.ok()));
   }
-  return readings.refusals;
+  return refusals;
 }
 
 }  // namespace canvass

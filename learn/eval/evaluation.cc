@@ -21,7 +21,7 @@ std::map<std::string, double> NotesOn(std::span<const CaseReading* const> readin
     if (set.empty()) continue;
     add("coverage", static_cast<double>(std::ranges::count(set, reading->label())));
     add("set_size", static_cast<double>(set.size()));
-    add("abstained", set.size() > 1 ? 1 : 0);
+    add("abstained", reading->abstain.value_or(set.size() > 1) ? 1 : 0);
   }
   std::map<std::string, double> notes;
   for (const auto& [name, sum] : sums) notes[name] = sum.first / sum.second;
@@ -48,6 +48,7 @@ QuestionScores ScoreSome(const Evaluation& evaluation, std::span<const size_t> w
   result.majority_accuracy /= static_cast<double>(which.size());
   result.prior_log_loss /= static_cast<double>(which.size());
   result.scores = ScoreAnswers(judged);
+  result.actions = ScoreActions(readings);
   result.notes = NotesOn(readings);
   return result;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "learn/eval/actions.h"
 #include "learn/eval/scores.h"
 #include "learn/replies/readings.h"
 
@@ -14,6 +15,7 @@ struct QuestionScores {
   std::string id;
   size_t answers = 0;
   Scores scores;
+  Actions actions;
   // Of giving each question its commonest label, and its label rates, over the whole file.
   double majority_accuracy = 0, prior_log_loss = 0;
   // Means over the answers that have them: "outside_labels", "disagreement", "coverage",

@@ -142,6 +142,11 @@ std::string FormatEvaluationsAsHtml(const std::string& model,
     for (const std::string& remark : ScoreRemarks(evaluation))
       absl::StrAppend(&html, "<p>", HtmlText(remark), "</p>\n");
   }
+  absl::StrAppend(&html, "<h2>Acting on the answers</h2>\n",
+                  HtmlTable(ActionTable(evaluations.back()), "actions"));
+  for (const QuestionScores& question : evaluations.back().questions)
+    absl::StrAppend(&html, "<h3>", HtmlText(question.id), "</h3>\n",
+                    HtmlTable(ClassTable(question.actions), "actions"));
   absl::StrAppend(&html, "<h2>The worst mistakes, ", evaluations.back().name, "</h2>\n",
                   HtmlTable(WorstMistakes(evaluations.back()), "mistakes"));
   return html;

@@ -5,6 +5,7 @@
 #include <future>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "client/asking.h"
 #include "common/base/digest.h"
 #include "common/base/program.h"
@@ -24,9 +25,9 @@ using Finder = std::function<std::optional<v1::AnswerResponse>(const v1::AnswerR
 
 CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answer& answer) {
   CaseReading reading{
+      {{answer.score().probabilities().begin(), answer.score().probabilities().end()}},
       &labelled,
       index,
-      {answer.score().probabilities().begin(), answer.score().probabilities().end()},
       {answer.hidden_state().begin(), answer.hidden_state().end()}};
   std::vector<double>& probabilities = reading.probabilities;
   if (answer.has_yes_no())
@@ -37,7 +38,11 @@ CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answ
   for (double& probability : probabilities) probability /= total;
   if (answer.has_label_mass()) reading.label_mass = answer.label_mass();
   if (answer.has_disagreement()) reading.disagreement = answer.disagreement();
-  const auto& set = answer.calibration().prediction_set();
+  const v1::AnswerCalibration& said = answer.calibration();
+  if (said.has_abstain()) reading.abstain = said.abstain();
+  if (said.has_threshold()) reading.meets_threshold = said.meets_threshold();
+  reading.unfamiliar = said.reason() == "unfamiliar";
+  const auto& set = said.prediction_set();
   for (size_t outcome = 0; outcome < probabilities.size(); ++outcome) {
     if (std::ranges::count(set, reading.question().NameOf(outcome)) > 0)
       reading.prediction_set.push_back(outcome);
@@ -47,7 +52,7 @@ CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answ
 
 Binding BindingFor(const v1::Model& model, const v1::Options& options) {
   Binding binding =
-      Binding::Of(model.name(), model.revision(), model.dtype(),
+      Binding::Of(BaseName(model.name(), model.adapter()), model.revision(), model.dtype(),
                   options.prompt_version() > 0 ? options.prompt_version() : model.prompt_version());
   binding.layout = LayoutOr(options.layout(), LayoutOr(model.layout(), Layout::kAuto));
   binding.rotations =
@@ -63,12 +68,14 @@ std::string ReplyKey(const std::string& identity, v1::AnswerRequest request,
   return Sha256(identity + request.SerializeAsString());
 }
 
-// Replies that were kept in version 1 have no revision, or spell it another way.
+// Replies that were kept in version 1 have no revision, or spell it another way, and their model's
+// name has no adapter in it.
 bool SameModel(const v1::AnswerResponse& one, const v1::AnswerResponse& other) {
   const bool unknown = one.revision().empty() || other.revision().empty();
-  return one.model() == other.model() && (unknown || one.revision() == other.revision() ||
-                                          Version1Revision(one.revision()) == other.revision() ||
-                                          one.revision() == Version1Revision(other.revision()));
+  if (one.model() != other.model() && (unknown || !absl::StrContains(one.revision(), '+')))
+    return false;
+  return unknown || NamesRevision(one.revision(), other.revision()) ||
+         NamesRevision(other.revision(), one.revision());
 }
 
 absl::Status AskAll(const ReadingOptions& options, std::span<const LabelledCase> cases,

@@ -26,13 +26,11 @@ struct ReadingOptions {
 };
 
 // The answer to one labelled question. It refers to its case.
-struct CaseReading {
+struct CaseReading : Decision {
   const LabelledCase* labelled;
-  size_t index;                       // Of the question.
-  std::vector<double> probabilities;  // In that question's order of outcomes.
+  size_t index;  // Of the question.
   std::vector<float> hidden;
   std::optional<double> label_mass, disagreement;
-  std::vector<size_t> prediction_set;  // Empty for none.
 
   const Question& question() const { return labelled->questions[index]; }
   size_t label() const { return labelled->labels[index]; }

@@ -16,6 +16,7 @@ constexpr size_t kMaxIdBytesShown = 200;
 constexpr auto kRequestFields = std::to_array<KnownField>({{"state", "input text context"},
                                                            {"questions"},
                                                            {"model", "model_name model_id"},
+                                                           {"x_set", "set question_set"},
                                                            {"x_options", "options"}});
 constexpr auto kQuestionFields = std::to_array<KnownField>(
     {{"type", "kind"},
@@ -105,7 +106,11 @@ absl::Status ParseField(const std::string& key, const Json& value, v1::AnswerReq
                         IgnoredFields& ignored) {
   if (key == "state") return ParseContent(value, key, *request.mutable_state());
   if (key == "questions") return ParseQuestions(value, request, ignored);
-  if ((key != "model" && key != "x_options") || value.is_null()) return absl::OkStatus();
+  if ((key != "model" && key != "x_options" && key != "x_set") || value.is_null())
+    return absl::OkStatus();
+  if (key == "x_set")
+    return SetField(*request.mutable_options(), *v1::Options::descriptor()->FindFieldByName("set"),
+                    value, key);
   if (key == "x_options") return ParseOptions(value, *request.mutable_options());
   return SetField(request, *v1::AnswerRequest::descriptor()->FindFieldByName(key), value, key);
 }
@@ -138,11 +143,11 @@ Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
 
 Json FormatAnswerCalibration(const v1::AnswerCalibration& calibration) {
   Json json = {{"method", calibration.method()}};
-  if (calibration.has_abstain()) {
-    const auto& set = calibration.prediction_set();
+  if (const auto& set = calibration.prediction_set(); !set.empty())
     json["prediction_set"] = std::vector<std::string>(set.begin(), set.end());
-    json["abstain"] = calibration.abstain();
-  }
+  if (calibration.has_abstain()) json["abstain"] = calibration.abstain();
+  if (!calibration.reason().empty()) json["reason"] = calibration.reason();
+  if (!calibration.near_miss().empty()) json["near_miss"] = calibration.near_miss();
   if (calibration.has_threshold()) {
     json["threshold"] = calibration.threshold();
     json["meets_threshold"] = calibration.meets_threshold();
@@ -211,6 +216,8 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
                {"usage", FormatUsage(response.usage())},
                {"x_revision", response.revision()},
                {"x_trace", FormatTrace(response.trace())}};
+  if (!response.set_digest().empty())
+    json["x_set"] = {{"name", response.set()}, {"digest", response.set_digest()}};
   if (!ignored.empty()) json["x_ignored_fields"] = ignored;
   return json.dump();
 }

@@ -11,6 +11,18 @@
 #include "scheduler/decision/softmax.h"
 
 namespace canvass {
+namespace {
+
+// The likeliest outcome, and any other that reaches `floor`, likeliest first.
+std::vector<size_t> PredictionSet(std::span<const double> probabilities, double floor) {
+  std::vector<size_t> outcomes(probabilities.size());
+  std::iota(outcomes.begin(), outcomes.end(), 0);
+  std::ranges::stable_sort(outcomes, std::greater(), [&](size_t i) { return probabilities[i]; });
+  while (outcomes.size() > 1 && probabilities[outcomes.back()] < floor) outcomes.pop_back();
+  return outcomes;
+}
+
+}  // namespace
 
 const char* Correction::Method() const {
   if (!weights.empty()) return "head";
@@ -30,11 +42,12 @@ std::vector<double> Correction::Apply(std::span<const double> probabilities,
   return logits;
 }
 
-absl::StatusOr<std::vector<double>> QuestionCalibration::Apply(
-    const Question& asked, std::span<const double> probabilities,
-    std::span<const float> hidden) const {
-  if (!correction.weights.empty() &&
-      correction.weights.size() != hidden.size() * probabilities.size()) {
+absl::StatusOr<Decision> QuestionCalibration::Decide(const Question& asked,
+                                                     std::span<const double> probabilities,
+                                                     std::span<const float> hidden) const {
+  if ((!correction.weights.empty() &&
+       correction.weights.size() != hidden.size() * probabilities.size()) ||
+      (familiarity && familiarity->mean.size() != hidden.size())) {
     return absl::InternalError(absl::StrCat("the calibration of question ", Quoted(asked.id),
                                             " does not fit a hidden state of ", hidden.size(),
                                             " numbers; upgrade the worker, or calibrate again"));
@@ -43,9 +56,20 @@ absl::StatusOr<std::vector<double>> QuestionCalibration::Apply(
   std::vector<double> sorted(order.size());
   for (size_t i = 0; i < order.size(); ++i) sorted[i] = probabilities[order[i]];
   sorted = correction.Apply(sorted, hidden);
-  std::vector<double> result(order.size());
-  for (size_t i = 0; i < order.size(); ++i) result[order[i]] = sorted[i];
-  return result;
+  Decision decision{std::vector<double>(order.size())};
+  for (size_t i = 0; i < order.size(); ++i) decision.probabilities[order[i]] = sorted[i];
+
+  if (set_floor) decision.prediction_set = PredictionSet(decision.probabilities, *set_floor);
+  decision.unfamiliar = familiarity && !familiarity->Knows(hidden);
+  if (set_floor || answer_floor || familiarity) {
+    decision.abstain =
+        decision.unfamiliar || decision.prediction_set.size() > 1 ||
+        std::ranges::max(sorted) < std::max(set_floor.value_or(0), answer_floor.value_or(0));
+  }
+  if (threshold)
+    decision.meets_threshold =
+        !decision.unfamiliar && ActingProbability(asked.kind, decision.probabilities) >= *threshold;
+  return decision;
 }
 
 std::string OutcomesKey(const Question& question) {
@@ -113,14 +137,6 @@ std::map<Question::Kind, Correction> BuiltInTemperatures(const Binding& served) 
   for (size_t kind = 0; kind < kKindNames.size(); ++kind)
     corrections[static_cast<Question::Kind>(kind)].scale = 1 / measured->temperatures[kind];
   return corrections;
-}
-
-std::vector<size_t> PredictionSet(std::span<const double> probabilities, double floor) {
-  std::vector<size_t> outcomes(probabilities.size());
-  std::iota(outcomes.begin(), outcomes.end(), 0);
-  std::ranges::stable_sort(outcomes, std::greater(), [&](size_t i) { return probabilities[i]; });
-  while (outcomes.size() > 1 && probabilities[outcomes.back()] < floor) outcomes.pop_back();
-  return outcomes;
 }
 
 double ActingProbability(Question::Kind kind, std::span<const double> probabilities) {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "scheduler/decision/familiarity.h"
+#include "scheduler/decision/state_shape.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
@@ -25,6 +27,15 @@ struct Correction {
                             std::span<const float> hidden) const;
 };
 
+// What a calibration makes of one answer. The outcomes are in the order of the question asked.
+struct Decision {
+  std::vector<double> probabilities;
+  std::vector<size_t> prediction_set;  // Empty for none.
+  std::optional<bool> abstain;
+  bool unfamiliar = false;  // If so, it abstains.
+  std::optional<bool> meets_threshold;
+};
+
 // Its outcomes are in the order of Question::ByName(), as are those of the correction.
 struct QuestionCalibration {
   Question question;
@@ -32,15 +43,15 @@ struct QuestionCalibration {
   bool by_prefix = false;
   int cases = 0;
   Correction correction;
-  int hidden_percent = 0;           // Positive if the correction has weights.
+  int hidden_percent = 0;           // Positive if it has weights or a familiarity.
   std::optional<double> set_floor;  // The least probability of an outcome in the prediction set.
   std::optional<double> threshold;
+  std::optional<double> answer_floor;  // It abstains if the highest probability is below this.
+  std::optional<Familiarity> familiarity;
 
-  // For a question that it matches, in that question's order of outcomes. INTERNAL if the hidden
-  // state does not fit.
-  absl::StatusOr<std::vector<double>> Apply(const Question& asked,
-                                            std::span<const double> probabilities,
-                                            std::span<const float> hidden) const;
+  // For a question that it matches. INTERNAL if the hidden state does not fit.
+  absl::StatusOr<Decision> Decide(const Question& asked, std::span<const double> probabilities,
+                                  std::span<const float> hidden) const;
 };
 
 // What a calibration holds for.
@@ -61,16 +72,21 @@ struct Binding {
   int rotations = 1;
 };
 
+// One fit of a question set.
 class Calibration {
  public:
+  std::string name;  // Empty for none.
   Binding binding;
+  StateShape states;
   // What the floors and thresholds were chosen for.
-  std::optional<double> target_error, target_precision, target_recall;
+  std::optional<double> max_error, target_error, target_precision, target_recall;
   // For the questions that match no entry. A model is not equally bold about all kinds.
   std::map<Question::Kind, Correction> general;
   std::string digest;  // Of the file that it was read from.
 
   void Add(QuestionCalibration entry);
+  // For messages: the name, or else the digest.
+  const std::string& title() const { return name.empty() ? digest : name; }
   const std::vector<QuestionCalibration>& entries() const { return entries_; }
 
   // By content: the order of options never counts, and the id only for an entry `by_prefix`. Null
@@ -89,9 +105,6 @@ std::map<Question::Kind, Correction> BuiltInTemperatures(const Binding& served);
 
 // Equal for questions of one kind with the same outcomes, in whatever order.
 std::string OutcomesKey(const Question& question);
-
-// The likeliest outcome, and any other that reaches `floor`, likeliest first.
-std::vector<size_t> PredictionSet(std::span<const double> probabilities, double floor);
 
 // What a threshold is compared with: the probability of yes, or else the highest.
 double ActingProbability(Question::Kind kind, std::span<const double> probabilities);

@@ -4,24 +4,12 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/base/log.h"
+#include "common/base/quote.h"
 #include "common/base/status.h"
 #include "scheduler/api/messages.h"
-#include "scheduler/decision/format.h"
 
 namespace canvass {
 namespace {
-
-Binding BindingOf(const ServedModel& model, int prompt_version) {
-  return Binding::Of(model.name(), model.id().revision(), model.id().dtype(), prompt_version);
-}
-
-// Whether the model is the calibration's, and can be read in its format.
-absl::Status CheckModel(const Calibration& calibration, const ServedModel& model) {
-  const int version = calibration.binding.prompt_version;
-  CANVASS_RETURN_IF_ERROR(calibration.CheckFits(BindingOf(model, version)));
-  return model.prompters->Find(version).status();
-}
 
 // A calibration is fitted on exact answers.
 absl::Status CheckReading(const Binding& binding, const ServedModel& model,
@@ -39,50 +27,33 @@ absl::Status CheckReading(const Binding& binding, const ServedModel& model,
 
 }  // namespace
 
-absl::StatusOr<const Prompter*> ChoosePrompter(const ServedModel& model,
-                                               const Calibration* calibration, int version) {
-  if (version == 0 && calibration != nullptr && CheckModel(*calibration, model).ok())
-    version = calibration->binding.prompt_version;
-  return model.prompters->Find(version == 0 ? model.info.tuned_with().prompt_version() : version);
-}
-
-absl::Status CalibrationFile::CheckRequired(const Calibration& calibration) const {
-  absl::Status fit;
-  for (const auto& model : pool_.Models()) {
-    fit = CheckModel(calibration, *model);
-    if (fit.ok()) break;
-  }
-  if (!required_ && !fit.ok()) Log("the calibration fits no model that is served: ", fit.message());
-  return required_ ? fit : absl::OkStatus();
-}
-
-absl::Status CalibrationFile::CheckRequired() const {
-  const auto calibration = Get();
-  return calibration == nullptr ? absl::OkStatus() : CheckRequired(*calibration);
-}
-
-absl::Status CalibrationFile::Replace(const std::string& text) {
-  CANVASS_ASSIGN_OR_RETURN(Calibration calibration, ParseCalibration(text));
-  CANVASS_RETURN_IF_ERROR(CheckRequired(calibration));
-  calibration_ = std::make_shared<const Calibration>(std::move(calibration));
-  return absl::OkStatus();
-}
-
-std::string CalibrationFile::DigestFor(const ServedModel& model) const {
-  const auto calibration = Get();
-  return calibration != nullptr && CheckModel(*calibration, model).ok() ? calibration->digest : "";
-}
-
-Calibrator::Calibrator(std::shared_ptr<const Calibration> calibration, const ServedModel& model,
-                       int prompt_version, const v1::Options& options,
+Calibrator::Calibrator(std::shared_ptr<const QuestionSets> sets, const Calibration* calibration,
+                       const ServedModel& model, int prompt_version, const v1::Options& options,
                        std::vector<Question>& questions, StrategyConstraints& constraints)
-    : matches_(questions.size()) {
+    : matches_(questions.size()), near_misses_(questions.size()) {
   if (options.uncalibrated()) return;
   const Binding served = BindingOf(model, prompt_version);
-  calibration_ = std::move(calibration);
+  sets_ = std::move(sets);
+  calibration_ = calibration;
   if (calibration_ != nullptr) Match(served, model, options, questions, constraints);
   built_in_ = BuiltInTemperatures(served);
   NoteBuiltIn(questions);
+  for (size_t i = 0; i < questions.size(); ++i) {
+    if (matches_[i] == nullptr) near_misses_[i] = sets_->near_misses.Find(questions[i]);
+    if (options.strict() && !near_misses_[i].empty())
+      refusal_.Update(
+          Invalid("question ", Quoted(questions[i].id), " resembles ", near_misses_[i]));
+  }
+}
+
+absl::StatusOr<v1::Content> Calibrator::FitState(const v1::Content& state) const {
+  const std::string name = "set " + calibration_->title();
+  CANVASS_ASSIGN_OR_RETURN(StateShape::Fitted fitted,
+                           Within(name, calibration_->states.Fit(state)));
+  if (!fitted.lost_fields || matched_ == matches_.size()) return std::move(fitted.state);
+  return Invalid(name,
+                 " reads only some of this state's fields, and so would the questions that are "
+                 "not in it; ask those in a request of their own");
 }
 
 void Calibrator::Match(const Binding& served, const ServedModel& model, const v1::Options& options,
@@ -91,23 +62,23 @@ void Calibrator::Match(const Binding& served, const ServedModel& model, const v1
   fit.Update(CheckReading(calibration_->binding, model, options, constraints));
   if (!fit.ok()) {
     note_ = absl::StrCat(calibration_->digest, " was not applied: ", fit.message());
+    if (!options.set().empty()) refusal_ = Within("set " + options.set(), fit);
     return;
   }
-  int matched = 0;
   for (size_t i = 0; i < questions.size(); ++i) {
     matches_[i] = calibration_->Find(questions[i]);
     if (matches_[i] == nullptr) continue;
-    ++matched;
+    ++matched_;
     questions[i].layout = calibration_->binding.layout;
     questions[i].rotations = calibration_->binding.rotations;
     questions[i].hidden_percent = matches_[i]->hidden_percent;
     questions[i].read_labels = matches_[i]->correction.scale != 0 ||
-                               matches_[i]->hidden_percent == 0 || questions[i].label_mass;
+                               matches_[i]->correction.weights.empty() || questions[i].label_mass;
   }
   applied_ = true;
   const bool general = !calibration_->general.empty();
-  if (matched > 0 || general) constraints.consistency = Consistency::kExact;
-  note_ = absl::StrCat(calibration_->digest, " was applied to ", matched, " of ", questions.size(),
+  if (matched_ > 0 || general) constraints.consistency = Consistency::kExact;
+  note_ = absl::StrCat(calibration_->digest, " was applied to ", matched_, " of ", questions.size(),
                        " questions", general ? ", and its general temperatures to others" : "");
 }
 
@@ -144,24 +115,22 @@ absl::StatusOr<v1::Answer> Calibrator::Answer(size_t index, const Question& ques
                                                   : temperature->Apply(estimate.probabilities, {}));
     if (estimate.standard_error) answer.set_standard_error(*estimate.standard_error);
     answer.mutable_hidden_state()->Add(estimate.hidden_state.begin(), estimate.hidden_state.end());
-    if (calibration_ != nullptr)
-      answer.mutable_calibration()->set_method(general != nullptr ? "general" : "uncalibrated");
+    if (sets_ == nullptr || sets_->fits.empty()) return answer;
+    answer.mutable_calibration()->set_method(general != nullptr ? "general" : "uncalibrated");
+    answer.mutable_calibration()->set_near_miss(near_misses_[index]);
     return answer;
   }
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<double> probabilities,
-                           match->Apply(question, estimate.probabilities, estimate.hidden_state));
-  v1::Answer answer = WriteAnswer(question, probabilities);
+  CANVASS_ASSIGN_OR_RETURN(const Decision decision,
+                           match->Decide(question, estimate.probabilities, estimate.hidden_state));
+  v1::Answer answer = WriteAnswer(question, decision.probabilities);
   v1::AnswerCalibration& said = *answer.mutable_calibration();
   said.set_method(match->correction.Method());
-  if (match->set_floor) {
-    for (const size_t outcome : PredictionSet(probabilities, *match->set_floor))
-      said.add_prediction_set(question.NameOf(outcome));
-    said.set_abstain(said.prediction_set_size() > 1);
-  }
-  if (match->threshold) {
-    said.set_threshold(*match->threshold);
-    said.set_meets_threshold(ActingProbability(question.kind, probabilities) >= *match->threshold);
-  }
+  for (const size_t outcome : decision.prediction_set)
+    said.add_prediction_set(question.NameOf(outcome));
+  if (decision.abstain) said.set_abstain(*decision.abstain);
+  if (said.abstain()) said.set_reason(decision.unfamiliar ? "unfamiliar" : "unsure");
+  if (match->threshold) said.set_threshold(*match->threshold);
+  said.set_meets_threshold(decision.meets_threshold.value_or(false));
   return answer;
 }
 

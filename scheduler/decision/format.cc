@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
+#include <set>
 
 #include "absl/strings/escaping.h"
 #include "common/base/digest.h"
@@ -24,13 +26,65 @@ std::optional<double> OptionalNumber(const Json& json, std::string_view key, Jso
   return Member(json, key).is_null() ? std::nullopt : std::optional(fields.Number(json, key));
 }
 
+template <typename Number>
+std::string Packed(const std::vector<Number>& numbers) {
+  return absl::Base64Escape(
+      {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)});
+}
+
+// Rows of `row` numbers each.
+template <typename Number>
+std::vector<Number> Unpacked(const Json& json, std::string_view key, size_t row,
+                             JsonFields& fields) {
+  std::string bytes;
+  const bool whole = absl::Base64Unescape(fields.Text(json, key), &bytes) && row > 0 &&
+                     bytes.size() % (row * sizeof(Number)) == 0;
+  std::vector<Number> numbers(whole ? bytes.size() / sizeof(Number) : 0);
+  if (!numbers.empty()) std::memcpy(numbers.data(), bytes.data(), bytes.size());
+  fields.Check(whole && std::ranges::all_of(numbers, [](Number one) { return std::isfinite(one); }),
+               key, "whole rows of finite numbers, in Base64");
+  return numbers;
+}
+
+Json FormatFamiliarity(const Familiarity& familiarity) {
+  return {{"max_distance", familiarity.max_distance},
+          {"mean", Packed(familiarity.mean)},
+          {"factors", Packed(familiarity.factors)},
+          {"sketches", Packed(familiarity.sketches)}};
+}
+
+Familiarity ParseFamiliarity(const Json& json, JsonFields& fields) {
+  Familiarity familiarity{Unpacked<float>(json, "mean", 1, fields),
+                          Unpacked<float>(json, "factors", 1, fields),
+                          Unpacked<int8_t>(json, "sketches", Familiarity::kSketchSize, fields),
+                          fields.Number(json, "max_distance")};
+  fields.Check(familiarity.factors.size() == familiarity.mean.size(), "factors",
+               "as many as the mean has");
+  return familiarity;
+}
+
+// It is null for any state, "text", or an array of fields.
+Json FormatShape(const StateShape& shape) {
+  Json json = shape.kind == StateShape::Kind::kText ? Json("text") : Json();
+  for (const auto& [name, required] : shape.fields)
+    json.push_back({{"name", name}, {"required", required}});
+  return json;
+}
+
+StateShape ParseShape(const Json& root, JsonFields& fields) {
+  if (Member(root, "states").is_null()) return {};
+  if (Member(root, "states") == "text") return {StateShape::Kind::kText};
+  StateShape shape{StateShape::Kind::kObject};
+  for (const Json& field : fields.List(root, "states"))
+    shape.fields.push_back({fields.Text(field, "name"), Member(field, "required") != false});
+  return shape;
+}
+
 Json FormatEntry(const QuestionCalibration& entry) {
   const Correction& correction = entry.correction;
   Json outcomes = Json::array();
   for (const auto& [name, description] : entry.question.outcomes)
     outcomes.push_back({{"name", name}, {"description", description}});
-  const std::string_view weights(reinterpret_cast<const char*>(correction.weights.data()),
-                                 correction.weights.size() * sizeof(float));
   return {{"id", entry.question.id},
           {"type", kKindNames[static_cast<int>(entry.question.kind)]},
           {entry.by_prefix ? "instructions_prefix" : "instructions", entry.question.instructions},
@@ -40,9 +94,11 @@ Json FormatEntry(const QuestionCalibration& entry) {
           {"scale", correction.scale},
           {"biases", correction.biases},
           {"hidden_depth_percent", entry.hidden_percent},
-          {"weights", absl::Base64Escape(weights)},
+          {"weights", Packed(correction.weights)},
           {"set_floor", OrNull(entry.set_floor)},
-          {"threshold", OrNull(entry.threshold)}};
+          {"threshold", OrNull(entry.threshold)},
+          {"answer_floor", OrNull(entry.answer_floor)},
+          {"familiarity", entry.familiarity ? FormatFamiliarity(*entry.familiarity) : Json()}};
 }
 
 Correction ParseCorrection(const Json& json, size_t outcomes, JsonFields& fields) {
@@ -51,15 +107,7 @@ Correction ParseCorrection(const Json& json, size_t outcomes, JsonFields& fields
     correction.biases.push_back(fields.Number({{"biases", bias}}, "biases", kLeastNumber));
   fields.Check(correction.biases.empty() || correction.biases.size() == outcomes, "biases",
                "one for each outcome, or none");
-  std::string bytes;
-  const bool whole = absl::Base64Unescape(fields.Text(json, "weights"), &bytes) && outcomes > 0 &&
-                     bytes.size() % (outcomes * sizeof(float)) == 0;
-  correction.weights.resize(whole ? bytes.size() / sizeof(float) : 0);
-  if (!correction.weights.empty())
-    std::memcpy(correction.weights.data(), bytes.data(), bytes.size());
-  fields.Check(
-      whole && std::ranges::all_of(correction.weights, [](float w) { return std::isfinite(w); }),
-      "weights", "a row of finite 32-bit floats for each outcome, in Base64");
+  correction.weights = Unpacked<float>(json, "weights", outcomes, fields);
   return correction;
 }
 
@@ -81,18 +129,20 @@ absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json) {
   entry.cases = fields.Count(json, "cases");
   entry.correction = ParseCorrection(json, question.outcomes.size(), fields);
   entry.hidden_percent = fields.Count(json, "hidden_depth_percent");
-  fields.Check(entry.hidden_percent <= 100 &&
-                   entry.correction.weights.empty() == (entry.hidden_percent == 0),
-               "hidden_depth_percent", "from 1 to 100 with weights, and 0 without");
+  if (const Json& familiarity = Member(json, "familiarity"); !familiarity.is_null())
+    entry.familiarity = ParseFamiliarity(familiarity, fields);
+  fields.Check(
+      entry.hidden_percent <= 100 &&
+          (entry.correction.weights.empty() && !entry.familiarity) == (entry.hidden_percent == 0),
+      "hidden_depth_percent", "from 1 to 100 with weights or a familiarity, and 0 without");
+  entry.answer_floor = OptionalNumber(json, "answer_floor", fields);
   entry.set_floor = OptionalNumber(json, "set_floor", fields);
   entry.threshold = OptionalNumber(json, "threshold", fields);
   CANVASS_RETURN_IF_ERROR(Within("question " + Quoted(question.id), fields.status()));
   return entry;
 }
 
-}  // namespace
-
-std::string FormatCalibration(const Calibration& calibration) {
+Json FormatFit(const Calibration& calibration) {
   Json questions = Json::array();
   for (const QuestionCalibration& entry : calibration.entries())
     questions.push_back(FormatEntry(entry));
@@ -100,25 +150,26 @@ std::string FormatCalibration(const Calibration& calibration) {
   for (const auto& [kind, correction] : calibration.general)
     general[kKindNames[static_cast<int>(kind)]] = correction.scale;
   const Binding& binding = calibration.binding;
-  const Json json = {{"format", "canvass-calibration"},
-                     {"format_version", kCalibrationFormatVersion},
-                     {"model", binding.model},
-                     {"revision", binding.revision},
-                     {"dtype", binding.dtype},
-                     {"prompt_version", binding.prompt_version},
-                     {"layout", kLayoutNames[static_cast<int>(binding.layout)]},
-                     {"rotations", binding.rotations},
-                     {"adapter", binding.adapter},
-                     {"target_error", OrNull(calibration.target_error)},
-                     {"target_precision", OrNull(calibration.target_precision)},
-                     {"target_recall", OrNull(calibration.target_recall)},
-                     {"general_scales", std::move(general)},
-                     {"questions", std::move(questions)}};
-  return json.dump(1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+  return {{"format", "canvass-calibration"},
+          {"format_version", kCalibrationFormatVersion},
+          {"name", calibration.name},
+          {"model", binding.model},
+          {"revision", binding.revision},
+          {"dtype", binding.dtype},
+          {"prompt_version", binding.prompt_version},
+          {"layout", kLayoutNames[static_cast<int>(binding.layout)]},
+          {"rotations", binding.rotations},
+          {"adapter", binding.adapter},
+          {"states", FormatShape(calibration.states)},
+          {"max_error", OrNull(calibration.max_error)},
+          {"target_error", OrNull(calibration.target_error)},
+          {"target_precision", OrNull(calibration.target_precision)},
+          {"target_recall", OrNull(calibration.target_recall)},
+          {"general_scales", std::move(general)},
+          {"questions", std::move(questions)}};
 }
 
-absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
-  CANVASS_ASSIGN_OR_RETURN(const Json root, ParseJson(json));
+absl::StatusOr<Calibration> ParseFit(const Json& root) {
   if (Member(root, "format") != "canvass-calibration")
     return Invalid("it is not a calibration; `canvass calibrate` makes one");
   JsonFields fields;
@@ -144,7 +195,9 @@ absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
   calibration.target_error = OptionalNumber(root, "target_error", fields);
   calibration.target_precision = OptionalNumber(root, "target_precision", fields);
   calibration.target_recall = OptionalNumber(root, "target_recall", fields);
-  calibration.digest = Sha256(json).substr(0, 12);
+  calibration.max_error = OptionalNumber(root, "max_error", fields);
+  calibration.states = ParseShape(root, fields);
+  if (!Member(root, "name").is_null()) calibration.name = fields.Text(root, "name");
   const Json& questions = fields.List(root, "questions");
   CANVASS_RETURN_IF_ERROR(fields.status());
   for (const Json& question : questions) {
@@ -154,9 +207,43 @@ absl::StatusOr<Calibration> ParseCalibration(std::string_view json) {
   return calibration;
 }
 
-absl::StatusOr<Calibration> ReadCalibration(const std::string& path) {
+}  // namespace
+
+std::string FormatCalibration(const Calibration& calibration, const Calibration* earlier) {
+  Json json = FormatFit(calibration);
+  if (earlier != nullptr) json["earlier"] = FormatFit(*earlier);
+  return json.dump(1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+absl::StatusOr<std::vector<Calibration>> ParseCalibrations(std::string_view json) {
+  CANVASS_ASSIGN_OR_RETURN(const Json root, ParseJson(json));
+  std::vector<Calibration> fits;
+  CANVASS_ASSIGN_OR_RETURN(fits.emplace_back(), ParseFit(root));
+  if (const Json& earlier = Member(root, "earlier"); !earlier.is_null()) {
+    CANVASS_ASSIGN_OR_RETURN(fits.emplace_back(), Within("earlier", ParseFit(earlier)));
+  }
+  for (Calibration& fit : fits) fit.digest = Sha256(json).substr(0, 12);
+  return fits;
+}
+
+absl::StatusOr<std::vector<Calibration>> ReadCalibrations(const std::string& path) {
   CANVASS_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  return Within(path, ParseCalibration(text));
+  return Within(path, ParseCalibrations(text));
+}
+
+std::vector<std::string> CalibrationFiles(std::span<const std::string> paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::error_code no_folder;
+    std::set<std::string> inside;
+    for (const auto& entry : std::filesystem::directory_iterator(path, no_folder)) {
+      if (entry.path().extension() == ".json" && !entry.path().filename().string().starts_with('.'))
+        inside.insert(entry.path());
+    }
+    if (no_folder) inside = {path};
+    files.insert(files.end(), inside.begin(), inside.end());
+  }
+  return files;
 }
 
 }  // namespace canvass

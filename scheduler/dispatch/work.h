@@ -26,11 +26,8 @@ struct ServedModel {
   const std::string& name() const { return id().name(); }
   int max_tokens() const { return info.max_tokens(); }
 
-  // Whether `wanted` is its name, with or without the revision.
   bool HasName(const std::string& wanted) const {
-    return wanted == name() || name().starts_with(wanted + "@") ||
-           (wanted.starts_with(name() + "@") &&
-            NamesRevision(wanted.substr(name().size() + 1), id().revision()));
+    return NamesModel(wanted, name(), id().revision(), id().adapter());
   }
 };
 

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <numeric>
 
-#include "absl/strings/str_join.h"
 #include "common/base/status.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/prompt/prompter.h"
@@ -32,10 +31,6 @@ void WriteChoice(const Dispatcher::Outcome& outcome, v1::Trace& trace) {
 void WriteError(const absl::Status& status, v1::StateResult& result) {
   result.mutable_error()->set_code(status.raw_code());
   result.mutable_error()->set_message(status.message());
-}
-
-Layout DefaultLayout(const ServedModel& model, const Prompter& prompter) {
-  return LayoutOr(model.info.tuned_with().layout(), prompter.default_layout());
 }
 
 void SetReading(const v1::Options& options, const ServedModel& model, const Prompter& prompter,
@@ -75,7 +70,9 @@ struct Answerer::CheckedQuestions {
   int64_t reading_bytes;  // For each state.
 
   absl::StatusOr<std::string> StateText(const v1::Content& state) const {
-    return ReadState(state, prompter.format().array_item);
+    if (calibrator.set() == nullptr) return ReadState(state, prompter.format().array_item);
+    CANVASS_ASSIGN_OR_RETURN(const v1::Content fitted, calibrator.FitState(state));
+    return ReadState(fitted, prompter.format().array_item);
   }
 
   bool MayBeJoint() const {
@@ -161,6 +158,10 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
   absl::Status AddAnswers(v1::AnswerResponse& response) {
     response.set_model(asked_->model->name());
     response.set_revision(asked_->model->id().revision());
+    if (const Calibration* set = asked_->calibrator.set()) {
+      response.set_set(set->name);
+      response.set_set_digest(set->digest);
+    }
     absl::Status status;
     std::erase_if(unanswered_, [&](size_t i) {
       if (!estimator_ || !estimator_->Ready(i)) return false;
@@ -171,6 +172,7 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
       if (!answer.ok()) return false;
       if (estimate.disagreement) answer->set_disagreement(*estimate.disagreement);
       if (estimate.label_mass) answer->set_label_mass(*estimate.label_mass);
+      answerer_.metrics_.CountDecision(response, answer->calibration());
       *response.add_answers() = *std::move(answer);
       return true;
     });
@@ -228,23 +230,14 @@ void Answerer::NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call&
                                        {"compute_ms", trace.compute_ms()}});
 }
 
-bool Answerer::MayUse(const Call& call, const ServedModel& model) const {
-  const std::vector<std::string>& names = call.caller.account.models;
-  return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
-           const std::string target = aliases_.Resolve(name);
-           const auto usual = target.empty() ? pool_.Find("").value_or(nullptr) : nullptr;
-           return model.HasName(usual == nullptr ? target : usual->name());
-         });
-}
-
-absl::StatusOr<std::shared_ptr<const ServedModel>> Answerer::FindModel(
-    const Call& call, const std::string& name) const {
-  absl::StatusOr<std::shared_ptr<const ServedModel>> model = pool_.Find(aliases_.Resolve(name));
-  const std::vector<std::string>& allowed = call.caller.account.models;
-  if (model.ok() ? MayUse(call, **model) : allowed.empty() || !absl::IsNotFound(model.status()))
-    return model;
-  return absl::PermissionDeniedError(
-      absl::StrCat("this key may use only these models: ", absl::StrJoin(allowed, ", ")));
+absl::Status Answerer::AddQuestionsOfSet(const Call& call, v1::AnswerRequest& request) const {
+  const std::string& name = request.options().set();
+  if (name.empty() || !request.questions().empty()) return absl::OkStatus();
+  const std::shared_ptr<const QuestionSets> sets = catalog_.sets();
+  CANVASS_ASSIGN_OR_RETURN(const auto model,
+                           catalog_.FindModel(call.caller.account, request.model(), *sets, name));
+  AddQuestionsOf(*sets->Named(name, *model), *request.mutable_questions());
+  return absl::OkStatus();
 }
 
 template <typename Request>
@@ -252,22 +245,35 @@ absl::StatusOr<std::shared_ptr<const Answerer::CheckedQuestions>> Answerer::Chec
     Call& call, const Request& request, bool needs_questions) const {
   const v1::Options& options = request.options();
   std::vector<Question> questions;
-  if (needs_questions || !request.questions().empty()) {
+  const bool from_set = !options.set().empty() && request.questions().empty();
+  if (!from_set && (needs_questions || !request.questions().empty())) {
     CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(request.questions(), limits_));
   }
   CANVASS_ASSIGN_OR_RETURN(StrategyConstraints constraints, ReadOptions(options));
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
+  const std::shared_ptr<const QuestionSets> sets = catalog_.sets();
+  CANVASS_ASSIGN_OR_RETURN(
+      const auto model,
+      catalog_.FindModel(call.caller.account, request.model(), *sets, options.set()));
+  const Calibration* calibration =
+      options.set().empty()
+          ? sets->Matching(options.uncalibrated() ? std::span<Question>() : questions, *model)
+          : sets->Named(options.set(), *model);
+  if (from_set) {
+    google::protobuf::RepeatedPtrField<v1::Question> own;
+    AddQuestionsOf(*calibration, own);
+    CANVASS_ASSIGN_OR_RETURN(questions, ReadQuestions(own, limits_));
+  }
   call.notes = {{"model", model->name()}, {"questions", static_cast<double>(questions.size())}};
   CANVASS_ASSIGN_OR_RETURN(const Denoising denoising, ReadDenoising(options, model->diffusion));
   if (options.hidden_depth_percent() > 0 && questions.size() > kMaxHiddenStates)
     return Invalid("hidden_depth_percent takes up to ", kMaxHiddenStates, " questions");
   constraints.only_joint = constraints.only_joint && model->diffusion.denoises();
-  std::shared_ptr<const Calibration> calibration = calibration_.Get();
   CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
-                           ChoosePrompter(*model, calibration.get(), options.prompt_version()));
+                           ChoosePrompter(*model, calibration, options.prompt_version()));
   SetReading(options, *model, *prompter, questions);
-  Calibrator calibrator(std::move(calibration), *model, prompter->format().version, options,
-                        questions, constraints);
+  Calibrator calibrator(sets, calibration, *model, prompter->format().version, options, questions,
+                        constraints);
+  CANVASS_RETURN_IF_ERROR(calibrator.refusal());
   CANVASS_ASSIGN_OR_RETURN(const int64_t reading_bytes, ReadingMemory(questions));
   CANVASS_RETURN_IF_ERROR(call.TakeMemory(reading_bytes));
   return std::make_shared<const CheckedQuestions>(call.shared_from_this(), model, *prompter,
@@ -342,7 +348,10 @@ absl::Status Answerer::AnswerBatch(Call& call, const v1::AnswerBatchRequest& req
 absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
                                    v1::CountTokensResponse& response) const {
   CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request, /*needs_questions=*/false));
-  CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
+  // Commands count their questions with an empty text, whatever the shape of their states.
+  const bool no_state = request.state().has_text() && request.state().text().empty();
+  CANVASS_ASSIGN_OR_RETURN(const std::string state,
+                           no_state ? "" : asked->StateText(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
   CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state, {}, {most, most}));
   CANVASS_ASSIGN_OR_RETURN(
@@ -382,7 +391,8 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
 
 absl::Status Answerer::GetProfiles(Call& call, const v1::GetProfilesRequest& request,
                                    v1::GetProfilesResponse& response) const {
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model,
+                           catalog_.FindModel(call.caller.account, request.model()));
   for (const auto& worker : pool_.Workers()) {
     const Worker::State state = worker->state();
     if (!state.status.ok() || state.model->id().fingerprint() != model->id().fingerprint())
@@ -396,29 +406,7 @@ absl::Status Answerer::GetProfiles(Call& call, const v1::GetProfilesRequest& req
 
 absl::Status Answerer::ListModels(Call& call, const v1::ListModelsRequest& /*request*/,
                                   v1::ListModelsResponse& response) const {
-  std::vector<std::shared_ptr<const ServedModel>> models = pool_.Models();
-  std::erase_if(models, [&](const auto& model) { return !MayUse(call, *model); });
-  std::ranges::stable_partition(models, [first = FindModel(call, "").value_or(nullptr)](
-                                            const auto& model) { return model == first; });
-  for (const auto& served : models) {
-    v1::Model& model = *response.add_models();
-    model.set_name(served->name());
-    model.set_revision(served->id().revision());
-    model.set_model_type(served->info.model_type());
-    model.set_dtype(served->id().dtype());
-    model.set_max_tokens(served->max_tokens());
-    const Prompter& prompter = *ChoosePrompter(*served, calibration_.Get().get()).value();
-    model.set_prompt_version(prompter.format().version);
-    model.set_rotations(served->info.rotations());
-    model.set_layout(LayoutNumber(DefaultLayout(*served, prompter)));
-    model.set_calibration(calibration_.DigestFor(*served));
-    for (const std::string& name : served->strategies) {
-      if (name == PublicStrategy(name)) model.add_strategies(StrategyOf(name));
-    }
-    for (const auto& [alias, target] : aliases_.All()) {
-      if (pool_.Find(target).value_or(nullptr) == served) model.add_aliases(alias);
-    }
-  }
+  response = catalog_.List(call.caller.account);
   return absl::OkStatus();
 }
 

@@ -5,8 +5,8 @@
 
 #include "canvass/v1/canvass.pb.h"
 #include "scheduler/decision/calibrator.h"
-#include "scheduler/dispatch/aliases.h"
 #include "scheduler/dispatch/dispatcher.h"
+#include "scheduler/service/catalog.h"
 #include "scheduler/service/front_door.h"
 
 namespace canvass {
@@ -25,12 +25,10 @@ class Answerer {
 
   // All must outlive the answerer.
   Answerer(const WorkerPool& pool, Dispatcher& dispatcher, const Aliases& aliases,
-           const CalibrationFile& calibration, SchedulerMetrics& metrics,
-           const RequestLimits& limits)
+           const QuestionSetFiles& sets, SchedulerMetrics& metrics, const RequestLimits& limits)
       : pool_(pool),
         dispatcher_(dispatcher),
-        aliases_(aliases),
-        calibration_(calibration),
+        catalog_(pool, aliases, sets),
         metrics_(metrics),
         limits_(limits) {}
 
@@ -49,6 +47,9 @@ class Answerer {
   absl::Status ListModels(Call& call, const v1::ListModelsRequest& request,
                           v1::ListModelsResponse& response) const;
 
+  // If the request names a set and has no questions, gives it those of the set.
+  absl::Status AddQuestionsOfSet(const Call& call, v1::AnswerRequest& request) const;
+
  private:
   struct CheckedQuestions;
   class StateJob;
@@ -62,18 +63,13 @@ class Answerer {
   // Starts the batch's next state that is valid, and another whenever that is done.
   absl::Status Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::Refusal refusal);
 
-  // PERMISSION_DENIED if the caller's key is for other models.
-  absl::StatusOr<std::shared_ptr<const ServedModel>> FindModel(const Call& call,
-                                                               const std::string& name) const;
-  bool MayUse(const Call& call, const ServedModel& model) const;
   template <typename Request>
   absl::StatusOr<std::shared_ptr<const CheckedQuestions>> Check(Call& call, const Request& request,
                                                                 bool needs_questions = true) const;
 
   const WorkerPool& pool_;
   Dispatcher& dispatcher_;
-  const Aliases& aliases_;
-  const CalibrationFile& calibration_;
+  const Catalog catalog_;
   SchedulerMetrics& metrics_;
   const RequestLimits& limits_;
 };

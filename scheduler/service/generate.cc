@@ -135,10 +135,11 @@ class Answerer::GenerateJob {
 absl::Status Answerer::Generate(Call& call, const v1::GenerateRequest& request,
                                 v1::GenerateResponse& response, const Emit& emit) {
   CANVASS_RETURN_IF_ERROR(CheckGenerateRequest(request));
-  CANVASS_ASSIGN_OR_RETURN(const auto model, FindModel(call, request.model()));
+  CANVASS_ASSIGN_OR_RETURN(const auto model,
+                           catalog_.FindModel(call.caller.account, request.model()));
   call.notes = {{"model", model->name()}};
   CANVASS_ASSIGN_OR_RETURN(const Prompter* prompter,
-                           ChoosePrompter(*model, calibration_.Get().get()));
+                           ChoosePrompter(*model, catalog_.sets()->Matching({}, *model)));
   CANVASS_ASSIGN_OR_RETURN(
       std::vector<Token> prompt,
       PromptTokens(request, *prompter, std::min(model->max_tokens(), limits_.max_request_tokens)));

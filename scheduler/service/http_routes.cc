@@ -86,7 +86,20 @@ std::string FormatModels(const v1::ListModelsResponse& listed, const std::string
     }
   }
   if (!has_default) add(kDefaultAlias, "Stands for " + listed.models(0).name());
-  return Json{{"models", models}}.dump();
+  Json json = {{"models", models}};
+  for (const v1::QuestionSet& set : listed.sets()) {
+    Json questions = Json::object();
+    for (const v1::Question& question : set.questions())
+      AppendMember(questions, question.id(), {{"instructions", question.instructions().text()}});
+    json["x_sets"].push_back(
+        {{"name", set.name()},
+         {"digest", set.digest()},
+         {"model", set.model()},
+         {"questions", std::move(questions)},
+         {"state_fields",
+          std::vector<std::string>(set.state_fields().begin(), set.state_fields().end())}});
+  }
+  return json.dump();
 }
 
 }  // namespace
@@ -116,6 +129,7 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
     const auto messages = std::make_shared<std::pair<v1::AnswerRequest, v1::AnswerResponse>>();
     CANVASS_ASSIGN_OR_RETURN(messages->first, ParseSystemOneRequest(body, ignored));
     LetLastQuestionWin(messages->first);
+    CANVASS_RETURN_IF_ERROR(answerer.AddQuestionsOfSet(call, messages->first));
     format = [messages, ignored] {
       return FormatSystemOneResponse(messages->first, messages->second, ignored);
     };

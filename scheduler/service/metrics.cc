@@ -51,6 +51,16 @@ void SchedulerMetrics::CountTokens(const Caller& caller, int tokens, int cached_
   caller_cached_tokens_.Add({{"caller", caller.account.name}}).Increment(cached_tokens);
 }
 
+void SchedulerMetrics::CountDecision(const v1::AnswerResponse& reply,
+                                     const v1::AnswerCalibration& said) {
+  if (!said.near_miss().empty()) near_misses_.Increment();
+  if (!said.has_abstain()) return;
+  const std::string& set = reply.set().empty() ? reply.set_digest() : reply.set();
+  const std::string own = said.abstain() ? said.reason() : "answered";
+  for (const char* outcome : {"answered", "unsure", "unfamiliar"})
+    decisions_.Add({{"set", set}, {"outcome", outcome}}).Increment(outcome == own ? 1 : 0);
+}
+
 void SchedulerMetrics::CountRetry(const Work& work) {
   retries_.Add({{"model", work.model.name()}}).Increment();
 }

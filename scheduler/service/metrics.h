@@ -17,6 +17,7 @@ class SchedulerMetrics {
   void CountCall(const char* method, const Caller& caller, const absl::Status& status);
   void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
   void CountGeneration(const Work& work, const v1::GenerateResponse& reply, double total_ms);
+  void CountDecision(const v1::AnswerResponse& reply, const v1::AnswerCalibration& said);
   void CountRetry(const Work& work);
 
   // What has been counted, and the present state of the queues and workers. With `relay`, the ready
@@ -43,6 +44,11 @@ class SchedulerMetrics {
       set_.Counter("retries_total", "Requests sent again because a worker died or stalled.");
   Counters& choices_ =
       set_.Counter("strategy_choices_total", "States answered, by strategy and the reason for it.");
+  Counters& decisions_ =
+      set_.Counter("decisions_total", "Answers under a question set, by what it made of them.");
+  prometheus::Counter& near_misses_ =
+      set_.Counter("near_misses_total", "Answers to questions that nearly match a calibrated one.")
+          .Add({});
   Counters& questions_ = set_.Counter("questions_total", "Questions answered.");
   Counters& input_tokens_ = set_.Counter("input_tokens_total", "Input tokens of answered states.");
   Counters& cached_tokens_ =

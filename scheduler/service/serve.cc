@@ -46,15 +46,14 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
 }
 
 // Keeps the health status true until a stop signal.
-absl::Status ReportHealth(const WorkerPool& pool, const CalibrationFile& calibration,
-                          RpcServer& server) {
+absl::Status ReportHealth(const WorkerPool& pool, const QuestionSetFiles& sets, RpcServer& server) {
   bool started = false;
   bool serving = false;
   while (!WaitForStop(20ms)) {
     absl::Status readiness = pool.Readiness();
     if (!started && absl::IsInvalidArgument(readiness)) return readiness;
     if (std::exchange(serving, readiness.ok()) == readiness.ok()) continue;
-    if (!started) CANVASS_RETURN_IF_ERROR(Within("--calibration", calibration.CheckRequired()));
+    if (!started) CANVASS_RETURN_IF_ERROR(Within("--calibration", sets.CheckFits()));
     server.SetServing(serving);
     started = true;
     if (!serving) Log("not serving: ", readiness.message());
@@ -77,20 +76,19 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   Aliases aliases;
   CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));
   WorkerPool pool(std::move(pool_options));
-  CalibrationFile calibration(pool, settings.require_calibration);
-  std::array files = {
-      WatchKeys(settings.server, keys),
-      WatchedFile("aliases", settings.aliases_file,
-                  [&](const std::string& text) { return aliases.Replace(text); }),
-      WatchedFile("calibration", settings.calibration_file,
-                  [&](const std::string& text) { return calibration.Replace(text); })};
-  for (WatchedFile& file : files) CANVASS_RETURN_IF_ERROR(file.Load());
+  QuestionSetFiles sets(settings.calibration_paths, pool, settings.require_calibration);
+  WatchedFile keys_file = WatchKeys(settings.server, keys);
+  WatchedFile aliases_file(settings.aliases_file,
+                           [&](const std::string& text) { return aliases.Replace(text); });
+  CANVASS_RETURN_IF_ERROR(keys_file.Load());
+  CANVASS_RETURN_IF_ERROR(aliases_file.Load());
+  CANVASS_RETURN_IF_ERROR(sets.Load());
 
   SchedulerMetrics metrics;
   MemoryBudget budget(settings.request_memory_bytes);
   Dispatcher dispatcher(pool, {.queue = settings.queue,
                                .on_retry = [&](const Work& work) { metrics.CountRetry(work); }});
-  Answerer answerer(pool, dispatcher, aliases, calibration, metrics, settings.limits);
+  Answerer answerer(pool, dispatcher, aliases, sets, metrics, settings.limits);
   CallGate gate;
   FrontDoor door(gate, keys, budget, metrics, settings);
 
@@ -99,7 +97,9 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   };
   const auto scrape = [&] {
     return metrics.Text(pool, dispatcher, budget, readiness().ok(), settings.relay_worker_metrics) +
-           ReloadMetrics(files);
+           ReloadMetrics({{"api_keys", keys_file.failed()},
+                          {"aliases", aliases_file.failed()},
+                          {"calibration", sets.failed()}});
   };
   CANVASS_ASSIGN_OR_RETURN(const auto server,
                            RpcServer::Start(settings.server, "canvass.v1.Canvass",
@@ -119,11 +119,13 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   Discovery discovery(settings.workers, settings.worker_dns, Resolve);
   const Periodic looking(1s, [&] { pool.SetAddresses(discovery.Look()); });
   const Periodic reloading(250ms, [&] {
-    for (WatchedFile& file : files) file.Poll();
+    keys_file.Poll();
+    aliases_file.Poll();
+    sets.Poll();
   });
   // glibc gives back only the top of a heap unless it is asked.
   const Periodic trimming(2s, [] { malloc_trim(0); });
-  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, calibration, *server));
+  CANVASS_RETURN_IF_ERROR(ReportHealth(pool, sets, *server));
 
   // Load balancers go on sending for a while after they are told not to.
   server->SetServing(false);

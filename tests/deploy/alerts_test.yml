@@ -160,3 +160,15 @@ tests:
             exp_annotations:
               summary: The api_keys file is at fault, and has not taken full effect.
               runbook: docs/runbook.md#canvassreloadfailed
+
+  - interval: 1m
+    input_series:
+      - {series: canvass_near_misses_total, values: 0+1x10}
+    alert_rule_test:
+      - alertname: CanvassNearMisses
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Questions that nearly match a calibrated one are answered without its fit.
+              runbook: docs/runbook.md#canvassnearmisses

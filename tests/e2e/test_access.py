@@ -6,7 +6,16 @@ import stat
 import grpc
 import pytest
 
-from tests.support.client import assert_fails, canvass, connect, eventually, generate, http, metric, yes_no
+from tests.support.client import (
+    assert_fails,
+    canvass,
+    connect,
+    eventually,
+    generate,
+    http,
+    metric,
+    yes_no,
+)
 from tests.support.processes import run_scheduler, run_server, run_worker
 
 BODY = {"state": "s", "questions": {"q": {"type": "noul", "instructions": "So?"}}}
@@ -156,7 +165,7 @@ def test_a_key_that_has_left_the_file_stops_working(keyed, tmp_path, edit, worki
         ("SECRET SECRET", "only name=, weight=, rate=, models="),
         ("SECRET weight=0", "weight takes"),
         ("SECRET rate=fast", "rate takes"),
-        ("SECRET name=a\"b", "name takes"),
+        ('SECRET name=a"b', "name takes"),
         ("name=ann", "the key must come first"),
         ("first name=other", "on an earlier line"),
     ],

@@ -113,7 +113,7 @@ def test_questions_match_by_content_and_the_file_reloads(server, folder, tiny_mo
 def test_a_head_that_needs_no_labels_stops_early_and_spoils_no_cache(server, folder, tiny_model):
     file = json.loads((folder / "fitted.json").read_text())
     for entry in file["questions"]:
-        entry["scale"] = 0
+        entry["scale"] = 0 if entry["weights"] else entry["scale"]
     (folder / "early.json").write_text(json.dumps(file))
     request = {"state": "A new state. " * 9, "questions": {"topic": cases.QUESTIONS["topic"]}}
     deep = request | {
@@ -205,7 +205,7 @@ def test_too_few_labels_and_a_single_class_are_skipped_with_a_warning(server, tm
         ({"dtype": "bf16"}, "at the precision bf16, not f32"),
         ({"prompt_version": 9}, "there is no prompt format of version 9"),
         ({"adapter": "123"}, "with the adapter 123, and the model has none"),
-        ({"format_version": 3}, "format version 3, and this release reads up to 2"),
+        ({"format_version": 4}, "format version 4, and this release reads up to 3"),
     ],
 )
 def test_a_file_for_something_else_is_refused(

@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.deploy.programs import run
+from tests.support import cases
 from tests.support.client import ask, metric, probabilities
 from tests.support.processes import run_server
 
@@ -206,7 +207,10 @@ def test_a_page_from_another_origin_can_neither_call_nor_read(browser, server, o
 
 def test_a_page_whose_name_points_at_loopback_is_refused(browser, server):
     with browser.new_context() as context:
-        assert context.new_page().goto(server.url.replace("127.0.0.1", "other.localhost")).status == 403
+        assert (
+            context.new_page().goto(server.url.replace("127.0.0.1", "other.localhost")).status
+            == 403
+        )
 
 
 def test_a_page_from_an_allowed_origin_can_do_both(browser, tiny_model, other_site):
@@ -218,3 +222,22 @@ def test_a_page_from_an_allowed_origin_can_do_both(browser, tiny_model, other_si
         page.goto(other_site)
         assert page.evaluate(CALL_FROM_A_PAGE, server.url) == [True, True, False, True, False]
         assert metric(server, "questions_total") == 3
+
+
+def test_a_set_is_asked_by_name_and_its_cautions_show(browser, server, tiny_model, tmp_path):
+    questions = {"code": {"type": "noul", "instructions": "Is the customer asking for a refund"}}
+    labelled = cases.write(tmp_path / "train.jsonl", cases.make(40, 1, questions))
+    path = tmp_path / "set.json"
+    cases.succeed("calibrate", labelled, f"--server={server.address}", "--name=refunds", "-o", path)
+    with (
+        run_server(f"--model={tiny_model}", f"--calibration={path}") as own,
+        opened(browser, own) as page,
+    ):
+        press_ask(page)
+        expect(page.locator(".caution")).to_contain_text(
+            "of set refunds, but its instructions differ"
+        )
+        page.select_option("#set", "refunds")
+        request, _ = press_ask(page)
+        assert set(request) == {"state", "x_set"}
+        expect(page.locator(".caution")).to_have_text("It abstains, as unfamiliar.")

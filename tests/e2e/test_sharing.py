@@ -60,7 +60,10 @@ def test_a_small_message_of_millions_of_questions_takes_little_memory(worker, tm
         grpc.insecure_channel(server.address, compression=grpc.Compression.Gzip) as channel,
     ):
         idle = server.peak_memory_bytes()
-        for key, code, most_mib in ("wrong", Code.UNAUTHENTICATED, 10), ("right", Code.INVALID_ARGUMENT, 100):
+        for key, code, most_mib in (
+            ("wrong", Code.UNAUTHENTICATED, 10),
+            ("right", Code.INVALID_ARGUMENT, 100),
+        ):
             metadata = [("authorization", f"Bearer {key}")]
             with pytest.raises(grpc.RpcError) as error:
                 channel.unary_unary("/canvass.v1.Canvass/Answer")(message, metadata=metadata)
@@ -103,11 +106,19 @@ def test_a_reply_that_would_be_huge_is_refused_before_any_work(scheduler):
 @pytest.mark.parametrize("load", ["batch", "generations", "streams"])
 def test_a_light_caller_is_not_refused_beside_a_heavy_one(worker, load):
     flags = [f"--worker={worker.address}", "--worker-timeout=60", "--max-queued-tokens=2000"]
-    with run_scheduler(*flags) as server, connect(server) as light, another_connection(server) as heavy:
+    with (
+        run_scheduler(*flags) as server,
+        connect(server) as light,
+        another_connection(server) as heavy,
+    ):
         states = [{"text": text(i, 1100)} for i in range(8)]
         start = {
-            "batch": lambda: heavy.AnswerBatch.future(pb.AnswerBatchRequest(states=states, questions=[QUESTION])),
-            "generations": lambda: heavy.Generate(pb.GenerateRequest(prompt="Hi", max_new_tokens=3000)),
+            "batch": lambda: heavy.AnswerBatch.future(
+                pb.AnswerBatchRequest(states=states, questions=[QUESTION])
+            ),
+            "generations": lambda: heavy.Generate(
+                pb.GenerateRequest(prompt="Hi", max_new_tokens=3000)
+            ),
             "streams": lambda: heavy.AnswerStream(yes_no("Late.", 200)),
         }[load]
         with frozen(worker.process.pid):
@@ -123,7 +134,9 @@ def test_a_light_caller_is_not_refused_beside_a_heavy_one(worker, load):
 def test_a_burst_from_the_sdk_waits_its_turn(worker):
     async def send_all(url):
         once = sdk.RetryPolicy(max_retries=0)
-        async with sdk.AsyncTypeSafeClient(base_url=url, api_key="any", retry=once, timeout=60) as client:
+        async with sdk.AsyncTypeSafeClient(
+            base_url=url, api_key="any", retry=once, timeout=60
+        ) as client:
             so = {"q": sdk.Noul(instructions="So?")}
             return await asyncio.gather(*(client.system_one(text(i, 20), so) for i in range(200)))
 
@@ -140,7 +153,10 @@ def test_a_background_generation_that_could_fill_the_cache_lets_live_work_in(tin
     ):
         room = stub.ListModels(pb.ListModelsRequest()).models[0].max_tokens
         request = pb.GenerateRequest(
-            prompt_tokens=[5], max_new_tokens=room - 1, ignore_eos=True, priority="PRIORITY_BACKGROUND"
+            prompt_tokens=[5],
+            max_new_tokens=room - 1,
+            ignore_eos=True,
+            priority="PRIORITY_BACKGROUND",
         )
         parts = stub.Generate(request)
         next(parts)
@@ -223,7 +239,9 @@ def test_a_request_under_which_two_workers_die_spares_the_third(tiny_model):
                     worker.process.kill()
                     workers.remove(worker)
             assert workers
-        assert call.exception().code() == stub.Answer.future(killer).exception().code() == Code.ABORTED
+        assert (
+            call.exception().code() == stub.Answer.future(killer).exception().code() == Code.ABORTED
+        )
         assert len(stub.Answer(yes_no("Late.")).answers) == 1
 
 

@@ -1,5 +1,7 @@
 #include "worker/service/load.h"
 
+#include <filesystem>
+
 #include "common/base/digest.h"
 #include "common/base/file.h"
 #include "common/base/status.h"
@@ -56,6 +58,15 @@ void ApplyAdapterNotes(const AdapterNotes& notes, DiffusionOptions& diffusion,
   model.mutable_tuned_with()->set_prompt_version(notes.prompt_version);
   model.mutable_tuned_with()->set_layout(notes.questions_first ? v1::LAYOUT_QUESTIONS_FIRST
                                                                : v1::LAYOUT_STATE_FIRST);
+}
+
+std::string AdapterName(const WorkerSettings& settings) {
+  if (settings.adapter.empty() || !settings.adapter_name.empty()) return settings.adapter_name;
+  // Links are not followed, so that a name such as "current" stays the same.
+  const std::filesystem::path inside = std::filesystem::absolute(settings.adapter) / ".";
+  std::string name = inside.lexically_normal().parent_path().filename();
+  std::ranges::replace(name, '@', '-');
+  return name;
 }
 
 // "+DIGEST" of what the flags change in the model, or nothing.
@@ -119,7 +130,8 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
                    settings.cache_bytes, diffusion, settings.adapter));
   CANVASS_RETURN_IF_ERROR(stamps.Check(/*replaced_too=*/true));
   loaded.model = std::make_unique<WatchedWeights>(std::move(loaded.model), std::move(stamps));
-  model.mutable_id()->set_name(files.name());
+  model.mutable_id()->set_adapter(AdapterName(settings));
+  model.mutable_id()->set_name(AdaptedName(files.name(), model.id().adapter()));
   model.set_model_type(loaded.model_type);
   model.mutable_id()->set_dtype(loaded.dtype);
   model.set_rotations(settings.rotations);

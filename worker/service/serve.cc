@@ -70,7 +70,7 @@ absl::Status ServeWorker(WorkerSettings settings) {
   Model& model = *loaded.model;
   const std::string& revision = description.model().id().revision();
   const Profile key{
-      .model = description.model().id().name(),
+      .model = files.name(),
       .revision = revision.substr(0, revision.find('+')),
       .dtype = loaded.dtype,
       .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ", settings.pass_tokens,
@@ -88,7 +88,8 @@ absl::Status ServeWorker(WorkerSettings settings) {
   description.set_instance(RandomId());
   *description.mutable_profile() = ToMessage(profile);
 
-  WorkerMetrics metrics(profile.model, WorkerLabel(settings.server.address),
+  const std::string served = description.model().id().name();
+  WorkerMetrics metrics(served, WorkerLabel(settings.server.address),
                         {.cache_bytes = model.limits().cache_bytes,
                          .ranks = settings.tensor_parallel,
                          .gpu_status = loaded.gpu_status});
@@ -112,10 +113,12 @@ absl::Status ServeWorker(WorkerSettings settings) {
                            RpcServer::Start(settings.server, "canvass.worker.v1.Worker",
                                             service.Methods(), kMaxWorkerMessageBytes));
   const auto readiness = [&] { return gate.Enter().status(); };
-  const auto scrape = [&] { return metrics.Text() + ReloadMetrics({&keys_file, 1}); };
+  const auto scrape = [&] {
+    return metrics.Text() + ReloadMetrics({{"api_keys", keys_file.failed()}});
+  };
   CANVASS_ASSIGN_OR_RETURN(const auto monitoring,
                            ServeMonitoring(settings.server, readiness, scrape));
-  Log(profile.model, ": ", loaded.summary, ", cache of ", loaded.model->limits().num_pages,
+  Log(served, ": ", loaded.summary, ", cache of ", loaded.model->limits().num_pages,
       " tokens, prompts up to ", engine.max_tokens());
   server->SetServing(true);
   while (!WaitForStop(std::chrono::milliseconds(250))) keys_file.Poll();

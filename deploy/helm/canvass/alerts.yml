@@ -102,3 +102,11 @@ groups:
         annotations:
           summary: "The {{ $labels.file }} file is at fault, and has not taken full effect."
           runbook: docs/runbook.md#canvassreloadfailed
+
+      - alert: CanvassNearMisses
+        expr: sum by (namespace) (rate(canvass_near_misses_total[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Questions that nearly match a calibrated one are answered without its fit.
+          runbook: docs/runbook.md#canvassnearmisses

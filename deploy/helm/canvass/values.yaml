@@ -62,7 +62,7 @@ aliases: {}
 # must name the model that it was made for.
 calibration:
   configMap: ""
-  key: calibration.json
+  key: calibration.json # With "", every key that ends in .json is a file of its own.
 
 scheduler:
   replicas: 2

@@ -28,6 +28,13 @@ function verdictOf(answer) {
   return `${answer.score.toFixed(2)} of ${highest}, ${confidence}`;
 }
 
+function cautionsOf({ x_calibration: said }) {
+  const cautions = [];
+  if (said?.abstain) cautions.push(`It abstains, as ${said.reason}.`);
+  if (said?.near_miss) cautions.push(`It is not calibrated: it resembles ${said.near_miss}.`);
+  return cautions.map((text) => html("p", { class: "caution" }, html("strong", {}, text)));
+}
+
 export function drawAnswers(questions, answers) {
   return Object.entries(answers).map(([id, answer]) => {
     const outcomes = outcomesOf(answer);
@@ -38,9 +45,10 @@ export function drawAnswers(questions, answers) {
       html(
         "div",
         { class: "title" },
-        html("h3", {}, questions[id].instructions ?? id),
+        html("h3", {}, questions[id]?.instructions || id),
         html("span", { class: "note" }, verdictOf(answer)),
       ),
+      cautionsOf(answer),
       outcomes.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`, p === most)),
     );
   });

@@ -38,11 +38,13 @@ function protoQuestion(id, { type, instructions, criteria }) {
 }
 
 function grpcurl({ state, fields }, server) {
-  const message = { model: fields.model, state, questions: mapValues(fields.questions, protoQuestion) };
+  const message = { model: fields.model, state };
+  if (fields.questions) message.questions = mapValues(fields.questions, protoQuestion);
   if (fields.x_options) {
     const asEnum = (name, value) => [name, `${name}_${value}`.toUpperCase()];
     message.options = Object.fromEntries(mapValues(fields.x_options, asEnum));
   }
+  if (fields.x_set) message.options = { ...message.options, set: fields.x_set };
   const { protocol, hostname } = new URL(server.url);
   return (
     `grpcurl${protocol === "http:" ? " -plaintext" : ""}${keyHeader(server)} ` +

@@ -86,9 +86,9 @@ function readState() {
 // Throws if the form cannot be a request.
 export function readRequest() {
   const cards = [...byId("questions").children];
-  const fields = {
-    questions: Object.fromEntries(cards.map((card, i) => [`q${i + 1}`, readQuestion(card, i + 1)])),
-  };
+  const own = () => cards.map((card, i) => [`q${i + 1}`, readQuestion(card, i + 1)]);
+  const set = byId("set").value;
+  const fields = set ? { x_set: set } : { questions: Object.fromEntries(own()) };
   if (byId("model").value) fields.model = byId("model").value;
   for (const name of ["strategy", "consistency", "layout"]) {
     if (byId(name).value) fields.x_options = { ...fields.x_options, [name]: byId(name).value };

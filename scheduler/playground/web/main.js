@@ -42,9 +42,20 @@ function showCode() {
   byId("copy").textContent = "Copy";
 }
 
+let sets = [];
+
+function questionsOf({ fields }) {
+  return fields.questions ?? sets.find((set) => set.name === fields.x_set).questions;
+}
+
+function showSet() {
+  byId("set-field").hidden = sets.length === 0;
+  byId("questions").hidden = byId("more-questions").hidden = Boolean(byId("set").value);
+}
+
 async function showPlot(request, signal) {
   const predictions = await call("playground/crossovers", request.body, signal);
-  const asked = Object.keys(request.fields.questions).length;
+  const asked = Object.keys(questionsOf(request)).length;
   byId("plot").replaceChildren(...drawPlot(predictions, asked));
   byId("plot-section").hidden = false;
   offer("strategy", predictions.strategies.map((name) => name.split("/")[0]));
@@ -53,7 +64,11 @@ async function showPlot(request, signal) {
 async function discover() {
   showError(null);
   try {
-    offer("model", (await call("v1/models")).models.map((model) => model.name));
+    const listed = await call("v1/models");
+    sets = listed.x_sets ?? [];
+    offer("model", listed.models.map((model) => model.name));
+    offer("set", sets.map((set) => set.name));
+    showSet();
     await showPlot(readRequest());
   } catch (error) {
     showError(error);
@@ -73,7 +88,7 @@ async function ask() {
     const start = performance.now();
     const reply = await call(server.url, request.body, signal);
     const took = Math.round(performance.now() - start);
-    byId("answers").replaceChildren(...drawAnswers(request.fields.questions, reply.answers));
+    byId("answers").replaceChildren(...drawAnswers(questionsOf(request), reply.answers));
     byId("trace").replaceChildren(...drawTrace(reply));
     byId("trace-section").hidden = false;
     byId("results").classList.remove("stale");
@@ -103,6 +118,7 @@ byId("language").append(...Object.keys(LANGUAGES).map((name) => html("option", {
 byId("language").addEventListener("change", showCode);
 byId("copy").addEventListener("click", copy);
 byId("key").addEventListener("change", discover);
+byId("set").addEventListener("change", showSet);
 byId("model").addEventListener("change", discover);
 byId("request").addEventListener("input", showCode);
 byId("request").addEventListener("submit", (event) => {
