@@ -154,6 +154,11 @@ std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
     const std::string abstention = AddAbstention(options, fitted.held_out, groups.size(), entry);
+    if (entry.familiarity) {
+      entry.familiarity->has_blank = std::ranges::any_of(groups[i].members, [](const auto& member) {
+        return IsBlank(member.first->request.state());
+      });
+    }
     if (!entry.correction.weights.empty() || entry.familiarity)
       entry.hidden_percent = options.head_depth_percent;
     AddThresholds(options, fitted.held_out, entry);

@@ -37,7 +37,8 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
     if (entry != nullptr) {
       CANVASS_ASSIGN_OR_RETURN(
           static_cast<Decision&>(reading),
-          entry->Decide(reading.question(), reading.probabilities, reading.hidden));
+          entry->Decide(reading.question(), reading.probabilities, reading.hidden,
+                        IsBlank(reading.labelled->request.state())));
     } else if (const auto general = calibration.general.find(reading.question().kind);
                general != calibration.general.end()) {
       reading.probabilities = general->second.Apply(reading.probabilities, {});

@@ -44,7 +44,8 @@ std::vector<double> Correction::Apply(std::span<const double> probabilities,
 
 absl::StatusOr<Decision> QuestionCalibration::Decide(const Question& asked,
                                                      std::span<const double> probabilities,
-                                                     std::span<const float> hidden) const {
+                                                     std::span<const float> hidden,
+                                                     bool blank_state) const {
   if ((!correction.weights.empty() &&
        correction.weights.size() != hidden.size() * probabilities.size()) ||
       (familiarity && familiarity->mean.size() != hidden.size())) {
@@ -60,7 +61,8 @@ absl::StatusOr<Decision> QuestionCalibration::Decide(const Question& asked,
   for (size_t i = 0; i < order.size(); ++i) decision.probabilities[order[i]] = sorted[i];
 
   if (set_floor) decision.prediction_set = PredictionSet(decision.probabilities, *set_floor);
-  decision.unfamiliar = familiarity && !familiarity->Knows(hidden);
+  decision.unfamiliar =
+      familiarity && (blank_state ? !familiarity->has_blank : !familiarity->Knows(hidden));
   if (set_floor || answer_floor || familiarity) {
     decision.abstain =
         decision.unfamiliar || decision.prediction_set.size() > 1 ||

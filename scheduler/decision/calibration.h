@@ -51,7 +51,7 @@ struct QuestionCalibration {
 
   // For a question that it matches. INTERNAL if the hidden state does not fit.
   absl::StatusOr<Decision> Decide(const Question& asked, std::span<const double> probabilities,
-                                  std::span<const float> hidden) const;
+                                  std::span<const float> hidden, bool blank_state) const;
 };
 
 // What a calibration holds for.

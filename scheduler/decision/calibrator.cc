@@ -104,7 +104,7 @@ const Correction* Calibrator::General(Question::Kind kind) const {
 }
 
 absl::StatusOr<v1::Answer> Calibrator::Answer(size_t index, const Question& question,
-                                              const Estimate& estimate) const {
+                                              const Estimate& estimate, bool blank_state) const {
   const QuestionCalibration* match = matches_[index];
   if (match == nullptr) {
     const Correction* general = General(question.kind);
@@ -120,8 +120,9 @@ absl::StatusOr<v1::Answer> Calibrator::Answer(size_t index, const Question& ques
     answer.mutable_calibration()->set_near_miss(near_misses_[index]);
     return answer;
   }
-  CANVASS_ASSIGN_OR_RETURN(const Decision decision,
-                           match->Decide(question, estimate.probabilities, estimate.hidden_state));
+  CANVASS_ASSIGN_OR_RETURN(
+      const Decision decision,
+      match->Decide(question, estimate.probabilities, estimate.hidden_state, blank_state));
   v1::Answer answer = WriteAnswer(question, decision.probabilities);
   v1::AnswerCalibration& said = *answer.mutable_calibration();
   said.set_method(match->correction.Method());

@@ -29,7 +29,7 @@ class Calibrator {
   absl::StatusOr<v1::Content> FitState(const v1::Content& state) const;
 
   absl::StatusOr<v1::Answer> Answer(size_t index, const Question& question,
-                                    const Estimate& estimate) const;
+                                    const Estimate& estimate, bool blank_state) const;
   // For the trace.
   const std::string& note() const { return note_; }
 

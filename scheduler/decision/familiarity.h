@@ -26,6 +26,8 @@ struct Familiarity {
   std::vector<float> mean, factors;
   std::vector<int8_t> sketches;  // [cases, kSketchSize]
   double max_distance = 0;
+  // Whether some case was blank. If none was, a blank state is unfamiliar however near it lies.
+  bool has_blank = false;
 };
 
 }  // namespace canvass

@@ -48,6 +48,7 @@ std::vector<Number> Unpacked(const Json& json, std::string_view key, size_t row,
 
 Json FormatFamiliarity(const Familiarity& familiarity) {
   return {{"max_distance", familiarity.max_distance},
+          {"has_blank", familiarity.has_blank},
           {"mean", Packed(familiarity.mean)},
           {"factors", Packed(familiarity.factors)},
           {"sketches", Packed(familiarity.sketches)}};
@@ -57,7 +58,7 @@ Familiarity ParseFamiliarity(const Json& json, JsonFields& fields) {
   Familiarity familiarity{Unpacked<float>(json, "mean", 1, fields),
                           Unpacked<float>(json, "factors", 1, fields),
                           Unpacked<int8_t>(json, "sketches", Familiarity::kSketchSize, fields),
-                          fields.Number(json, "max_distance")};
+                          fields.Number(json, "max_distance"), Member(json, "has_blank") == true};
   fields.Check(familiarity.factors.size() == familiarity.mean.size(), "factors",
                "as many as the mean has");
   return familiarity;

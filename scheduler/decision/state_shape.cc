@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "common/base/json.h"
 #include "common/base/quote.h"
@@ -18,7 +19,19 @@ absl::StatusOr<Json> AsJson(const v1::Content& state) {
   return absl::StatusOr<Json>(std::in_place, "");
 }
 
+bool IsBlankValue(const Json& value) {
+  if (value.is_string())
+    return absl::StripAsciiWhitespace(value.get_ref<const std::string&>()).empty();
+  return value.is_null() ||
+         (value.is_structured() && std::all_of(value.begin(), value.end(), IsBlankValue));
+}
+
 }  // namespace
+
+bool IsBlank(const v1::Content& state) {
+  if (!state.has_json()) return absl::StripAsciiWhitespace(state.text()).empty();
+  return IsBlankValue(AsJson(state).value_or(Json()));
+}
 
 StateShape StateShape::Of(std::span<const v1::Content* const> states) {
   StateShape shape{Kind::kObject};

@@ -32,4 +32,7 @@ struct StateShape {
   std::vector<Field> fields;
 };
 
+// Whether it holds nothing but white space, nulls and empty containers.
+bool IsBlank(const v1::Content& state);
+
 }  // namespace canvass

@@ -104,6 +104,10 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
 
   absl::Status WritePrompt(const v1::Content& state) {
     CANVASS_ASSIGN_OR_RETURN(const std::string text, asked_->StateText(state));
+    if (asked_->calibrator.set() != nullptr) {
+      CANVASS_ASSIGN_OR_RETURN(const v1::Content fitted, asked_->calibrator.FitState(state));
+      blank_state_ = IsBlank(fitted);
+    }
     const ServedModel& model = *asked_->model;
     const int most = answerer_.limits_.max_request_tokens;
     // Ahead of a joint canvas, which reads the state once, a copy for each question is of no use.
@@ -167,7 +171,7 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
       if (!estimator_ || !estimator_->Ready(i)) return false;
       const Estimate estimate = estimator_->Of(i);
       absl::StatusOr<v1::Answer> answer =
-          asked_->calibrator.Answer(i, asked_->questions[i], estimate);
+          asked_->calibrator.Answer(i, asked_->questions[i], estimate, blank_state_);
       status.Update(answer.status());
       if (!answer.ok()) return false;
       if (estimate.disagreement) answer->set_disagreement(*estimate.disagreement);
@@ -196,6 +200,7 @@ class Answerer::StateJob : public std::enable_shared_from_this<StateJob> {
   const std::shared_ptr<const CheckedQuestions> asked_;
   v1::AnswerResponse& response_;
   const Emit emit_;
+  bool blank_state_ = false;
   Prompt prompt_;
   absl::StatusOr<Prompt> joint_;
   Work work_;

@@ -44,7 +44,8 @@ def test_two_schedulers_share_the_workers(workers):
         used = []
         for i in range(24):
             request = yes_no(f"{i} shared parcels are late. " * 20)
-            before, after = first.Answer(request).trace, second.Answer(request).trace
+            first.Answer(request)
+            after = second.Answer(request).trace
             if after.cached_tokens >= first.CountTokens(request).state_tokens:
                 used.append(after.worker)
         # A check that meets the other's request in progress makes that worker look busy.

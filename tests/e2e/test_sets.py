@@ -165,6 +165,8 @@ def test_an_unfamiliar_state_abstains(served):
     for state in ("", "zq#7 %%kx 91-pv", "Whisk the eggs, then fold in the flour and bake."):
         said = post(served, state=state, x_set="topics")["answers"]["topic"]["x_calibration"]
         assert (said["abstain"], said["reason"]) == (True, "unfamiliar")
+    blank = post(served, state={"id": 7, "from": None, "body": " "}, x_set="forms")
+    assert blank["answers"]["code"]["x_calibration"]["reason"] == "unfamiliar"
     assert metric(served, "decisions_total", set="topics", outcome="unfamiliar") >= 3
 
 
