@@ -29,6 +29,7 @@ from tests.support.processes import (
     run_worker,
     send_load,
 )
+from tests.support.processes import post as post_json
 
 WORDS = "order late card help price week phone return broken box pay want need today again".split()  # noqa: SIM905
 SHORT = "--shape=state=20,questions=1,words=6"
@@ -149,18 +150,15 @@ def overhead(options: argparse.Namespace) -> None:
 
 def decoding(options: argparse.Namespace) -> None:
     """The time of a generation's 20th and 2,000th token. Use a model too small to matter."""
-    with serving(options) as server:
-        asker = Asker(server)
+    # A stream's reader or a second thread would compete with so small a model, so there is neither.
+    with serving(options, "--threads=1") as server:
 
         def least_ms(tokens: int) -> float:
             def once() -> float:
-                request = asker.messages.GenerateRequest(
-                    prompt_tokens=random.choices(range(100, 1000), k=4),
-                    max_new_tokens=tokens,
-                    ignore_eos=True,
-                    drafter="DRAFTER_NONE",
-                )
-                return float(list(asker.stub.Generate(request))[-1].trace.compute_ms)
+                prompt = random.choices(range(100, 1000), k=4)
+                body = {"prompt_tokens": prompt, "max_new_tokens": tokens, "ignore_eos": True}
+                reply = post_json(f"{server.url}/v1/generate", body | {"drafter": "none"})
+                return float(reply["trace"]["compute_ms"])
 
             return min(once() for _ in range(options.repeats))
 

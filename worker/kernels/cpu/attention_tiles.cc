@@ -21,7 +21,8 @@ Key Unseen(Key key) { return {0, key.source, key.position}; }
 
 void AddToPair(std::vector<Key>& block, Key key) {
   if (key.position % 2 == 0) {
-    block.insert(block.end(), {key, Unseen(key)});
+    block.push_back(key);
+    block.push_back(Unseen(key));
     return;
   }
   Key before = Unseen(key);
@@ -52,7 +53,8 @@ void ListKeys(const PackedPass& pass, std::span<const int32_t> rows, int window,
     if (key.seen_by == 0) return;
     const size_t block = key.position / AttentionTile::kBlockPositions -
                          first_start / AttentionTile::kBlockPositions;
-    if (tile.blocks.size() <= block) tile.blocks.resize(block + 1);
+    while (tile.blocks.size() <= block)
+      tile.blocks.emplace_back().reserve(AttentionTile::kBlockPositions);
     AddToPair(tile.blocks[block], key);
   };
   const std::span<const Page> prefix = pass.runs[pass.run_of_row[rows[0]]].prefix;
