@@ -49,8 +49,8 @@ int CasesNeeded(std::span<const int> errors, double rate) {
   const int half = (count + 1) / 2;
   for (double scale = 1.1; scale < 100 && half > 0; scale *= 1.1) {
     const double sure = scale * half;
-    // Even where none was seen, some errors are to be expected.
-    if (RulesOut(static_cast<int>(scale * (errors[half] + 0.5)), static_cast<int>(sure), rate))
+    // Even where none was seen, an error is to be expected.
+    if (RulesOut(static_cast<int>(scale * errors[half]) + 1, static_cast<int>(sure), rate))
       return static_cast<int>(scale * count);
   }
   return 0;

@@ -52,7 +52,8 @@ AdmissionQueue::Claim* AdmissionQueue::AdmitNext(const QueueLimits& limits) {
   const auto fits = [&](const Flow* flow, const Depth& beside, double part) {
     return static_cast<double>(beside.tokens + counted(flow)) <=
                part * static_cast<double>(limits.max_tokens) &&
-           beside.requests < part * limits.max_requests;
+           beside.requests + (flow->waiting.front()->background ? 0.5 : 1) <=
+               part * limits.max_requests;
   };
   const Flow* due = *std::ranges::min_element(candidates, {}, rank);
   std::erase_if(candidates, [&](const Flow* flow) {

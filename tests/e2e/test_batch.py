@@ -192,7 +192,8 @@ def test_it_starts_again_after_a_change_and_keeps_the_old_rows(
 
 
 def test_it_rides_out_overload_and_a_dead_worker(tiny_model, tmp_path):
-    with run_server(f"--model={tiny_model}", "--max-queued-requests=8", "--threads=1") as server:
+    flags = ["--max-queued-requests=8", "--max-queue-wait=0", "--threads=1"]
+    with run_server(f"--model={tiny_model}", *flags) as server:
         command = [
             "batch",
             write_rows(tmp_path / "in.csv", 200),

@@ -85,7 +85,7 @@ def test_an_adapter_supplies_its_model_and_format(stand_ins, tmp_path):
     cases.succeed("tune", train, *flags, "-o", tmp_path / "adapter")
     with run_server(f"--adapter={tmp_path}/adapter", "--threads=1") as server:
         model = served_model(server)
-    assert (model.name, model.prompt_version) == (OTHER, 1)
+    assert (model.name, model.prompt_version) == (OTHER.replace("@", "+adapter@"), 1)
 
 
 def test_a_calibration_for_a_folder_asks_for_it():

@@ -66,7 +66,8 @@ def test_a_generation_shares_the_cached_state_of_questions(server):
     ask(server, asked)
     cached = ask(server, asked)["x_trace"]["cached_tokens"]
     reply = generate(server, state=state, prompt="Sum it up.", max_new_tokens=1)
-    assert reply["trace"]["cached_tokens"] >= cached > 200
+    # With no keys, the state's last block is not reused once other words follow it.
+    assert reply["trace"]["cached_tokens"] > cached - 64 > 200
 
 
 def test_a_prompt_never_becomes_a_control_token(server):

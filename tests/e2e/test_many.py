@@ -72,6 +72,7 @@ def test_a_fault_of_the_whole_batch_fails_it(stub, states, questions, message):
 
 def test_a_batch_larger_than_the_queue_waits_for_room_but_a_full_queue_refuses_it(tiny_model):
     flags = [f"--model={tiny_model}", "--max-queued-requests=2", "--worker-timeout=60"]
+    flags += ["--max-queue-wait=0"]
     request = batch_of([{"text": f"Ticket {i}"} for i in range(20)])
     with run_server(*flags) as server, connect(server) as stub:
         with frozen(*server.children("worker")):

@@ -43,6 +43,7 @@ def test_time_in_which_the_sender_was_stuck_counts_as_latency(server):
 
 def test_refusals_are_counted_apart_from_failures(tiny_model):
     flags = [f"--model={tiny_model}", "--max-queued-requests=2", "--worker-timeout=60"]
+    flags += ["--max-queue-wait=0"]
     with run_server(*flags) as server, frozen(*server.children("worker")):
         total = send_load(server, "--rate=50", "--even", "--seconds=0.39", "--timeout=3")["total"]
     assert (total["answered"], total["refused"], total["errors"]) == (
