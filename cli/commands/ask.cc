@@ -147,7 +147,8 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   add_question("--yes-no", "QUESTION", "A yes/no question; each kind of question may be repeated");
   add_question("--choice", "QUESTION=A,B,C", "A question and its options");
   add_question("--score", "QUESTION=LOW,...,HIGH", "A question and its levels");
-  const auto add = [&]<typename Value>(const std::string& key, Value /*type*/, const char* help) {
+  const auto add = [&]<typename Value>(const std::string& key, const Value& /*type*/,
+                                       const char* help) {
     return ask.add_option_function<Value>(
         "--" + key, [&options, key](const Value& value) { options.overrides[key] = value; }, help);
   };

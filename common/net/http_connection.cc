@@ -41,7 +41,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
 
   void Start() {
     ErrorCode ignored;
-    static_cast<void>(socket_.set_option(tcp::no_delay(true), ignored));
+    std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
     const tcp::endpoint peer = socket_.remote_endpoint(ignored);
     peer_ = HostPort(peer.address().to_string(), peer.port());
     WaitIn(&site_.unproven);
@@ -282,7 +282,7 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
   // What is outstanding then fails, and lets go of this.
   void Close() {
     ErrorCode ignored;
-    static_cast<void>(socket_.close(ignored));
+    std::ignore = socket_.close(ignored);
     WaitIn(nullptr);
     timer_.cancel();
   }

@@ -20,6 +20,8 @@ class AsioServer final : public HttpServer {
   AsioServer(std::vector<HttpRoute> routes, BrowserPolicy browsers)
       : site_{std::move(routes), std::move(browsers)} {}
 
+  // A server that cannot be stopped must end the program.
+  // NOLINTNEXTLINE(bugprone-exception-escape)
   ~AsioServer() override {
     asio::post(context_, [this] {
       site_.stopping = true;

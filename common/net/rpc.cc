@@ -22,8 +22,7 @@ void QuietenGrpc() {
 }
 
 absl::Status FromGrpc(const grpc::Status& status, const grpc::ClientContext& context) {
-  const absl::Status result(static_cast<absl::StatusCode>(status.error_code()),
-                            status.error_message());
+  absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
   if (result.ok()) return result;
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto ms = trailers.find(kRetryAfterMs);

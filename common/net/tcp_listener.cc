@@ -33,6 +33,20 @@ bool AcceptSome(int listening, std::list<SilentConnection>& silent) {
   return true;
 }
 
+// Hands on those that have spoken, and closes those that have gone, are too old or are too many.
+// `events` begins with one for each.
+void PassOn(const std::vector<pollfd>& events, size_t capacity,
+            const std::function<void(Descriptor)>& take, std::list<SilentConnection>& silent) {
+  auto event = events.begin();
+  for (auto one = silent.begin(); one != silent.end();) {
+    const bool ready = event++->revents != 0;
+    if (char first = 0; ready && recv(one->socket.get(), &first, 1, MSG_PEEK) > 0)
+      take(std::move(one->socket));
+    const bool over = ready || silent.size() > capacity || Clock::now() > one->until;
+    one = over ? silent.erase(one) : std::next(one);
+  }
+}
+
 }  // namespace
 
 TcpListener::TcpListener(std::vector<Descriptor> sockets, std::function<void(Descriptor)> take)
@@ -54,14 +68,8 @@ void TcpListener::Run() {
     poll(events.data(), events.size(), silent.empty() && accepting ? -1 : 200);
     if (events.back().revents != 0) return;
 
-    auto event = events.begin();
-    for (auto one = silent.begin(); one != silent.end();) {
-      const bool ready = event++->revents != 0;
-      if (char first = 0; ready && recv(one->socket.get(), &first, 1, MSG_PEEK) > 0)
-        take_(std::move(one->socket));
-      const bool over = ready || silent.size() > capacity || Clock::now() > one->until;
-      one = over ? silent.erase(one) : std::next(one);
-    }
+    auto event = events.begin() + std::ssize(silent);
+    PassOn(events, capacity, take_, silent);
     accepting = true;
     for (const Descriptor& one : sockets_) {
       if (event++->revents != 0 && !AcceptSome(one.get(), silent)) accepting = false;

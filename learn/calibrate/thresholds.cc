@@ -47,7 +47,8 @@ bool RulesOut(int errors, int count, double rate) {
 int CasesNeeded(std::span<const int> errors, double rate) {
   const int count = static_cast<int>(errors.size()) - 1;
   const int half = (count + 1) / 2;
-  for (double scale = 1.1; scale < 100 && half > 0; scale *= 1.1) {
+  for (int step = 1; step < 50 && half > 0; ++step) {
+    const double scale = std::pow(1.1, step);
     const double sure = scale * half;
     // Even where none was seen, an error is to be expected.
     if (RulesOut(static_cast<int>(scale * errors[half]) + 1, static_cast<int>(sure), rate))

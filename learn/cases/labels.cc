@@ -73,6 +73,7 @@ void LabelReader::NumberLevels(const Question& question, const std::set<std::str
   if (clashes(numbers_)) return;
 
   std::vector<std::optional<double>> leading;
+  leading.reserve(question.outcomes.size());
   for (const Question::Outcome& level : question.outcomes)
     leading.push_back(LeadingNumber(level.description));
   const auto no_step = [](auto one, auto next) {

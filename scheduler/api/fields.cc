@@ -23,6 +23,21 @@ absl::StatusOr<int> EnumNumber(const FieldDescriptor& field, const std::string& 
                  " or ", words.back(), ", not ", Quoted(word));
 }
 
+absl::StatusOr<uint64_t> ReadUInt64(const Json& value, std::string_view name) {
+  if (!value.is_number()) return Mistyped(name, "an integer", value);
+  if (value.is_number_unsigned() || (value.is_number_integer() && value >= 0))
+    return value.get<uint64_t>();
+  return Invalid(name, " must be an integer from 0 up, of up to 64 bits, not ", value.dump());
+}
+
+absl::StatusOr<int32_t> ReadInt32(const Json& value, std::string_view name) {
+  if (!value.is_number()) return Mistyped(name, "an integer", value);
+  const auto number = value.get<double>();
+  if (std::abs(number) <= INT32_MAX && number == std::floor(number))
+    return static_cast<int32_t>(number);
+  return Invalid(name, " must be an integer of up to 31 bits, not ", value.dump());
+}
+
 }  // namespace
 
 std::string EnumWord(const google::protobuf::EnumValueDescriptor& value) {
@@ -52,17 +67,12 @@ absl::Status SetField(google::protobuf::Message& message, const FieldDescriptor&
     if (!value.is_number()) return Mistyped(name, "a number", value);
     fields.SetDouble(&message, &field, value.get<double>());
   } else if (field.type() == FieldDescriptor::TYPE_UINT64) {
-    if (!value.is_number()) return Mistyped(name, "an integer", value);
-    if (!value.is_number_integer() || (!value.is_number_unsigned() && value < 0))
-      return Invalid(name, " must be an integer from 0 up, of up to 64 bits, not ", value.dump());
-    fields.SetUInt64(&message, &field, value.get<uint64_t>());
+    CANVASS_ASSIGN_OR_RETURN(const uint64_t number, ReadUInt64(value, name));
+    fields.SetUInt64(&message, &field, number);
   } else if (field.type() == FieldDescriptor::TYPE_INT32) {
-    if (!value.is_number()) return Mistyped(name, "an integer", value);
-    const auto number = value.get<double>();
-    if (std::abs(number) > INT32_MAX || number != std::floor(number))
-      return Invalid(name, " must be an integer of up to 31 bits, not ", value.dump());
+    CANVASS_ASSIGN_OR_RETURN(const int32_t number, ReadInt32(value, name));
     std::invoke(field.is_repeated() ? &Reflection::AddInt32 : &Reflection::SetInt32, fields,
-                &message, &field, static_cast<int32_t>(number));
+                &message, &field, number);
   } else if (!value.is_string()) {
     return Mistyped(name, "a string", value);
   } else if (field.type() == FieldDescriptor::TYPE_ENUM) {

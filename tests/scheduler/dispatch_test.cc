@@ -323,8 +323,8 @@ TEST_F(DispatchTest, ADroppedCallLeavesItsWorkerUpAndIsNotHeldAgainstIt) {
 }
 
 TEST_F(DispatchTest, ABurstWaitsWhileThereIsTimeAndOnlyItsOwnAccountIsRefused) {
-  std::vector<const Request*> burst;
-  for (int i = 0; i < 100; ++i) burst.push_back(&Submit(Make(i, 996)));
+  std::array<const Request*, 100> burst{};
+  for (int i = 0; i < 100; ++i) burst[i] = &Submit(Make(i, 996));
   // Each takes a second. Each of the two workers has 10 s of work admitted, and 30 s more may wait.
   EXPECT_NEAR(std::ranges::count_if(burst, &Request::waiting), 80, 2);
   EXPECT_EQ(Detail(burst.back()->outcome.status(), kRefusalReason), "tokens");

@@ -11,6 +11,7 @@ constexpr BatchLimits kLimits = {.pass_tokens = 64, .pages = 100, .running = 4};
 
 std::vector<size_t> InThePass(const BatchPlan& plan) {
   std::vector<size_t> sequences;
+  sequences.reserve(plan.turns.size());
   for (const BatchPlan::Turn& turn : plan.turns) sequences.push_back(turn.sequence);
   return sequences;
 }

@@ -274,6 +274,11 @@ FakeModel RandomFakeModel(RandomTrees& random, bool snapshots) {
   return FakeModel{pages, random.Between(2, random.Between(2, 30)), random.Between(1, 20)};
 }
 
+CacheScope RandomScope(RandomTrees& random) {
+  return {random.Between(0, 3) == 0 ? "other" : "",
+          random.Between(0, 1) == 0 ? std::optional(2) : std::nullopt};
+}
+
 TEST_P(EngineLoadTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
@@ -297,8 +302,7 @@ TEST_P(EngineLoadTest, EveryTokenSeesExactlyItsOwnPromptUnderLoadAndEviction) {
       ++unfinished;
       engine.Submit({.tree = request.tree,
                      .strategy = random.Strategy(),
-                     .scope = {random.Between(0, 3) == 0 ? "other" : "",
-                               random.Between(0, 1) == 0 ? std::optional(2) : std::nullopt},
+                     .scope = RandomScope(random),
                      .background = random.Between(0, 3) == 0,
                      .finish = check});
       for (int steps = random.Between(0, 3); steps > 0; --steps) engine.Step();

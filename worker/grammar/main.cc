@@ -33,7 +33,8 @@ std::atomic<int> watched_socket;
 
 void Tick(int /*signal*/) {
   pollfd caller{.fd = watched_socket, .events = POLLRDHUP};
-  if ((ms_left -= kTickMs) < 0 || poll(&caller, 1, 0) > 0) _exit(1);
+  ms_left -= kTickMs;
+  if (ms_left < 0 || poll(&caller, 1, 0) > 0) _exit(1);
 }
 
 void LimitThisProcess(int socket) {

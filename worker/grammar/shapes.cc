@@ -74,6 +74,14 @@ void GatherNames(ValueShape& shape) {
   }
 }
 
+// The pattern of a constraint on a string, or one for its lengths.
+std::string PatternOf(const Json& constraint) {
+  const std::string longest =
+      constraint.contains("maxLength") ? constraint["maxLength"].dump() : "";
+  return constraint.value(
+      "pattern", absl::StrCat(R"(^[\s\S]{)", constraint.value("minLength", 0), ",", longest, "}$"));
+}
+
 }  // namespace
 
 SchemaParts ValueShape::Property(const std::string& name) const {
@@ -237,7 +245,7 @@ absl::Status ShapeFinder::Narrow(ValueShape& shape) {
 }
 
 absl::Status ShapeFinder::LimitNames(const Json& property_names, ValueShape& shape) {
-  const absl::Status refusal =
+  absl::Status refusal =
       Invalid(document_.PlaceOf(property_names),
               " can be enforced only if it has one \"enum\", \"pattern\" or range of lengths, and "
               "the object has no \"patternProperties\"; simplify it");
@@ -251,9 +259,7 @@ absl::Status ShapeFinder::LimitNames(const Json& property_names, ValueShape& sha
                              ScalarConstraints(document_, *part, kStringType));
     for (const Json& one : constraints) {
       if (one.contains("format")) return refusal;
-      const std::string longest = one.contains("maxLength") ? one["maxLength"].dump() : "";
-      patterns.push_back(one.value(
-          "pattern", absl::StrCat(R"(^[\s\S]{)", one.value("minLength", 0), ",", longest, "}$")));
+      patterns.push_back(PatternOf(one));
     }
   }
   const size_t rules = patterns.size() + (key.values ? 1 : 0);
