@@ -19,7 +19,7 @@ dependencies:
   - libcusolver-dev
   - libcusparse-dev
   # Libraries
-  - libtorch=2.10=cuda130_mkl*
+  - libtorch=2.10=cuda130* # The solver takes MKL's build on x86-64, and the generic one on aarch64.
   - nccl=2.29
   - mpich=5.0
   - libgrpc=1.80

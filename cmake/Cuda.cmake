@@ -1,5 +1,5 @@
 # Defines `canvass_cuda_toolkit`: the CUDA runtime and NCCL. Without CANVASS_CUDA it has only their
-# headers, if they are there, so that the tests can check that the CUDA code compiles.
+# headers, if they are there, so that the CUDA code can be linted.
 if(CANVASS_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES 80-real 86-real 89-real 90-real 100-real 110-real 120-real 121)
@@ -13,7 +13,6 @@ if(CANVASS_CUDA)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
     HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
-  add_compile_definitions(CANVASS_CUDA)
 elseif(CANVASS_TESTS)
   find_program(CANVASS_NVCC nvcc)
   cmake_path(GET CANVASS_NVCC PARENT_PATH toolkit)

@@ -6,7 +6,11 @@ target_link_libraries(canvass_common PUBLIC
   absl::strings absl::time nlohmann_json::nlohmann_json)
 
 add_library(canvass_gpus STATIC base/gpus.cc)
-target_link_libraries(canvass_gpus PUBLIC canvass_common PRIVATE $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
+target_link_libraries(canvass_gpus PUBLIC canvass_common)
+if(CANVASS_CUDA)
+  target_compile_definitions(canvass_gpus PRIVATE CANVASS_CUDA)
+  target_link_libraries(canvass_gpus PRIVATE CUDA::cudart)
+endif()
 
 if(NOT CANVASS_PROGRAMS)
   return()

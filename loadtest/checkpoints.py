@@ -1,10 +1,10 @@
 """Writes the same random weights for Canvass and for llama.cpp."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from loadtest.shapes import ATTENTION_INTERVAL, CONV_TAPS, Shape
@@ -32,10 +32,12 @@ def random_weights(shape: Shape, dtype: str) -> dict[str, Any]:
     for i in range(shape.layers):
         own = {f"{name}.weight": matrix(*size) for name, size in shape.matrices(i).items()}
         own |= {f"{n}_layernorm.weight": norm(shape.hidden) for n in ("input", "post_attention")}
+        if shape.experts:
+            own["mlp.experts.gate_up_proj"] = matrix(shape.experts, 2 * shape.width, shape.hidden)
+            own["mlp.experts.down_proj"] = matrix(shape.experts, shape.hidden, shape.width)
         if shape.recurrent(i):
-            channels = 3 * shape.delta_heads * shape.delta_dim
             own |= {
-                "linear_attn.conv1d.weight": torch.randn(channels, 1, CONV_TAPS) * 0.5,
+                "linear_attn.conv1d.weight": torch.randn(shape.delta_channels, 1, CONV_TAPS) * 0.5,
                 "linear_attn.norm.weight": norm(shape.delta_dim, offset=False),
                 "linear_attn.A_log": torch.linspace(-6, 1, shape.delta_heads),
                 "linear_attn.dt_bias": torch.randn(shape.delta_heads) * 0.1,
@@ -44,6 +46,22 @@ def random_weights(shape: Shape, dtype: str) -> dict[str, Any]:
             own |= {f"self_attn.{name}_norm.weight": norm(shape.head_dim) for name in "qk"}
         weights |= {f"model.layers.{i}.{name}": tensor for name, tensor in own.items()}
     return weights
+
+
+def save_tensors(tensors: dict[str, Any], path: Path) -> None:
+    """Writes a safetensors file with torch alone, straight from whatever device they are on."""
+    entries, size = {}, 0
+    for name, tensor in tensors.items():
+        kind = "F32" if tensor.dtype == torch.float32 else "BF16"
+        offsets = [size, size := size + tensor.nbytes]
+        entries[name] = {"dtype": kind, "shape": list(tensor.shape), "data_offsets": offsets}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)
+    start = path.write_bytes(len(header).to_bytes(8, "little") + header)
+    os.truncate(path, start + size)  # If torch has to extend a file, it clears the first byte.
+    file = torch.from_file(str(path), True, start + size, dtype=torch.uint8, device="cpu")
+    for tensor in tensors.values():
+        file[start : (start := start + tensor.nbytes)].copy_(tensor.flatten().view(torch.uint8))
 
 
 def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> None:
@@ -67,16 +85,24 @@ def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> No
             "partial_rotary_factor": HYBRID_ROPE_SHARE,
             "full_attention_interval": ATTENTION_INTERVAL,
             "linear_conv_kernel_dim": CONV_TAPS,
-            "linear_num_key_heads": shape.delta_heads,
+            "linear_num_key_heads": shape.delta_key_heads or shape.delta_heads,
             "linear_num_value_heads": shape.delta_heads,
             "linear_key_head_dim": shape.delta_dim,
             "linear_value_head_dim": shape.delta_dim,
+        }
+    if shape.experts:
+        config |= {
+            "model_type": "qwen3_5_moe_text",
+            "num_experts": shape.experts,
+            "num_experts_per_tok": shape.chosen,
+            "moe_intermediate_size": shape.width,
+            "shared_expert_intermediate_size": shape.width,
         }
     (folder / "config.json").write_text(json.dumps(config))
     # Prompts are sent as token ids, so the tokenizer only has to pass the worker's check.
     tokenizer = {"pre_tokenizer": {"type": "ByteLevel"}, "model": {"vocab": {}, "merges": []}}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    save_tensors(weights, folder / "model.safetensors")
 
 
 def as_gguf_hybrid(name: str, tensor: Any) -> tuple[str, Any]:

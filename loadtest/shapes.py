@@ -19,6 +19,15 @@ class Shape:
     vocabulary: int
     delta_heads: int = 0
     delta_dim: int = 0
+    delta_key_heads: int = 0  # 0 for as many as `delta_heads`.
+    # A hybrid may have experts. Each is as wide as its MLP, which all tokens then share.
+    experts: int = 0
+    chosen: int = 0
+
+    @property
+    def delta_channels(self) -> int:
+        """A token's queries, keys and values in a recurrent layer."""
+        return (2 * (self.delta_key_heads or self.delta_heads) + self.delta_heads) * self.delta_dim
 
     @property
     def hybrid(self) -> bool:
@@ -28,15 +37,18 @@ class Shape:
         return self.hybrid and (layer + 1) % ATTENTION_INTERVAL != 0
 
     def matrices(self, layer: int) -> dict[str, tuple[int, int]]:
+        name = "mlp.shared_expert" if self.experts else "mlp"
         mlp = {
-            "mlp.gate_proj": (self.width, self.hidden),
-            "mlp.up_proj": (self.width, self.hidden),
-            "mlp.down_proj": (self.hidden, self.width),
+            f"{name}.gate_proj": (self.width, self.hidden),
+            f"{name}.up_proj": (self.width, self.hidden),
+            f"{name}.down_proj": (self.hidden, self.width),
         }
+        if self.experts:
+            mlp |= {"mlp.gate": (self.experts, self.hidden), f"{name}_gate": (1, self.hidden)}
         if self.recurrent(layer):
             inner = self.delta_heads * self.delta_dim
             return mlp | {
-                "linear_attn.in_proj_qkv": (3 * inner, self.hidden),
+                "linear_attn.in_proj_qkv": (self.delta_channels, self.hidden),
                 "linear_attn.in_proj_z": (inner, self.hidden),
                 "linear_attn.in_proj_a": (self.delta_heads, self.hidden),
                 "linear_attn.in_proj_b": (self.delta_heads, self.hidden),
@@ -51,7 +63,9 @@ class Shape:
         }
 
     def weights(self, layer: int) -> int:
-        return sum(rows * columns for rows, columns in self.matrices(layer).values())
+        """Those that one token uses."""
+        routed = self.chosen * 3 * self.width * self.hidden
+        return routed + sum(rows * columns for rows, columns in self.matrices(layer).values())
 
     def layer_weights(self) -> int:
         return sum(map(self.weights, range(self.layers)))

@@ -1,5 +1,4 @@
 find_package(GTest CONFIG REQUIRED)
-include(GoogleTest)
 
 # Not part of the default build: `cmake --build build --target tests`.
 add_custom_target(tests)
@@ -13,7 +12,8 @@ function(add_test_program name)
   add_dependencies(tests ${name})
   if(NOT arg_HELPER)
     target_link_libraries(${name} PRIVATE GTest::gtest_main)
-    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+    # All in one process, since loading libtorch takes longer than most tests.
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   endif()
 endfunction()
 

@@ -2,8 +2,8 @@ add_library(canvass_pass STATIC pass.cc)
 target_link_libraries(canvass_pass PUBLIC canvass_common)
 
 add_library(canvass_kernels STATIC
-  kernels/collectives.cc kernels/kernels.cc kernels/pass_runner.cc kernels/plain_attention.cc
-  kernels/plain_delta_rule.cc)
+  kernels/collectives.cc kernels/kernels.cc kernels/lookback.cc kernels/pass_runner.cc
+  kernels/plain_attention.cc kernels/plain_delta_rule.cc kernels/plain_mixture.cc)
 target_link_libraries(canvass_kernels PUBLIC canvass_pass canvass_libtorch)
 add_subdirectory(kernels/cuda)
 
@@ -36,13 +36,14 @@ target_link_libraries(canvass_checkpoint PUBLIC canvass_common)
 
 add_library(canvass_layers STATIC
   layers/attention.cc layers/block_stack.cc layers/cache_pools.cc layers/delta_net.cc
-  layers/experts.cc layers/head.cc layers/hyper_stack.cc layers/indexer.cc layers/lookback.cc
+  layers/experts.cc layers/head.cc layers/hyper_stack.cc layers/indexer.cc
   layers/ngram_table.cc layers/pass_context.cc layers/per_layer_input.cc layers/readouts.cc
   layers/weights.cc)
 target_link_libraries(canvass_layers PUBLIC canvass_checkpoint canvass_kernels)
 
 add_library(canvass_models STATIC
-  kernels/select.cc models/decoder.cc models/load.cc models/sharding.cc)
+  kernels/select.cc models/cache_budget.cc models/decoder.cc models/load.cc models/sharding.cc
+  models/warm_up.cc)
 target_link_libraries(canvass_models PUBLIC canvass_gpus canvass_layers $<TARGET_NAME_IF_EXISTS:canvass_cuda>)
 
 # One unity source each, so that large headers are read once.

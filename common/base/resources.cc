@@ -69,6 +69,15 @@ int64_t UsableMemoryBytes(const std::string& root) {
   return bytes;
 }
 
+int64_t AvailableMemoryBytes(const std::string& root) {
+  const std::vector<std::string> words = absl::StrSplit(
+      ReadFile(root + "/proc/meminfo").value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  const auto name = std::ranges::find(words, "MemAvailable:");
+  int64_t kibibytes = 0;
+  if (words.end() - name < 2 || !absl::SimpleAtoi(name[1], &kibibytes)) return 0;
+  return std::min(kibibytes << 10, UsableMemoryBytes(root));
+}
+
 int RaiseFileLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -13,6 +13,9 @@ int UsableCpus(const std::string& root = "");
 // The machine's memory, or the cgroup limit if that is less.
 int64_t UsableMemoryBytes(const std::string& root = "");
 
+// What could be taken now, counting the page cache as free, and at most the above.
+int64_t AvailableMemoryBytes(const std::string& root = "");
+
 // Raises the limit on open files as far as is allowed, and returns it.
 int RaiseFileLimit();
 

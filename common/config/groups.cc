@@ -179,7 +179,7 @@ CLI::App* AddWorkerFlags(CLI::App& app, WorkerSettings& settings) {
                    "up to 4GiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description("SIZE"));
   AddNumber(*group, "--pass-tokens", settings.pass_tokens, 1, kMaxCount,
-            "The most tokens in one pass");
+            "The most tokens in one pass; by default 1024 on a CPU and 4096 on a GPU");
   group
       ->add_option("--diffusion", settings.diffusion,
                    "How a diffusion checkpoint attends, where its files don't say")

@@ -52,7 +52,7 @@ struct WorkerSettings {
   int mask_id = -1;                // -1 means the model's.
   int threads = 0;                 // 0 means DefaultThreads().
   int64_t cache_bytes = 0;         // 0 means DefaultCacheBytes().
-  int pass_tokens = 1024;
+  int pass_tokens = 0;             // 0 means the device's.
   bool plain_kernels = false;
   std::string weights_dir;  // For converted weights. Empty for the default, or "none".
   std::string profile_dir;  // Empty for the default.
@@ -103,6 +103,8 @@ std::string FormatSettings(const SchedulerSettings& settings);
 template <typename Settings>
 bool ReadLaunch(int argc, char** argv, Settings& settings);
 
+inline constexpr int kCpuPassTokens = 1024;
+inline constexpr int kGpuPassTokens = 4096;
 inline constexpr int kMaxRotations = 16;
 inline constexpr int kMaxRequestBytes = 32 << 20;
 inline constexpr int kMaxWorkerMessageBytes = 256 << 20;

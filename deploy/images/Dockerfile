@@ -37,7 +37,9 @@ ENTRYPOINT ["canvass-scheduler"]
 # Every program. By itself it runs a whole server.
 FROM base AS worker
 COPY --from=worker-files /opt/canvass /opt/canvass
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver there, and does not tell the loader.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 EXPOSE 50051 8080
 ENTRYPOINT ["canvass"]
 CMD ["serve", "--host=0.0.0.0", "--api-keys=/cache/keys", "--make-key"]

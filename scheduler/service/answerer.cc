@@ -17,13 +17,17 @@ constexpr int kBatchWindow = 64;
 constexpr int64_t kBatchWindowBytes = 16 << 20;
 
 void WriteChoice(const Dispatcher::Outcome& outcome, v1::Trace& trace) {
+  const auto level = [&](Consistency planned) {
+    return ConsistencyNumber(outcome.timings.inexact() ? std::max(planned, Consistency::kIsolated)
+                                                       : planned);
+  };
   trace.set_strategy(StrategyOf(outcome.choice.chosen().strategy));
-  trace.set_consistency(ConsistencyNumber(outcome.choice.chosen().consistency));
+  trace.set_consistency(level(outcome.choice.chosen().consistency));
   trace.set_reason(outcome.choice.Explain());
   for (const Choice::Candidate& weighed : outcome.choice.candidates) {
     v1::Candidate& candidate = *trace.add_candidates();
     candidate.set_strategy(StrategyOf(weighed.strategy));
-    candidate.set_consistency(ConsistencyNumber(weighed.consistency));
+    candidate.set_consistency(level(weighed.consistency));
     candidate.set_predicted_ms(weighed.predicted_ms);
   }
 }

@@ -17,6 +17,12 @@ TEST(ResourcesTest, TheTightestVersion2LimitAboveTheProcessBinds) {
   EXPECT_EQ(UsableMemoryBytes(root.path()), 1048576);
 }
 
+TEST(ResourcesTest, ThePageCacheCountsAsAvailableMemory) {
+  ScratchFolder root;
+  root.Write("proc/meminfo", "MemTotal: 9000 kB\nMemFree:   100 kB\nMemAvailable:    7000 kB\n");
+  EXPECT_EQ(AvailableMemoryBytes(root.path()), 7000 * 1024);
+}
+
 TEST(ResourcesTest, AVersion1QuotaBelowOneCpuStillGivesOne) {
   ScratchFolder root;
   root.Write("proc/self/cgroup", "4:cpu,cpuacct:/not/mounted\n3:memory:/\n");

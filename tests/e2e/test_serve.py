@@ -178,3 +178,10 @@ def test_installed_programs_run_outside_the_checkout(tiny_model, tmp_path):
     assert "torch" not in subprocess.check_output(
         ["ldd", tmp_path / "bin" / "canvass-scheduler"], text=True
     )
+
+
+def test_a_trace_says_exact_only_for_kernels_with_identical_bits(server, tiny_model):
+    request = json.loads(EXAMPLE.read_text())
+    assert ask(server, request)["x_trace"]["consistency"] == "exact"
+    with run_server(f"--model={tiny_model}", "--plain-kernels") as plain:
+        assert ask(plain, request)["x_trace"]["consistency"] == "isolated"

@@ -36,8 +36,9 @@ class RandomModel {
  public:
   static constexpr int kVocabSize = 64;
 
-  explicit RandomModel(const std::string& model_type) {
-    config_path_ = folder_.Write("config.json", ConfigOf(model_type));
+  // `settings` are members of config.json to add or replace, each after a comma.
+  explicit RandomModel(const std::string& model_type, const std::string& settings = "") {
+    config_path_ = folder_.Write("config.json", ConfigOf(model_type, settings));
     const DecoderSpec spec = ReadArchitecture(config_path_).value().spec;
     for (const auto& [name, tensor] : TensorsFor(spec)) {
       const size_t begin = data_.size();
@@ -62,7 +63,7 @@ class RandomModel {
 
  private:
   // Each family reads the keys that it knows.
-  static std::string ConfigOf(const std::string& model_type) {
+  static std::string ConfigOf(const std::string& model_type, const std::string& settings) {
     const std::string own = !model_type.starts_with("gemma4") ? "" : R"(,
         "num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types":
         ["sliding_attention", "full_attention", "sliding_attention", "full_attention"])";
@@ -79,11 +80,11 @@ class RandomModel {
         "indexer_compress_ratio": 4, "ple_layer_ids": [1], "heads_per_ngram": 1,
         "residual_multiplier": 0.6, "attention_multiplier": 0.2, "no_rope_layer_interval": 2,
         "eos_token_id": 7, "mask_token_id": 63, "block_size": 8)",
-                        own, "}");
+                        own, settings, "}");
   }
 
   static StoredTensor Blank(std::vector<int64_t> shape) {
-    alignas(float) static std::byte zeros[1 << 16];
+    alignas(float) static std::byte zeros[1 << 18];
     size_t bytes = sizeof(float);
     for (const int64_t size : shape) bytes *= size;
     if (bytes > sizeof(zeros)) throw std::length_error("a tensor is too large for a tiny model");
@@ -107,7 +108,7 @@ class RandomModel {
                              {ngrams + "ngram_embedding.weight", Blank({68, 24})}};
     const auto kernels = std::make_shared<Kernels>(c10::kCPU, c10::kFloat);
     while (true) {
-      const absl::Status status = LoadDecoder(spec, tensors, kernels, 1 << 20).status();
+      const absl::Status status = LoadDecoder(spec, tensors, kernels, 1 << 26).status();
       if (status.ok()) return tensors;
       // "tensor NAME is missing", and next time "tensor NAME has shape [], but ... [SIZE, ...]".
       const std::string message(status.message());

@@ -34,6 +34,19 @@ TEST(BatchPolicyTest, LongWorkIsNotStarvedOfPages) {
   EXPECT_EQ(InThePass(PlanBatch(sequences, kLimits, 0, true)), std::vector<size_t>{0});
 }
 
+TEST(BatchPolicyTest, ALongPrefillTakesFewPassesWhereAttentionIsCheap) {
+  const auto passes = [](ChunkCosts costs, bool interactive) {
+    std::vector<SequenceState> one = {{.lane = Lane::kLongPrefill, .tokens_left = 32768}};
+    int count = 0;
+    for (; one[0].context_tokens < 32768; ++count)
+      one[0].context_tokens += PlanBatch(one, {4096, 1, 1, costs}, 0, interactive).turns[0].fill_to;
+    return count;
+  };
+  EXPECT_GT(passes({}, false), 60);
+  EXPECT_EQ(passes({27000, 300}, false), 9);
+  EXPECT_LE(passes({2048, 512}, true), 32768 / 512);
+}
+
 TEST(BatchPolicyTest, AnyPlanKeepsToItsLimitsAndMakesProgress) {
   for (unsigned seed = 0; seed < 500; ++seed) {
     std::mt19937 random(seed);

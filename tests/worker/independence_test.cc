@@ -101,9 +101,9 @@ class LeakyKernels final : public Kernels {
       : Kernels(c10::kCPU, c10::kFloat), link_(link) {}
 
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                               std::span<const int32_t> query_rows,
-                                               int window) override {
-    return Kernels::PlanAttention(Leaking(pass), query_rows, window);
+                                               std::span<const int32_t> query_rows, int window,
+                                               int head_dim) override {
+    return Kernels::PlanAttention(Leaking(pass), query_rows, window, head_dim);
   }
 
   at::Tensor DeltaRule(const DeltaInputs& in) override {

@@ -46,12 +46,13 @@ class ProductsTest : public CpuVariantTest {
 
   void ExpectGatedLikeTwoProducts(Kernels& kernels) {
     for (const auto& [outputs, inputs] : kProductShapes) {
-      const auto gate = kernels.MakeLinear(Random({outputs, inputs}).div(std::sqrt(inputs)), {});
-      const auto up = kernels.MakeLinear(Random({outputs, inputs}), at::randn({outputs}));
+      const auto both =
+          kernels.Join(kernels.MakeLinear(Random({outputs, inputs}).div(std::sqrt(inputs)), {}),
+                       kernels.MakeLinear(Random({outputs, inputs}), at::randn({outputs})));
       for (const int rows : {1, 200}) {
         const at::Tensor x = Random({rows, inputs});
-        ExpectClose(kernels.GatedProducts(Activation::kSilu, *gate, *up, x),
-                    plain_.Gate(Activation::kSilu, gate->Apply(x), up->Apply(x)));
+        ExpectClose(kernels.GatedProducts(Activation::kSilu, *both, x),
+                    plain_.Gate(Activation::kSilu, both->part(0).Apply(x), both->part(1).Apply(x)));
       }
     }
   }

@@ -43,13 +43,11 @@ TEST_P(TunedKernelsTest, KeepKeysAndValues) {
   const at::Tensor x = at::randn({4, 3, 10});
   const at::Tensor weight = at::randn({10});
   const at::Tensor angles = at::randn({4, 5});
-  const at::Tensor rows = plain_.runner().Indices(std::vector{0, 2, 3});
-  const at::Tensor pages = plain_.runner().Indices(std::vector{5, 0, 2});
   const at::Tensor page_of_row = plain_.runner().Indices(std::vector{5, -1, 0, 2});
   const at::Tensor pool = Random({6, 3, 10});
   const at::Tensor plain_pool = pool.clone();
-  const CacheWrite write{rows, pages, page_of_row, pool};
-  const CacheWrite plain_write{rows, pages, page_of_row, plain_pool};
+  const CacheWrite write{page_of_row, pool};
+  const CacheWrite plain_write{page_of_row, plain_pool};
   ExpectClose(tuned_.KeepKeys(x.clone(), weight, 0.1F, angles.cos(), angles.sin(), write),
               plain_.KeepKeys(x.clone(), weight, 0.1F, angles.cos(), angles.sin(), plain_write));
   ExpectClose(pool, plain_pool);
@@ -80,14 +78,22 @@ TEST_P(TunedKernelsTest, ActivateAndGate) {
 }
 
 TEST_P(TunedKernelsTest, Convolve) {
+  const std::vector<Token> tokens(190);
+  const Pass pass{
+      .prefixes = {{0}},
+      .segments = {{.tokens = tokens, .save = 0},
+                   {.tokens = std::span(tokens).first(8), .parent = 0},
+                   {.tokens = std::span(tokens).first(2), .prefix = 0, .resume = 2, .save = 1}}};
+  const PackedPass packed(pass);
   for (const int taps : {1, 4, 9}) {
-    const at::Tensor earlier = at::randn({7, 107});
+    const Lookback lookback(packed, taps, 1, plain_.runner());
+    const at::Tensor pool = at::randn({3, taps - 1, 107});
+    const at::Tensor plain_pool = pool.clone();
     const at::Tensor x = at::randn({200, 107});
     const at::Tensor weight = at::randn({taps, 107});
-    std::vector<int32_t> sources(200L * taps);
-    for (int i = 0; i < std::ssize(sources); ++i) sources[i] = i * 31 % 207;
-    ExpectClose(tuned_.Convolve(earlier, x, tuned_.runner().Indices(sources), weight),
-                plain_.Convolve(earlier, x, plain_.runner().Indices(sources), weight));
+    ExpectClose(tuned_.Convolve(x, lookback, pool, weight),
+                plain_.Convolve(x, lookback, plain_pool, weight));
+    EXPECT_TRUE(pool.equal(plain_pool));
   }
 }
 
@@ -190,7 +196,7 @@ TEST_P(TunedKernelsTest, TreeAttention) {
       using Limit = std::pair<int, const at::Tensor*>;
       for (const auto& [window, groups] : {Limit{0, {}}, {1, {}}, {75, {}}, {0, &selected}}) {
         const auto attend = [&](Kernels& kernels) {
-          return kernels.PlanAttention(packed, rows, window)
+          return kernels.PlanAttention(packed, rows, window, dim)
               ->Attend({queries, fresh[0], fresh[1], pools[0], pools[1], 0.4F, groups, 3});
         };
         // bf16 products round the softmax too.

@@ -13,8 +13,6 @@ namespace {
 // Once the oldest long or decoding sequence has gone this long without pages, it comes first.
 constexpr int kMaxPassesWithoutPages = 16;
 constexpr int kInteractiveDivisor = 4;
-// Attention costs more as the context grows, so each this many tokens make a prefill chunk smaller.
-constexpr int kContextStepTokens = 2048;
 // In a smaller chunk than this part of a pass, reading the weights would take most of the time.
 constexpr int kMaxChunkDivisor = 32;
 
@@ -82,7 +80,8 @@ std::vector<size_t> ByPriority(std::span<const SequenceState> sequences,
 
 // Shares the pass among `chosen`, which are all live or all in the background.
 void AddTurns(std::span<const SequenceState> sequences, std::span<const size_t> chosen,
-              int pass_tokens, int64_t step, bool recently_interactive, BatchPlan& plan) {
+              const BatchLimits& limits, int64_t step, bool recently_interactive, BatchPlan& plan) {
+  const int pass_tokens = limits.pass_tokens;
   std::array<std::vector<size_t>, 3> lanes;
   for (const size_t i : chosen) lanes[static_cast<int>(sequences[i].lane)].push_back(i);
   auto& [long_prefills, decodes, short_prefills] = lanes;
@@ -101,8 +100,10 @@ void AddTurns(std::span<const SequenceState> sequences, std::span<const size_t> 
   }
   int long_tokens = 0;
   for (const size_t i : long_prefills) {
-    const int shrink = (1 + sequences[i].context_tokens / kContextStepTokens) * divisor;
-    const int chunk = std::max(1, pass_tokens / std::min(shrink, kMaxChunkDivisor));
+    const int shrink =
+        (1 + sequences[i].context_tokens / limits.costs.double_cost_context) * divisor;
+    const int chunk =
+        std::max(limits.costs.least_tokens, pass_tokens / std::min(shrink, kMaxChunkDivisor));
     plan.turns.push_back({i, std::min(chunk, only_long ? room : (room + 1) / 2), 0});
     long_tokens = std::max(long_tokens, plan.turns.back().fill_to);
   }
@@ -144,7 +145,7 @@ BatchPlan PlanBatch(std::span<const SequenceState> sequences, const BatchLimits&
   for (const size_t i : chosen) depths.insert(sequences[i].layers);
   plan.layers = *std::next(depths.begin(), step / 2 % std::ssize(depths));
   std::erase_if(chosen, [&](size_t i) { return sequences[i].layers != plan.layers; });
-  AddTurns(sequences, chosen, limits.pass_tokens, step, recently_interactive, plan);
+  AddTurns(sequences, chosen, limits, step, recently_interactive, plan);
   return plan;
 }
 

@@ -31,10 +31,18 @@ struct SequenceState {
   int passes_without_pages = 0;
 };
 
+// What a device's passes cost. A long prefill is cut into chunks that take about as long as a full
+// pass does with no context. The defaults suit a CPU.
+struct ChunkCosts {
+  int double_cost_context = 2048;  // A token costs twice as much with this many before it.
+  int least_tokens = 1;            // In a smaller chunk, the pass's fixed cost is most of its time.
+};
+
 struct BatchLimits {
   int pass_tokens;
   int pages;
   int running;  // On a hybrid, each running sequence holds a snapshot.
+  ChunkCosts costs;
 };
 
 struct BatchPlan {

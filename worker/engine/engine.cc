@@ -5,17 +5,12 @@
 #include "common/base/status.h"
 
 namespace canvass {
-namespace {
 
-// A token costs twice as much with this many before it.
-constexpr double kDoubleCostContext = 2048;
-
-}  // namespace
-
-Engine::Engine(Model& model, int pass_tokens)
+Engine::Engine(Model& model, int pass_tokens, ChunkCosts costs)
     : model_(model),
       limits_(model.limits()),
       pass_tokens_(pass_tokens),
+      costs_(costs),
       cache_(limits_.num_pages, limits_.num_snapshots) {}
 
 Engine::~Engine() {
@@ -48,7 +43,7 @@ void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members
   if (!suspects_.empty()) suspects_.pop_back();
   // One snapshot slot stays free for the next that is saved.
   const BatchLimits limits{pass_tokens, limits_.num_pages,
-                           limits_.num_snapshots > 0 ? limits_.num_snapshots - 1 : INT_MAX};
+                           limits_.num_snapshots > 0 ? limits_.num_snapshots - 1 : INT_MAX, costs_};
   shares_.Recall(states, pass_tokens);
   const BatchPlan plan = PlanBatch(states, limits, steps_, steps_ < interactive_until_);
   if (plan.interactive) interactive_until_ = steps_ + kInteractivePasses;
@@ -66,7 +61,7 @@ void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members
     double& share = members.emplace_back(all[i], 1).second;
     added[i] = all[i]->AddTo(pass, room);
     tokens += added[i];
-    share = added[i] * (1 + all[i]->State().context_tokens / kDoubleCostContext);
+    share = added[i] * (1 + 1.0 * all[i]->State().context_tokens / costs_.double_cost_context);
     work += share;
   }
   for (auto& [sequence, share] : members) share /= std::max(1.0, work);

@@ -22,7 +22,7 @@ class Engine {
  public:
   // `model` must outlive the engine. A pass holds at most `pass_tokens`, which must be positive,
   // unless a diffusion model's blocks, which are never cut, make it longer.
-  Engine(Model& model, int pass_tokens);
+  Engine(Model& model, int pass_tokens, ChunkCosts costs = {});
   // Finishes what is left with UNAVAILABLE.
   ~Engine();
 
@@ -56,6 +56,7 @@ class Engine {
   Model& model_;
   const Model::Limits limits_;
   const int pass_tokens_;
+  const ChunkCosts costs_;
   PrefixCache cache_;
   FairShares shares_;
   std::list<JobSequence> sequences_;  // In order of arrival.

@@ -23,12 +23,14 @@ class Collectives {
   void Join(std::shared_ptr<Group> group) { group_ = std::move(group); }
   Rank rank() const { return group_ == nullptr ? Rank() : group_->rank(); }
 
-  // Sums f32 `x` over the ranks, in place.
+  // Sums f32 `x` over the ranks, in place and in the order of the ranks.
   at::Tensor Sum(const at::Tensor& x);
   // How many sums this rank has taken part in.
   int64_t sums() const { return sums_; }
 
  private:
+  void SumInRankOrder(const at::Tensor& x);
+
   c10::Device device_;
   void* stream_;
   std::shared_ptr<Group> group_;

@@ -5,6 +5,7 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/silu.h>
+#include <ATen/ops/softplus.h>
 
 #include <vector>
 
@@ -31,11 +32,13 @@ at::Tensor Activated(Activation activation, const at::Tensor& x) {
   return activation == Activation::kSigmoid ? x.sigmoid() : at::gelu(x, "tanh");
 }
 
-}  // namespace
-
-void CacheWrite::Store(const at::Tensor& x) const {
-  if (rows.numel() > 0) pool.index_copy_(0, pages, x.index_select(0, rows));
+void Store(const at::Tensor& x, const CacheWrite& write) {
+  const at::Tensor rows = write.page_of_row.ge(0).nonzero().squeeze(1);
+  if (rows.numel() == 0) return;
+  write.pool.index_copy_(0, write.page_of_row.index_select(0, rows), x.index_select(0, rows));
 }
+
+}  // namespace
 
 at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& weight, float epsilon) {
   return x.mul(x.square().mean(-1, /*keepdim=*/true).add(epsilon).rsqrt()).mul(weight);
@@ -44,10 +47,6 @@ at::Tensor RmsNorm(const at::Tensor& x, const at::Tensor& weight, float epsilon)
 std::unique_ptr<Linear> Kernels::MakeLinear(const at::Tensor& weight, const at::Tensor& bias) {
   return std::make_unique<PlainLinear>(weight.to(device_, dtype_),
                                        bias.defined() ? bias.to(device_, at::kFloat) : bias);
-}
-
-std::unique_ptr<GroupedLinear> Kernels::MakeGroupedLinear(std::span<const at::Tensor> /*weights*/) {
-  return nullptr;
 }
 
 at::Tensor Kernels::Place(const at::Tensor& table) { return table.to(device_); }
@@ -80,14 +79,30 @@ at::Tensor Kernels::KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight,
                              const at::Tensor& cos, const at::Tensor& sin,
                              const CacheWrite& write) {
   at::Tensor keys = NormRope(x, norm_weight, epsilon, cos, sin);
-  write.Store(keys);
+  Store(keys, write);
   return keys;
 }
 
 at::Tensor Kernels::KeepValues(const at::Tensor& x, const CacheWrite& write) {
   at::Tensor values = x.to(dtype_);
-  write.Store(values);
+  Store(values, write);
   return values;
+}
+
+std::vector<at::Tensor> Kernels::PrepareHeads(std::span<const Heads> all, float epsilon) {
+  std::vector<at::Tensor> results;
+  for (const auto& [x, weight, cos, sin, write] : all) {
+    if (!x.defined()) {
+      results.emplace_back();
+    } else if (!cos.defined()) {
+      results.push_back(KeepValues(weight.defined() ? Norm(x, weight, epsilon) : x, write));
+    } else if (write.pool.defined()) {
+      results.push_back(KeepKeys(x, weight, epsilon, cos, sin, write));
+    } else {
+      results.push_back(NormRope(x, weight, epsilon, cos, sin));
+    }
+  }
+  return results;
 }
 
 at::Tensor Kernels::Activate(Activation activation, const at::Tensor& x) {
@@ -98,20 +113,40 @@ at::Tensor Kernels::Gate(Activation activation, const at::Tensor& gate, const at
   return Activated(activation, gate).mul_(up).to(dtype_);
 }
 
-at::Tensor Kernels::GatedProducts(Activation activation, Linear& gate, Linear& up,
+at::Tensor Kernels::GatedProducts(Activation activation, JoinedLinear& gate_and_up,
                                   const at::Tensor& x) {
-  return Gate(activation, gate.Apply(x), up.Apply(x));
+  const std::vector<at::Tensor> both = gate_and_up.Apply(x, 0, x);
+  return Gate(activation, both[0], both[1]);
 }
 
-at::Tensor Kernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                             const at::Tensor& sources, const at::Tensor& weight) {
-  const at::Tensor rows = at::cat({earlier, x});
-  const at::Tensor taps = sources.view({x.size(0), weight.size(0)});
+at::Tensor Kernels::GatedNorm(Activation activation, const at::Tensor& gate, const at::Tensor& x,
+                              const at::Tensor& weight, float epsilon) {
+  return Gate(activation, gate, Norm(x, weight, epsilon).flatten(1));
+}
+
+at::Tensor Kernels::AttendGated(const TreeAttention& attention, const TreeAttention::Inputs& inputs,
+                                const at::Tensor& gate) {
+  return Gate(Activation::kSigmoid, gate, attention.Attend(inputs).to(at::kFloat));
+}
+
+at::Tensor Kernels::Convolve(const at::Tensor& x, const Lookback& lookback, const at::Tensor& pool,
+                             const at::Tensor& weight) {
+  lookback.Save(x, pool);
   const at::Tensor sum = x.new_zeros(x.sizes());
-  for (int64_t tap = 0; tap < weight.size(0); ++tap) {
-    sum.addcmul_(rows.index_select(0, taps.select(1, tap)), weight[tap]);
-  }
+  for (int tap = 0; tap < weight.size(0); ++tap)
+    sum.addcmul_(lookback.Tap(tap, x, pool), weight[tap]);
   return at::silu(sum);
+}
+
+at::Tensor Kernels::GatedDeltaNet(const DeltaLayer& layer, const DeltaNetInputs& inputs) {
+  // In f64, where libtorch's vector and scalar versions round to the same f32.
+  const at::Tensor step = at::softplus(inputs.step.add_(layer.step_bias).to(at::kDouble));
+  return DeltaRule({.pass = inputs.pass,
+                    .shape = layer.shape,
+                    .qkv = Convolve(inputs.qkv, inputs.lookback, layer.history, layer.conv_weight),
+                    .log_decay = step.to(at::kFloat).mul_(layer.rate),
+                    .beta = Activate(Activation::kSigmoid, inputs.beta),
+                    .snapshots = layer.snapshots});
 }
 
 at::Tensor Kernels::LabelLogits(const at::Tensor& normed, const at::Tensor& head,

@@ -1,13 +1,15 @@
 // The operations that layers are built from.
 #pragma once
 
-#include <ATen/core/TensorBase.h>
+#include <ATen/core/Tensor.h>
 
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "worker/kernels/collectives.h"
+#include "worker/kernels/linear.h"
+#include "worker/kernels/lookback.h"
 #include "worker/kernels/pass_runner.h"
 #include "worker/kernels/shapes.h"
 #include "worker/pass.h"
@@ -17,29 +19,18 @@ namespace canvass {
 // Sums and the residual stream are always f32. Weights, the inputs of products and the cached keys
 // and values have the kernels' "dtype", f32 or bf16. Tensors are contiguous and on their device.
 
-class Linear {
- public:
-  virtual ~Linear() = default;
-  // x: [rows, in], dtype. Returns [rows, out], f32. An `x` must not change between two products.
-  virtual at::Tensor Apply(const at::Tensor& x) = 0;
-};
-
-// A matrix for each group of rows.
-class GroupedLinear {
- public:
-  virtual ~GroupedLinear() = default;
-  // As Linear, with the groups end to end. ends: [groups], int32, the row after each.
-  virtual at::Tensor Apply(const at::Tensor& x, const at::Tensor& ends) = 0;
-};
-
-// Where the rows that a pass keeps go in a pool. The tables are int64, and tell the same twice.
+// Where the rows that a pass keeps go in a pool.
 struct CacheWrite {
-  const at::Tensor& rows;  // rows[i] goes to pages[i]. Entries may repeat.
-  const at::Tensor& pages;
-  const at::Tensor& page_of_row;  // Negative for none.
-  const at::Tensor& pool;
+  at::Tensor page_of_row;  // In int64, and negative for a row that is not kept.
+  at::Tensor pool;
+};
 
-  void Store(const at::Tensor& x) const;
+// Queries, keys or values on their way to attention.
+struct Heads {
+  at::Tensor x;            // [rows, heads, dim], projected. May be undefined, or overwritten.
+  at::Tensor norm_weight;  // If defined, each head is normed.
+  at::Tensor cos, sin;     // As for Kernels::NormRope(). Values have none.
+  CacheWrite write;        // Queries have none.
 };
 
 // Attention over the tree of one pass, planned once and used by every layer.
@@ -64,10 +55,28 @@ class TreeAttention {
   virtual at::Tensor Attend(const Inputs& inputs) const = 0;
 };
 
-// What Kernels::DeltaRule() works out once for all the layers of a pass.
+// What Kernels::GatedDeltaNet() works out once for all the layers of a pass.
 struct DeltaPlan {
-  at::TensorBase steps;
+  std::vector<at::Tensor> levels;
+  at::Tensor steps;
   int64_t stashes = 0;
+};
+
+// What one Gated DeltaNet layer keeps, in f32.
+struct DeltaLayer {
+  DeltaShape shape;
+  at::Tensor conv_weight, history;  // As for Kernels::Convolve().
+  at::Tensor rate, step_bias;       // [value heads]
+  at::Tensor snapshots;             // As in DeltaInputs.
+};
+
+// What it reads of a pass. The tensors are projected.
+struct DeltaNetInputs {
+  const PackedPass& pass;
+  const Lookback& lookback;
+  const DeltaPlan& plan;
+  at::Tensor qkv;         // [rows, shape.qkv_width()]
+  at::Tensor beta, step;  // [rows, value heads]
 };
 
 // The gated delta rule, for every row of a pass. All tensors are f32.
@@ -78,7 +87,6 @@ struct DeltaInputs {
   const at::Tensor& log_decay;  // [rows, value heads]
   const at::Tensor& beta;       // [rows, value heads]
   const at::Tensor& snapshots;  // [slots, value heads, Kernels::DeltaSnapshotWidth(shape)]
-  DeltaPlan plan;
 };
 
 // The plain versions, in libtorch, for any device. A subclass overrides those that it can do
@@ -94,6 +102,8 @@ class Kernels {
   // These two go with the device, and live as long as the kernels.
   virtual PassRunner& runner() { return plain_runner_; }
   Collectives& collectives() { return collectives_; }
+  // Whether a row is known to get the same bits in any pass. On a GPU only a trial can tell.
+  virtual bool identical_bits() const { return false; }
 
   // Between these two calls, weights that are slow to convert may be kept in `folder` for the next
   // start, for as long as the files that they come from stay the same.
@@ -109,8 +119,14 @@ class Kernels {
                                         int64_t /*inputs*/, std::unique_ptr<Linear> linear) {
     return linear;
   }
-  // weights: each [out, in], as above. Null if a Linear for each is as good.
-  virtual std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights);
+  // Each argument is a projection of the same input, or null.
+  template <typename... Parts>
+  std::unique_ptr<JoinedLinear> Join(Parts... parts) {
+    std::vector<std::unique_ptr<Linear>> all;
+    (all.push_back(std::move(parts)), ...);
+    return JoinAll(std::move(all));
+  }
+  virtual std::unique_ptr<Mixture> MakeMixture(const MixtureWeights& weights);
   // A table of embeddings, on the device. The CPU leaves it in its file, in its stored type.
   virtual at::Tensor Place(const at::Tensor& table);
 
@@ -136,26 +152,35 @@ class Kernels {
   // f32 `x`, [rows, heads, dim], as dtype; and the write of that to the cache.
   virtual at::Tensor KeepValues(const at::Tensor& x, const CacheWrite& write);
 
+  // For each, the one of those three that applies. The results are in the same order.
+  virtual std::vector<at::Tensor> PrepareHeads(std::span<const Heads> all, float epsilon);
+
   // activation(x), in f32, for [rows, width]. May overwrite `x`.
   virtual at::Tensor Activate(Activation activation, const at::Tensor& x);
 
-  // activation(gate) * up, from f32 [rows, width] to dtype. May overwrite `gate`.
+  // activation(gate) * up, from projected [rows, width] to dtype. May overwrite `gate`.
   virtual at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up);
 
   // Gate() of the products of `x` with two projections of one shape.
-  virtual at::Tensor GatedProducts(Activation activation, Linear& gate, Linear& up,
+  virtual at::Tensor GatedProducts(Activation activation, JoinedLinear& gate_and_up,
                                    const at::Tensor& x);
 
-  // A depthwise convolution, then SiLU, in f32. Row r sums weight[t] * row sources[r * taps + t] of
-  // `earlier` followed by `x`. weight: [taps, width]; x: [rows, width]; earlier: [any, width].
-  virtual at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                              const at::Tensor& sources, const at::Tensor& weight);
+  // Gate() of projected `gate` and the Norm() of `x`, whose `weight` is [width].
+  virtual at::Tensor GatedNorm(Activation activation, const at::Tensor& gate, const at::Tensor& x,
+                               const at::Tensor& weight, float epsilon);
+
+  // A depthwise convolution over each row's taps and then SiLU, in f32, for `weight` of
+  // [taps, width]. It also stores the snapshots that the pass saves.
+  virtual at::Tensor Convolve(const at::Tensor& x, const Lookback& lookback, const at::Tensor& pool,
+                              const at::Tensor& weight);
 
   // For each i, the product of row rows[i] of f32 `normed` and row labels[i] of a placed `head`.
   virtual at::Tensor LabelLogits(const at::Tensor& normed, const at::Tensor& head,
                                  const at::Tensor& rows, const at::Tensor& labels);
 
   virtual DeltaPlan PlanDeltaRule(const PackedPass& /*pass*/) { return {}; }
+  // Convolve(), the gates, and then DeltaRule().
+  virtual at::Tensor GatedDeltaNet(const DeltaLayer& layer, const DeltaNetInputs& inputs);
   // Returns [rows, value heads, value_dim] in f32, and stores the snapshots that the pass saves.
   virtual at::Tensor DeltaRule(const DeltaInputs& inputs);
   // The numbers in one head's snapshot. Their layout is DeltaRule()'s own affair.
@@ -165,7 +190,15 @@ class Kernels {
   // key before pass.FirstSeen(row, window).
   virtual std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
                                                        std::span<const int32_t> query_rows,
-                                                       int window);
+                                                       int window, int head_dim);
+  // Attends, and multiplies the result by the sigmoid of projected `gate`.
+  virtual at::Tensor AttendGated(const TreeAttention& attention,
+                                 const TreeAttention::Inputs& inputs, const at::Tensor& gate);
+
+ protected:
+  virtual std::unique_ptr<JoinedLinear> JoinAll(std::vector<std::unique_ptr<Linear>> parts) {
+    return std::make_unique<JoinedLinear>(std::move(parts));
+  }
 
  private:
   c10::Device device_;

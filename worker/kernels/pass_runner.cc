@@ -18,10 +18,4 @@ at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device) {
       .to(device, at::kLong);
 }
 
-void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width) {
-  while (!values.empty() && std::ssize(values) < count * width) {
-    values.push_back(values[values.size() - width]);
-  }
-}
-
 }  // namespace canvass

@@ -3,12 +3,14 @@
 
 #include <c10/core/Device.h>
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "worker/kernels/status.h"
+#include "worker/pass.h"
 
 namespace at {
 class Tensor;
@@ -26,8 +28,9 @@ class PassRunner {
   explicit PassRunner(c10::Device device) : device_(device) {}
   virtual ~PassRunner() = default;
 
-  // `replayable` says whether the graph key alone decides what the pass launches.
-  virtual void Begin(bool /*replayable*/) {}
+  // `replayable` says whether the graph key alone decides what the pass launches. If so, the pass
+  // may be padded.
+  virtual void Begin(PackedPass& /*pass*/, bool /*replayable*/) {}
   // Adds a number to the graph key, where the tables' sizes would not tell enough.
   virtual void AddToGraphKey(int64_t /*number*/) {}
   // Copies a table from the host. Outside a pass it is copied at once.
@@ -37,12 +40,19 @@ class PassRunner {
   // Returns the result of `compute`, on the host.
   virtual at::Tensor Run(absl::FunctionRef<at::Tensor()> compute);
 
-  // The sizes to which to pad a pass and a table, so that graph keys recur. An empty table stays
-  // so.
-  virtual int64_t PaddedRows(int64_t rows) const { return rows; }
-  virtual int64_t Padded(int64_t count, int64_t /*least*/) const { return count; }
+  // In a pass that may be replayed, a bound on its runs, where a long one counts as several. The
+  // room in its tables follows from this, so that few graph keys cover most passes. Otherwise 0.
+  virtual int64_t pieces() const { return 0; }
+  // The size to which to pad a table of `count` entries. One that outgrows `room` has no graph.
+  int64_t Padded(int64_t count, int64_t room) const {
+    return pieces() > 0 ? std::max(count, room) : count;
+  }
 
-  // Drops what is kept from pass to pass. Call it when pools have moved or memory has run out.
+  // The sizes of pass, ascending, that may have graphs. Only the passes of `work` get them.
+  virtual std::vector<int> GraphRows() const { return {}; }
+  virtual void CaptureGraphs(absl::FunctionRef<void()> /*work*/) {}
+
+  // Gives back the memory that is kept between passes for their work.
   virtual void ReleaseMemory() {}
   // Gives nothing on the CPU.
   virtual std::optional<GpuStatus> Status() const { return std::nullopt; }
@@ -53,8 +63,5 @@ class PassRunner {
 
 // `values` as an int64 tensor on `device`.
 at::Tensor IndexTensor(std::span<const int32_t> values, c10::Device device);
-
-// Repeats the last `width` values until there are `count` such entries. Empty ones stay so.
-void RepeatLast(std::vector<int32_t>& values, int64_t count, int64_t width = 1);
 
 }  // namespace canvass

@@ -95,7 +95,7 @@ class PlainAttention final : public TreeAttention {
 
 std::unique_ptr<TreeAttention> Kernels::PlanAttention(const PackedPass& pass,
                                                       std::span<const int32_t> query_rows,
-                                                      int window) {
+                                                      int window, int /*head_dim*/) {
   return std::make_unique<PlainAttention>(pass, query_rows, window, device_);
 }
 

@@ -46,15 +46,16 @@ SelectedKernels SelectForCpu(const KernelOptions& options) {
 }
 
 #ifdef CANVASS_CUDA
-absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options, int index) try {
+absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options,
+                                             const ModelShapes& shapes, int index) try {
   CANVASS_ASSIGN_OR_RETURN(const std::shared_ptr<cuda::Gpu> gpu, cuda::OpenGpu(index));
   const std::string dtype = options.dtype == "auto" ? "bf16" : options.dtype;
   const auto kernels =
       std::make_shared<cuda::GpuKernels>(gpu, dtype == "f32" ? c10::kFloat : c10::kBFloat16);
-  // Ranks that chose to capture at different times would disagree on how often to sum.
+  // A rank whose capture failed would disagree with the others on how often to sum.
   kernels->paths().Set(cuda::Path::kGraphs, options.group == nullptr);
   if (options.plain) kernels->paths().SetAll(false);
-  cuda::SelfCheck(*kernels);
+  cuda::SelfCheck(*kernels, shapes);
   return SelectedKernels{
       kernels, dtype,
       absl::StrCat(gpu->name(), ", ", dtype, options.plain ? ", plain" : ", CUDA", " kernels")};
@@ -65,12 +66,13 @@ absl::StatusOr<SelectedKernels> SelectForGpu(const KernelOptions& options, int i
 }
 #endif
 
-absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options) {
+absl::StatusOr<SelectedKernels> SelectForDevice(const KernelOptions& options,
+                                                [[maybe_unused]] const ModelShapes& shapes) {
   CANVASS_ASSIGN_OR_RETURN([[maybe_unused]] const int gpu, ChooseGpu(options.device, 1));
   if (options.dtype == "int8" && !CanRunInt8(options))
     return Invalid("int8 needs the tuned kernels of an x86-64 CPU; use bf16 or f32");
 #ifdef CANVASS_CUDA
-  if (gpu != kNoGpu) return SelectForGpu(options, gpu);
+  if (gpu != kNoGpu) return SelectForGpu(options, shapes, gpu);
 #endif
   return SelectForCpu(options);
 }
@@ -81,7 +83,8 @@ bool CanRunInt8(const KernelOptions& options) {
   return kHasTunedKernels && !options.plain && ChooseGpu(options.device, 1).value_or(0) == kNoGpu;
 }
 
-absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
+absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options,
+                                              const ModelShapes& shapes) {
   if (options.dtype != "auto" && options.dtype != "f32" && options.dtype != "bf16" &&
       options.dtype != "int8") {
     return Invalid("dtype \"", options.dtype, "\" is not available: use auto, f32, bf16 or int8");
@@ -92,7 +95,7 @@ absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options) {
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
   mallopt(M_TOP_PAD, 64 << 20);
 
-  CANVASS_ASSIGN_OR_RETURN(SelectedKernels selected, SelectForDevice(options));
+  CANVASS_ASSIGN_OR_RETURN(SelectedKernels selected, SelectForDevice(options, shapes));
   if (options.group != nullptr) {
     selected.kernels->collectives().Join(options.group);
     absl::StrAppend(&selected.summary, ", ", options.group->rank().count, " ranks");

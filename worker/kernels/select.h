@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "worker/kernels/shapes.h"
 #include "worker/parallel/group.h"
 
 namespace canvass {
@@ -30,7 +31,9 @@ struct SelectedKernels {
 // Whether the device and kernels that the options choose have int8.
 bool CanRunInt8(const KernelOptions& options);
 
-// On a GPU, runs the self-check. Also sets the process's thread count and tunes its allocator.
-absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options);
+// On a GPU, runs the self-check at `shapes`. Also sets the process's thread count and tunes its
+// allocator.
+absl::StatusOr<SelectedKernels> SelectKernels(const KernelOptions& options,
+                                              const ModelShapes& shapes);
 
 }  // namespace canvass

@@ -9,6 +9,7 @@ namespace canvass {
 
 // In bytes.
 struct GpuMemory {
+  bool unified = false;  // Whether it is also the host's.
   int64_t total = 0;
   int64_t free = 0;
   int64_t allocated = 0;  // By this process's tensors.
@@ -18,7 +19,8 @@ struct GpuMemory {
 
 struct GpuStatus {
   GpuMemory memory;
-  std::map<std::string, bool> enabled;  // By the name of each fast path.
+  std::map<std::string, bool> enabled;  // Whether each fast path is taken, by its name.
+  int64_t graphs = 0;
   int64_t eager_passes = 0;
   int64_t graph_passes = 0;
 };

@@ -1,4 +1,5 @@
 // Grouped-query attention with RoPE, over the tree of a pass.
+#include <array>
 #include <optional>
 
 #include "worker/layers/indexer.h"
@@ -48,89 +49,99 @@ class Attention final : public Mixer {
     const int64_t hidden = model.hidden_size;
     const int64_t dim = spec.head_dim;
     const Slice heads = weights.rank().Heads(spec.heads);
+    std::unique_ptr<Linear> query, gate, key, value;
     if (spec.output_gate) {
-      LoadGatedQueries(weights, hidden, heads);
+      query = LoadHalfOfQueries(weights, hidden, heads, 0);
+      gate = LoadHalfOfQueries(weights, hidden, heads, 1);
     } else {
-      query_ = LoadHeads(model, spec, weights, "q", spec.heads);
+      query = LoadHeads(model, spec, weights, "q", spec.heads);
     }
     output_ =
         weights.Inputs("o_proj", hidden, spec.heads * dim, heads.Times(dim), spec.output_bias);
     if (spec.qk_norm) query_norm_ = Norm(model, weights, "q_norm", dim).weight();
-    if (spec.sharing == AttentionSpec::Sharing::kBorrows) return;
-
-    const Slice kv_heads = weights.rank().Heads(spec.kv_heads);
-    key_ = LoadHeads(model, spec, weights, "k", spec.kv_heads);
-    if (!spec.values_from_keys) value_ = LoadHeads(model, spec, weights, "v", spec.kv_heads);
-    if (spec.qk_norm) key_norm_ = Norm(model, weights, "k_norm", dim).weight();
-    if (spec.value_norm) value_norm_ = Norm::Weightless(model, dim, kernels_);
-    if (spec.indexer) indexer_.emplace(model, spec, weights.Under("indexer"), pools);
-    key_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
-    value_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
+    if (!borrows()) {
+      const Slice kv_heads = weights.rank().Heads(spec.kv_heads);
+      key = LoadHeads(model, spec, weights, "k", spec.kv_heads);
+      if (!spec.values_from_keys) value = LoadHeads(model, spec, weights, "v", spec.kv_heads);
+      if (spec.qk_norm) key_norm_ = Norm(model, weights, "k_norm", dim).weight();
+      if (spec.value_norm) value_norm_ = Norm::Weightless(model, dim, kernels_).weight();
+      if (spec.indexer) indexer_.emplace(model, spec, weights.Under("indexer"), pools);
+      key_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
+      value_pool_ = pools.PerPage({kv_heads.count, dim}, kernels_.dtype());
+    }
+    inputs_ = kernels_.Join(std::move(key), std::move(value), std::move(query), std::move(gate));
   }
 
   at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
-    const KeysAndValues seen = key_ == nullptr ? context.Lent(spec_.window) : Store(x, context);
-    if (spec_.sharing == AttentionSpec::Sharing::kLends) context.Lent(spec_.window) = seen;
     const at::Tensor selected = indexer_ ? indexer_->Select(x, context, rows) : at::Tensor();
+    const std::vector<at::Tensor> projected = inputs_->Apply(x, kQuery, context.Select(x, rows));
+    const std::vector<at::Tensor> ready = Prepare(projected, context, rows);
+    const KeysAndValues seen =
+        borrows() ? context.Lent(spec_.window)
+                  : KeysAndValues{ready[kKey], ready[kValue], key_pool_, value_pool_};
+    if (spec_.sharing == AttentionSpec::Sharing::kLends) context.Lent(spec_.window) = seen;
+    if (!ready[kQuery].defined()) return {};
 
-    const at::Tensor asking = context.Select(x, rows);
-    if (asking.size(0) == 0) return {};
-    const PassContext::Angles& angles = context.QueryAngles(*spec_.rope, rows);
-    const at::Tensor queries =
-        kernels_.NormRope(Heads(*query_, asking), query_norm_, epsilon_, angles.cos, angles.sin);
-    const at::Tensor mixed = context.Attention(spec_.window, rows)
-                                 .Attend({.queries = queries,
-                                          .keys = seen.keys,
-                                          .values = seen.values,
-                                          .key_pool = seen.key_pool,
-                                          .value_pool = seen.value_pool,
-                                          .scale = spec_.score_scale,
-                                          .selected = selected.defined() ? &selected : nullptr,
-                                          .group_size = indexer_ ? spec_.indexer->group_size : 1});
-    if (gate_ == nullptr) return kernels_.collectives().Sum(output_->Apply(mixed));
-    return kernels_.collectives().Sum(output_->Apply(
-        kernels_.Gate(Activation::kSigmoid, gate_->Apply(asking), mixed.to(at::kFloat))));
+    const TreeAttention& attention = context.Attention(spec_, rows);
+    const TreeAttention::Inputs inputs{.queries = ready[kQuery],
+                                       .keys = seen.keys,
+                                       .values = seen.values,
+                                       .key_pool = seen.key_pool,
+                                       .value_pool = seen.value_pool,
+                                       .scale = spec_.score_scale,
+                                       .selected = selected.defined() ? &selected : nullptr,
+                                       .group_size = indexer_ ? spec_.indexer->group_size : 1};
+    return kernels_.collectives().Sum(
+        output_->Apply(spec_.output_gate ? kernels_.AttendGated(attention, inputs, projected[kGate])
+                                         : attention.Attend(inputs)));
   }
 
  private:
-  void LoadGatedQueries(const Weights& weights, int64_t hidden, Slice heads) {
-    const int64_t width = int64_t{spec_.heads} * spec_.head_dim;
-    const at::Tensor both = weights.View("q_proj.weight", {2 * width, hidden});
-    const at::Tensor bias =
-        spec_.qkv_bias ? weights.View("q_proj.bias", {2 * width}) : at::Tensor();
-    const auto half = [&](int which) {
-      const auto of = [&](const at::Tensor& all) {
-        return Take(all.unflatten(0, {spec_.heads, 2, spec_.head_dim}), {{heads}})
-            .select(1, which)
-            .flatten(0, 1);
-      };
-      return kernels_.MakeLinear(of(both), bias.defined() ? of(bias) : bias);
+  enum Part { kKey, kValue, kQuery, kGate };
+
+  bool borrows() const { return spec_.sharing == AttentionSpec::Sharing::kBorrows; }
+
+  // Each head of "q_proj" holds its query, and then its gate.
+  std::unique_ptr<Linear> LoadHalfOfQueries(const Weights& weights, int64_t hidden, Slice heads,
+                                            int half) const {
+    const int64_t outputs = 2L * spec_.heads * spec_.head_dim;
+    const auto of = [&](const at::Tensor& all) {
+      return Take(all.unflatten(0, {spec_.heads, 2, spec_.head_dim}), {{heads}})
+          .select(1, half)
+          .flatten(0, 1);
     };
-    query_ = half(0);
-    gate_ = half(1);
+    return kernels_.MakeLinear(
+        of(weights.View("q_proj.weight", {outputs, hidden})),
+        spec_.qkv_bias ? of(weights.View("q_proj.bias", {outputs})) : at::Tensor());
   }
 
-  at::Tensor Heads(Linear& projection, const at::Tensor& x) const {
-    return projection.Apply(x).view({x.size(0), -1, spec_.head_dim});
-  }
-
-  KeysAndValues Store(const at::Tensor& x, PassContext& context) {
-    at::Tensor keys = Heads(*key_, x);
-    at::Tensor values = value_ == nullptr ? keys.clone() : Heads(*value_, x);
-    values = kernels_.KeepValues(value_norm_ ? value_norm_->Overwrite(values) : values,
-                                 context.WriteTo(value_pool_));
-    const PassContext::Angles& angles = context.KeyAngles(*spec_.rope);
-    keys = kernels_.KeepKeys(keys, key_norm_, epsilon_, angles.cos, angles.sin,
-                             context.WriteTo(key_pool_));
-    return {keys, values, key_pool_, value_pool_};
+  // Norms and rotates the keys, values and queries that there are, and stores the first two.
+  std::vector<at::Tensor> Prepare(std::span<const at::Tensor> projected, PassContext& context,
+                                  Rows rows) const {
+    const auto by_head = [&](const at::Tensor& x) { return x.unflatten(1, {-1, spec_.head_dim}); };
+    std::array<Heads, 3> heads;
+    if (!borrows()) {
+      const PassContext::Angles& angles = context.KeyAngles(*spec_.rope);
+      heads[kKey] = {by_head(projected[kKey]), key_norm_, angles.cos, angles.sin,
+                     context.WriteTo(key_pool_)};
+      heads[kValue] = {
+          .x = spec_.values_from_keys ? heads[kKey].x.clone() : by_head(projected[kValue]),
+          .norm_weight = value_norm_,
+          .write = context.WriteTo(value_pool_)};
+    }
+    if (projected[kQuery].defined()) {
+      const PassContext::Angles& angles = context.QueryAngles(*spec_.rope, rows);
+      heads[kQuery] = {by_head(projected[kQuery]), query_norm_, angles.cos, angles.sin};
+    }
+    return kernels_.PrepareHeads(heads, epsilon_);
   }
 
   AttentionSpec spec_;
   Kernels& kernels_;
   float epsilon_;
-  std::unique_ptr<Linear> query_, gate_, key_, value_, output_;
-  at::Tensor query_norm_, key_norm_;
-  std::optional<Norm> value_norm_;
+  std::unique_ptr<JoinedLinear> inputs_;
+  std::unique_ptr<Linear> output_;
+  at::Tensor query_norm_, key_norm_, value_norm_;
   std::optional<Indexer> indexer_;
   at::Tensor key_pool_, value_pool_;  // [pages, kv heads, head_dim]
 };

@@ -25,13 +25,13 @@ class ExpertsBeside {
         after_(model, weights, "post_feedforward_layernorm_2", model.hidden_size),
         after_mlp_(model, weights, "post_feedforward_layernorm_1", model.hidden_size),
         router_(weights.Projection("router.proj", spec.count, model.hidden_size)),
-        experts_(spec, model.hidden_size, weights.Under("experts"),
-                 weights.Floats("router.per_expert_scale", {spec.count})) {}
+        experts_(LoadExperts(spec, model.hidden_size, weights.Under("experts"),
+                             weights.Floats("router.per_expert_scale", {spec.count}))) {}
 
   // The sum of both paths.
   at::Tensor Join(const at::Tensor& residual, const at::Tensor& mlp_output) {
     const at::Tensor routed = kernels_.collectives().Sum(
-        experts_.Apply(before_.Add(residual), router_->Apply(before_router_.Add(residual))));
+        experts_->Apply(before_.Add(residual), router_->Apply(before_router_.Add(residual))));
     return after_mlp_.Overwrite(mlp_output).add_(after_.Overwrite(routed));
   }
 
@@ -39,7 +39,7 @@ class ExpertsBeside {
   Kernels& kernels_;
   Norm before_router_, before_, after_, after_mlp_;
   std::unique_ptr<Linear> router_;
-  Experts experts_;
+  std::unique_ptr<Mixture> experts_;
 };
 
 class Block {

@@ -26,9 +26,11 @@ class Convolution {
 
   // From and to [pass rows, width] in f32.
   at::Tensor Apply(const at::Tensor& x, PassContext& context) {
-    const Lookback& lookback = context.Taps(taps_, dilation_);
-    return kernels_.Convolve(lookback.Exchange(x, pool_), x, lookback.sources(), weight_);
+    return kernels_.Convolve(x, context.Taps(taps_, dilation_), pool_, weight_);
   }
+
+  const at::Tensor& weight() const { return weight_; }
+  const at::Tensor& pool() const { return pool_; }
 
  private:
   Kernels& kernels_;

@@ -1,12 +1,11 @@
 // Gated DeltaNet, over the tree of a pass.
 #include <ATen/ops/cat.h>
-#include <ATen/ops/softplus.h>
 
+#include <array>
 #include <vector>
 
 #include "worker/layers/convolution.h"
 #include "worker/layers/mixer.h"
-#include "worker/layers/norm.h"
 
 namespace canvass {
 namespace {
@@ -33,46 +32,53 @@ class DeltaNet final : public Mixer {
       : spec_(spec),
         own_(spec.shape, weights.rank()),
         kernels_(weights.kernels()),
-        convolution_(weights, spec.shape.qkv_width(), own_.qkv, spec.conv_taps, 1, pools),
         // This norm's weight has no offset, whatever the others have.
-        norm_(weights.Floats("norm.weight", {spec.shape.value_dim}), model.norm_epsilon, kernels_),
+        norm_weight_(weights.Floats("norm.weight", {spec.shape.value_dim})),
+        epsilon_(model.norm_epsilon),
         output_(
-            weights.Inputs("out_proj", model.hidden_size, spec.shape.value_width(), own_.values)),
-        rate_(Take(weights.Floats("A_log", {spec.shape.value_heads}), {{own_.heads}}).exp().neg()),
-        step_bias_(Take(weights.Floats("dt_bias", {spec.shape.value_heads}), {{own_.heads}})),
-        pool_(pools.PerSnapshot({own_.heads.count, kernels_.DeltaSnapshotWidth(own_.shape)})) {
-    const int64_t hidden = model.hidden_size;
-    if (spec.fused_by_key_head) {
-      LoadFused(weights, hidden);
-      return;
-    }
-    qkv_ = weights.Outputs("in_proj_qkv", spec.shape.qkv_width(), hidden, own_.qkv);
-    gate_ = weights.Outputs("in_proj_z", spec.shape.value_width(), hidden, {{own_.values}});
-    beta_ = weights.Outputs("in_proj_b", spec.shape.value_heads, hidden, {{own_.heads}});
-    step_ = weights.Outputs("in_proj_a", spec.shape.value_heads, hidden, {{own_.heads}});
+            weights.Inputs("out_proj", model.hidden_size, spec.shape.value_width(), own_.values)) {
+    const Convolution convolution(weights, spec.shape.qkv_width(), own_.qkv, spec.conv_taps, 1,
+                                  pools);
+    const auto for_heads = [&](const std::string& name) {
+      return Take(weights.Floats(name, {spec.shape.value_heads}), {{own_.heads}});
+    };
+    layer_ = {.shape = own_.shape,
+              .conv_weight = convolution.weight(),
+              .history = convolution.pool(),
+              .rate = for_heads("A_log").exp().neg(),
+              .step_bias = for_heads("dt_bias"),
+              .snapshots =
+                  pools.PerSnapshot({own_.heads.count, kernels_.DeltaSnapshotWidth(own_.shape)})};
+    auto [qkv, beta, step, gate] = spec.fused_by_key_head ? LoadFused(weights, model.hidden_size)
+                                                          : LoadApart(weights, model.hidden_size);
+    inputs_ = kernels_.Join(std::move(qkv), std::move(beta), std::move(step), std::move(gate));
   }
 
   at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
-    // In f64, where libtorch's vector and scalar versions round to the same f32.
-    const at::Tensor step = at::softplus(step_->Apply(x).add_(step_bias_).to(at::kDouble));
-    const at::Tensor recalled =
-        kernels_.DeltaRule({.pass = context.pass(),
-                            .shape = own_.shape,
-                            .qkv = convolution_.Apply(qkv_->Apply(x), context),
-                            .log_decay = step.to(at::kFloat).mul_(rate_),
-                            .beta = kernels_.Activate(Activation::kSigmoid, beta_->Apply(x)),
-                            .snapshots = pool_,
-                            .plan = context.Delta()});
-    const at::Tensor asking = context.Select(x, rows);
-    if (asking.size(0) == 0) return {};
+    const std::vector<at::Tensor> projected = inputs_->Apply(x, kGate, context.Select(x, rows));
+    const at::Tensor recalled = kernels_.GatedDeltaNet(
+        layer_, {context.pass(), context.Taps(spec_.conv_taps), context.Delta(), projected[kQkv],
+                 projected[kBeta], projected[kStep]});
+    if (!projected[kGate].defined()) return {};
     return kernels_.collectives().Sum(
-        output_->Apply(kernels_.Gate(spec_.output_gate, gate_->Apply(asking),
-                                     norm_.Overwrite(context.Select(recalled, rows)).flatten(1))));
+        output_->Apply(kernels_.GatedNorm(spec_.output_gate, projected[kGate],
+                                          context.Select(recalled, rows), norm_weight_, epsilon_)));
   }
 
  private:
+  enum Part { kQkv, kBeta, kStep, kGate, kParts };
+  using Parts = std::array<std::unique_ptr<Linear>, kParts>;
+
+  Parts LoadApart(const Weights& weights, int64_t hidden) const {
+    const DeltaShape& shape = spec_.shape;
+    return {weights.Outputs("in_proj_qkv", shape.qkv_width(), hidden, own_.qkv),
+            weights.Outputs("in_proj_b", shape.value_heads, hidden, {{own_.heads}}),
+            weights.Outputs("in_proj_a", shape.value_heads, hidden, {{own_.heads}}),
+            weights.Outputs("in_proj_z", shape.value_width(), hidden, {{own_.values}})};
+  }
+
   // The stored rows go key head by key head: its q, k, v and z in one tensor, b and a in the other.
-  void LoadFused(const Weights& weights, int64_t hidden) {
+  Parts LoadFused(const Weights& weights, int64_t hidden) const {
     const DeltaShape& shape = spec_.shape;
     const auto parts = [&](const std::string& name, int64_t rows, at::IntArrayRef sizes) {
       std::vector<at::Tensor> split = weights.View(name, {rows, hidden})
@@ -86,20 +92,20 @@ class DeltaNet final : public Mixer {
     const auto qkvz = parts("in_proj_qkvz.weight", shape.qkv_width() + shape.value_width(),
                             {shape.key_dim, shape.key_dim, values, values});
     const auto ba = parts("in_proj_ba.weight", 2 * shape.value_heads, {heads, heads});
-    qkv_ = kernels_.MakeLinear(Take(at::cat({qkvz[0], qkvz[1], qkvz[2]}), own_.qkv), {});
-    gate_ = kernels_.MakeLinear(Take(qkvz[3], {{own_.values}}), {});
-    beta_ = kernels_.MakeLinear(Take(ba[0], {{own_.heads}}), {});
-    step_ = kernels_.MakeLinear(Take(ba[1], {{own_.heads}}), {});
+    return {kernels_.MakeLinear(Take(at::cat({qkvz[0], qkvz[1], qkvz[2]}), own_.qkv), {}),
+            kernels_.MakeLinear(Take(ba[0], {{own_.heads}}), {}),
+            kernels_.MakeLinear(Take(ba[1], {{own_.heads}}), {}),
+            kernels_.MakeLinear(Take(qkvz[3], {{own_.values}}), {})};
   }
 
   DeltaNetSpec spec_;
   DeltaShare own_;
   Kernels& kernels_;
-  Convolution convolution_;
-  Norm norm_;
-  std::unique_ptr<Linear> output_, qkv_, gate_, beta_, step_;
-  at::Tensor rate_, step_bias_;  // [value heads]
-  at::Tensor pool_;
+  at::Tensor norm_weight_;
+  float epsilon_;
+  std::unique_ptr<Linear> output_;
+  std::unique_ptr<JoinedLinear> inputs_;
+  DeltaLayer layer_;
 };
 
 }  // namespace

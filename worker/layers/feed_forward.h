@@ -20,7 +20,7 @@ class FeedForward {
       return;
     }
     router_ = weights.Projection("gate", spec.experts->count, hidden_size);
-    experts_.emplace(*spec.experts, hidden_size, weights.Under("experts"));
+    experts_ = LoadExperts(*spec.experts, hidden_size, weights.Under("experts"));
     if (spec.mlp.width == 0) return;
     mlp_.emplace(spec.mlp, hidden_size, weights.Under("shared_expert"));
     shared_gate_ = weights.Projection("shared_expert_gate", 1, hidden_size);
@@ -40,7 +40,7 @@ class FeedForward {
 
   Kernels& kernels_;
   std::optional<Mlp> mlp_;
-  std::optional<Experts> experts_;
+  std::unique_ptr<Mixture> experts_;
   std::unique_ptr<Linear> router_, shared_gate_;
 };
 

@@ -55,15 +55,16 @@ at::Tensor Indexer::GroupKeys(const PackedPass& pass, int run, const at::Tensor&
 at::Tensor Indexer::Select(const at::Tensor& x, PassContext& context, Rows rows) {
   const int size = spec_.group_size;
   const auto rotated = [&](const at::Tensor& heads, const Norm& norm,
-                           const PassContext::Angles& angles) {
-    return kernels_.NormRope(heads.view({heads.size(0), -1, spec_.head_dim}), norm.weight(),
-                             norm.epsilon(), angles.cos, angles.sin);
+                           const PassContext::Angles& angles, const CacheWrite& write = {}) {
+    return kernels_.PrepareHeads({{Heads{heads.view({heads.size(0), -1, spec_.head_dim}),
+                                         norm.weight(), angles.cos, angles.sin, write}}},
+                                 norm.epsilon())[0];
   };
   // Every row gets the key of the group that would end there; most are never looked at.
-  const at::Tensor keys = rotated(context.Taps(size).Gather(key_->Apply(x), tail_pool_).mean(1),
-                                  key_norm_, context.KeyAngles(*rope_, size - 1))
-                              .squeeze(1);
-  context.WriteTo(key_pool_).Store(keys);
+  const at::Tensor keys =
+      rotated(context.Taps(size).Gather(key_->Apply(x), tail_pool_).mean(1), key_norm_,
+              context.KeyAngles(*rope_, size - 1), context.WriteTo(key_pool_.unsqueeze(1)))
+          .squeeze(1);
 
   const PackedPass& pass = context.pass();
   const std::span<const int32_t> asking = context.RowsOf(rows);

@@ -14,29 +14,23 @@ class Mlp {
   Mlp(const MlpSpec& spec, int hidden_size, const Weights& weights)
       : kernels_(weights.kernels()), activation_(spec.activation) {
     const Slice own = weights.rank().Columns(spec.width);
-    gate_ = weights.Outputs("gate_proj", spec.width, hidden_size, {{own}}, spec.bias);
-    up_ = weights.Outputs("up_proj", spec.width, hidden_size, {{own}}, spec.bias);
+    std::unique_ptr<Linear> gate =
+        weights.Outputs("gate_proj", spec.width, hidden_size, {{own}}, spec.bias);
+    gate_and_up_ = kernels_.Join(
+        std::move(gate), weights.Outputs("up_proj", spec.width, hidden_size, {{own}}, spec.bias));
     down_ = weights.Inputs("down_proj", hidden_size, spec.width, own, spec.bias);
   }
 
-  // gate, up: [width, hidden]. down: [hidden, width].
-  Mlp(Activation activation, const at::Tensor& gate, const at::Tensor& up, const at::Tensor& down,
-      Kernels& kernels)
-      : kernels_(kernels),
-        activation_(activation),
-        gate_(kernels.MakeLinear(gate, {})),
-        up_(kernels.MakeLinear(up, {})),
-        down_(kernels.MakeLinear(down, {})) {}
-
   // x: [rows, hidden], normed. Returns this rank's part of the sum: [rows, hidden] in f32.
   at::Tensor Apply(const at::Tensor& x) {
-    return down_->Apply(kernels_.GatedProducts(activation_, *gate_, *up_, x));
+    return down_->Apply(kernels_.GatedProducts(activation_, *gate_and_up_, x));
   }
 
  private:
   Kernels& kernels_;
   Activation activation_;
-  std::unique_ptr<Linear> gate_, up_, down_;
+  std::unique_ptr<JoinedLinear> gate_and_up_;
+  std::unique_ptr<Linear> down_;
 };
 
 }  // namespace canvass

@@ -42,7 +42,7 @@ NgramTable::NgramTable(const NgramSpec& spec, const Weights& weights, CachePools
 std::vector<int64_t> NgramTable::Hash(PassContext& context) {
   // Counted from 1, so that the zeros before the prompt stand for no token.
   const at::Tensor own = IndexTensor(context.pass().tokens, at::kCPU).add_(1).unsqueeze(1);
-  Kernels host(at::kCPU, at::kFloat);
+  PassRunner host(at::kCPU);
   const at::Tensor recent =
       Lookback(context.pass(), spec_.longest, 1, host).Gather(own, pool_).sub_(1);
 

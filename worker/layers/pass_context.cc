@@ -26,13 +26,6 @@ PassContext::PassContext(const PackedPass& pass, Kernels& kernels)
     page_of_row[pass.kept_rows[i]] = pass.kept_pages[i];
   }
   page_of_row_ = kernels.runner().Indices(page_of_row);
-  const auto rows = std::ssize(all_rows_);
-  const auto padded = [&](std::vector<int32_t> kept) {
-    RepeatLast(kept, std::min(rows, kernels.runner().Padded(std::ssize(kept), rows)));
-    return kernels.runner().Indices(kept);
-  };
-  kept_rows_ = padded(pass.kept_rows);
-  kept_pages_ = padded(pass.kept_pages);
 }
 
 void PassContext::Plan(const LayerSpec& layer, Rows rows) {
@@ -40,7 +33,7 @@ void PassContext::Plan(const LayerSpec& layer, Rows rows) {
   if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
     Frequencies(*attention->rope);
     if (attention->indexer) Taps(attention->indexer->group_size);
-    if (!RowsOf(rows).empty()) Attention(attention->window, rows);
+    if (!RowsOf(rows).empty()) Attention(*attention, rows);
   } else {
     Taps(std::get<DeltaNetSpec>(layer.mixer).conv_taps);
     Delta();
@@ -90,14 +83,16 @@ const PassContext::Angles& PassContext::QueryAngles(const Rope& rope, Rows rows)
   return angles = {angles.cos.mul(column), angles.sin.mul(column)};
 }
 
-const TreeAttention& PassContext::Attention(int window, Rows rows) {
-  std::unique_ptr<TreeAttention>& plan = plans_[{window, rows}];
-  if (plan == nullptr) plan = kernels_.PlanAttention(pass_, RowsOf(rows), window);
+const TreeAttention& PassContext::Attention(const AttentionSpec& spec, Rows rows) {
+  std::unique_ptr<TreeAttention>& plan = plans_[{spec.window, spec.head_dim, rows}];
+  if (plan == nullptr)
+    plan = kernels_.PlanAttention(pass_, RowsOf(rows), spec.window, spec.head_dim);
   return *plan;
 }
 
 const Lookback& PassContext::Taps(int taps, int dilation) {
-  return lookbacks_.try_emplace({taps, dilation}, pass_, taps, dilation, kernels_).first->second;
+  return lookbacks_.try_emplace({taps, dilation}, pass_, taps, dilation, kernels_.runner())
+      .first->second;
 }
 
 const DeltaPlan& PassContext::Delta() {

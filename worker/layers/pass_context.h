@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "worker/kernels/kernels.h"
-#include "worker/layers/lookback.h"
 #include "worker/layers/spec.h"
 
 namespace canvass {
@@ -48,14 +47,12 @@ class PassContext {
   at::Tensor Select(const at::Tensor& x, Rows rows) const;
   // [rows, 1] of bool: whether each is in a bidirectional segment.
   at::Tensor Bidirectional(Rows rows);
-  CacheWrite WriteTo(const at::Tensor& pool) const {
-    return {kept_rows_, kept_pages_, page_of_row_, pool};
-  }
+  CacheWrite WriteTo(const at::Tensor& pool) const { return {page_of_row_, pool}; }
 
   // For every row, at its position less `lag`.
   const Angles& KeyAngles(const Rope& rope, int lag = 0);
   const Angles& QueryAngles(const Rope& rope, Rows rows);
-  const TreeAttention& Attention(int window, Rows rows);
+  const TreeAttention& Attention(const AttentionSpec& spec, Rows rows);
   const Lookback& Taps(int taps, int dilation = 1);
   const DeltaPlan& Delta();
 
@@ -75,10 +72,9 @@ class PassContext {
   const PackedPass& pass_;
   Kernels& kernels_;
   std::vector<int32_t> all_rows_;
-  at::Tensor tokens_, positions_, bidirectional_, read_rows_;
-  at::Tensor kept_rows_, kept_pages_, page_of_row_;
+  at::Tensor tokens_, positions_, bidirectional_, read_rows_, page_of_row_;
   std::map<const Rope*, at::Tensor> frequencies_;
-  std::map<std::pair<int, Rows>, std::unique_ptr<TreeAttention>> plans_;
+  std::map<std::tuple<int, int, Rows>, std::unique_ptr<TreeAttention>> plans_;
   std::map<std::pair<int, int>, Lookback> lookbacks_;
   std::optional<DeltaPlan> delta_;
   Computed computed_;

@@ -8,6 +8,8 @@ namespace canvass {
 
 using Kind = Readout::Kind;
 
+constexpr int64_t kRoomForLabels = 256;
+
 ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, Kernels& kernels)
     : num_rows_(std::ssize(packed.tokens)) {
   std::vector<int32_t> row_of_output;
@@ -30,9 +32,10 @@ ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, K
       rows.resize(labelled ? labels.size() : rows.size() + 1, row);
       read_rows.resize(rows.size(), static_cast<int32_t>(index));
     }
-    const int64_t count = kernels.runner().Padded(std::ssize(rows), labelled ? 256 : 1);
+    const int64_t count = kernels.runner().Padded(
+        std::ssize(rows), labelled ? kRoomForLabels : kernels.runner().pieces());
     const auto upload = [&](std::vector<int32_t>& table) {
-      RepeatLast(table, count);
+      table.resize(count);
       return kernels.runner().Indices(table);
     };
     kernels.runner().AddToGraphKey(static_cast<int>(key.first));

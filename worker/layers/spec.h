@@ -86,6 +86,12 @@ struct LayerSpec {
   MlpSpec mlp;
   std::optional<ExpertsSpec> experts;
   std::optional<NgramSpec> ngrams;  // For HyperWiring.
+
+  // Whether it does work on the host in the middle of a pass, which a graph would leave out.
+  bool NeedsHost() const {
+    const auto* attention = std::get_if<AttentionSpec>(&mixer);
+    return ngrams || (attention != nullptr && attention->indexer);
+  }
 };
 
 // A wiring says how a layer's blocks join the residual.

@@ -15,6 +15,7 @@
 #include "worker/layers/self_conditioning.h"
 #include "worker/layers/stack.h"
 #include "worker/models/cache_budget.h"
+#include "worker/models/warm_up.h"
 
 namespace canvass {
 namespace {
@@ -49,12 +50,6 @@ at::Tensor HeadMatrix(const DecoderSpec& spec, const Checkpoint& checkpoint, con
 bool StoresAnything(const LayerSpec& layer) {
   const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
   return attention == nullptr || attention->sharing != AttentionSpec::Sharing::kBorrows;
-}
-
-// Whether a layer does work on the host in the middle of a pass, which a graph would leave out.
-bool NeedsHost(const LayerSpec& layer) {
-  const auto* attention = std::get_if<AttentionSpec>(&layer.mixer);
-  return layer.ngrams || (attention != nullptr && attention->indexer);
 }
 
 class Decoder final : public Model {
@@ -115,16 +110,13 @@ class Decoder final : public Model {
     return layer < std::min(last_to_store_, LayersOf(pass) - 1) ? Rows::kAll : Rows::kRead;
   }
 
-  PackedPass Pack(const Pass& pass) const {
-    PackedPass packed(pass);
-    packed.Pad(kernels_->runner().PaddedRows(std::ssize(packed.tokens)),
-               kernels_->runner().Padded(std::ssize(packed.read_rows), 16));
-    return packed;
-  }
-
   PassOutput Forward(const Pass& pass) {
-    const PackedPass packed = Pack(pass);
-    kernels_->runner().Begin(/*replayable=*/std::ranges::none_of(spec_.layers, NeedsHost));
+    PackedPass packed(pass);
+    // Canvases come in too many forms to have graphs.
+    kernels_->runner().Begin(
+        packed,
+        /*replayable=*/std::ranges::none_of(spec_.layers, &LayerSpec::NeedsHost) &&
+            std::ranges::none_of(pass.segments, &Segment::bidirectional));
     PassContext context(packed, *kernels_);
     kernels_->runner().AddToGraphKey(pass.layers);
     for (int i = 0; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
@@ -154,13 +146,28 @@ class Decoder final : public Model {
       throw std::invalid_argument(absl::StrCat("the weights leave the GPU no room for a pass of ",
                                                pass_tokens, " tokens (see --pass-tokens)"));
     }
-    if (cache_bytes_ == 0) cache_bytes_ = CacheBudget(*kernels_);
+    if (cache_bytes_ > 0) return;
+    PassRunner& runner = kernels_->runner();
+    runner.ReleaseMemory();
+    const auto attention_layers = std::ranges::count_if(spec_.layers, [](const LayerSpec& layer) {
+      return std::holds_alternative<AttentionSpec>(layer.mixer) && StoresAnything(layer);
+    });
+    cache_bytes_ = LeastOfRanks(CacheBudget(runner.Status()->memory, MaxGraphs(runner, pass_tokens),
+                                            static_cast<int>(attention_layers)));
+  }
+
+  // In whole MiB. All ranks must have the same pages.
+  int64_t LeastOfRanks(int64_t bytes) {
+    Collectives& ranks = kernels_->collectives();
+    const at::Tensor mebibytes = at::zeros({ranks.rank().count});
+    mebibytes[ranks.rank().index].fill_(bytes >> 20);
+    return ranks.Sum(mebibytes.to(kernels_->device())).min().item<int64_t>() << 20;
   }
 
   // A pass has failed here after `done` sums. Takes part in the rest, for which the other ranks are
   // waiting.
   void FinishSums(const Pass& pass, int64_t done) {
-    const PackedPass packed = Pack(pass);
+    const PackedPass packed(pass);  // A group has no graphs, and so no padding.
     int64_t sums = 0;
     for (int i = 0; kernels_->collectives().rank().count > 1 && i < LayersOf(pass); ++i) {
       const auto rows =

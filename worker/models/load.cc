@@ -1,16 +1,41 @@
 #include "worker/models/load.h"
 
+#include "common/base/log.h"
 #include "common/base/status.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/kernels/kernels.h"
 #include "worker/models/decoder.h"
 #include "worker/models/families.h"
+#include "worker/models/sharding.h"
+#include "worker/models/warm_up.h"
 
 namespace canvass {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Model>> LoadWeights(
-    const DecoderSpec& spec, const std::vector<std::string>& paths, const std::string& adapter,
-    const std::shared_ptr<Kernels>& kernels, const KernelOptions& options, int64_t cache_bytes) {
+// Returns whether the model has identical bits.
+absl::StatusOr<bool> WarmUpGpu(Model& model, const DecoderSpec& spec, Kernels& kernels,
+                               int pass_tokens) {
+  CANVASS_RETURN_IF_ERROR(CaptureUsualPasses(model, kernels.runner(), pass_tokens));
+  CANVASS_ASSIGN_OR_RETURN(const bool identical, HasIdenticalBits(model, pass_tokens));
+  // Sparse attention is plain libtorch, and begins only at lengths that the trial does not reach.
+  if (identical && std::ranges::none_of(spec.layers, &LayerSpec::NeedsHost)) return true;
+  Log("warning: on this GPU an answer may move by a rounding error with the pass that it is in, so "
+      "traces will say \"isolated\" and not \"exact\"");
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<LoadedModel> LoadArchitecture(const Architecture& architecture,
+                                             const WeightPaths& weight_paths,
+                                             const KernelOptions& options, int64_t cache_bytes,
+                                             const std::string& adapter) {
+  const DecoderSpec& spec = architecture.spec;
+  const Rank rank = options.group == nullptr ? Rank() : options.group->rank();
+  CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected,
+                           SelectKernels(options, ShapesOnRank(spec, rank)));
+  const std::shared_ptr<Kernels>& kernels = selected.kernels;
+  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
   // Before the files are read, so that one that changes meanwhile does not pass for the same.
   std::vector<std::string> sources = paths;
   if (!adapter.empty())
@@ -20,22 +45,23 @@ absl::StatusOr<std::unique_ptr<Model>> LoadWeights(
   CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
                            LoadDecoder(spec, tensors, kernels, cache_bytes, options.pass_tokens));
   kernels->FinishLoading();
-  return model;
+  bool identical_bits = kernels->identical_bits();
+  if (kernels->runner().Status()) {
+    CANVASS_ASSIGN_OR_RETURN(identical_bits,
+                             WarmUpGpu(*model, spec, *kernels, options.pass_tokens));
+  }
+  return LoadedModel{std::move(model), architecture.model_type,
+                     selected.dtype,   selected.summary,
+                     identical_bits,   [kernels] { return kernels->runner().Status(); }};
 }
 
 absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
                                       const WeightPaths& weight_paths, const KernelOptions& options,
                                       int64_t cache_bytes, const DiffusionOptions& diffusion,
                                       const std::string& adapter) {
-  CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected, SelectKernels(options));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
   CANVASS_RETURN_IF_ERROR(SettleDiffusion(diffusion, architecture));
-  CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
-  CANVASS_ASSIGN_OR_RETURN(
-      std::unique_ptr<Model> model,
-      LoadWeights(architecture.spec, paths, adapter, selected.kernels, options, cache_bytes));
-  return LoadedModel{std::move(model), architecture.model_type, selected.dtype, selected.summary,
-                     [kernels = selected.kernels] { return kernels->runner().Status(); }};
+  return LoadArchitecture(architecture, weight_paths, options, cache_bytes, adapter);
 }
 
 }  // namespace canvass

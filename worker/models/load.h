@@ -21,14 +21,10 @@ struct LoadedModel {
   std::unique_ptr<Model> model;
   std::string model_type;
   std::string dtype;
-  std::string summary;  // The device, precision and kernels, for the log.
+  std::string summary;          // The device, precision and kernels, for the log.
+  bool identical_bits = false;  // Whether a logit has the same bits in any pass.
   std::function<std::optional<GpuStatus>()> gpu_status;  // Thread-safe.
 };
-
-// The last step of LoadModel(), for a caller that has taken the others.
-absl::StatusOr<std::unique_ptr<Model>> LoadWeights(
-    const DecoderSpec& spec, const std::vector<std::string>& paths, const std::string& adapter,
-    const std::shared_ptr<Kernels>& kernels, const KernelOptions& options, int64_t cache_bytes);
 
 using WeightPaths = std::function<absl::StatusOr<std::vector<std::string>>()>;
 
@@ -37,5 +33,11 @@ absl::StatusOr<LoadedModel> LoadModel(const std::string& config_path,
                                       const WeightPaths& weight_paths, const KernelOptions& options,
                                       int64_t cache_bytes, const DiffusionOptions& diffusion = {},
                                       const std::string& adapter = "");
+
+// The same, for a configuration that has been read and settled.
+absl::StatusOr<LoadedModel> LoadArchitecture(const Architecture& architecture,
+                                             const WeightPaths& weight_paths,
+                                             const KernelOptions& options, int64_t cache_bytes,
+                                             const std::string& adapter);
 
 }  // namespace canvass

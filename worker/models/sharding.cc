@@ -44,4 +44,25 @@ absl::Status CheckSharding(const DecoderSpec& spec, int ranks) {
                  absl::StrJoin(possible, ", "));
 }
 
+ModelShapes ShapesOnRank(const DecoderSpec& spec, Rank rank) {
+  ModelShapes shapes;
+  for (const LayerSpec& layer : spec.layers) {
+    if (const auto* attention = std::get_if<AttentionSpec>(&layer.mixer)) {
+      shapes.attention.insert({rank.Heads(attention->heads).count,
+                               rank.Heads(attention->kv_heads).count, attention->head_dim});
+    } else {
+      const DeltaShape& all = std::get<DeltaNetSpec>(layer.mixer).shape;
+      shapes.delta.insert({rank.Heads(all.key_heads).count, rank.Heads(all.value_heads).count,
+                           all.key_dim, all.value_dim});
+    }
+    if (layer.mlp.width > 0)
+      shapes.mlps.insert({spec.hidden_size, rank.Columns(layer.mlp.width).count});
+    if (const auto& experts = layer.experts) {
+      shapes.mixtures.insert({spec.hidden_size, rank.Columns(experts->each.width).count,
+                              experts->count, experts->chosen});
+    }
+  }
+  return shapes;
+}
+
 }  // namespace canvass

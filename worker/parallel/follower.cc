@@ -12,8 +12,8 @@
 namespace canvass {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Model>> LoadShare(const LoadCommand& load, int gpu,
-                                                 std::shared_ptr<Group> group) {
+absl::StatusOr<LoadedModel> LoadShare(const LoadCommand& load, int gpu,
+                                      std::shared_ptr<Group> group) {
   const KernelOptions options{.device = gpu == kNoGpu ? "cpu" : absl::StrCat("cuda:", gpu),
                               .dtype = load.dtype,
                               .plain = load.plain,
@@ -21,11 +21,10 @@ absl::StatusOr<std::unique_ptr<Model>> LoadShare(const LoadCommand& load, int gp
                               .group = std::move(group),
                               .pass_tokens = load.pass_tokens,
                               .weights_dir = load.weights_dir};
-  CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected, SelectKernels(options));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(load.config_path));
   architecture.spec.diffusion = load.diffusion;
-  return LoadWeights(architecture.spec, load.weight_paths, load.adapter, selected.kernels, options,
-                     load.cache_bytes);
+  return LoadArchitecture(
+      architecture, [&] { return load.weight_paths; }, options, load.cache_bytes, load.adapter);
 }
 
 }  // namespace
@@ -48,11 +47,11 @@ absl::Status Follow(int socket) {
   if (message = leader.Read(); !message) return absl::OkStatus();
   // Rank 0 may be waiting in a collective, so a failure here must end the process.
   CANVASS_ASSIGN_OR_RETURN(
-      const auto model, Within(name, LoadShare(Decoded<LoadCommand>(*message), join.gpu, group)));
+      const auto share, Within(name, LoadShare(Decoded<LoadCommand>(*message), join.gpu, group)));
   answer(absl::OkStatus());
 
   while ((message = leader.Read())) {
-    answer(Within(name, model->Run(Decoded<Pass>(*message)).status()));
+    answer(Within(name, share.model->Run(Decoded<Pass>(*message)).status()));
   }
   return absl::OkStatus();
 }

@@ -35,7 +35,7 @@ struct Rank {
   }
 };
 
-// The one collective that tensor parallelism needs. Not thread-safe.
+// The collectives that tensor parallelism needs. Not thread-safe.
 class Group {
  public:
   explicit Group(Rank rank) : rank_(rank) {}
@@ -46,6 +46,10 @@ class Group {
   // Replaces `values` by their sums over the ranks, all of which must call it with this `count`.
   // On a GPU they are in its memory, and the sum is only queued on `stream`. Failures throw.
   virtual void Sum(float* values, int64_t count, void* stream) = 0;
+  // Sends `count` values to each rank: the same to all, or with `scatter` the next ones to each.
+  // What the ranks send here arrives end to end in `received`.
+  virtual void Exchange(const float* sent, bool scatter, float* received, int64_t count,
+                        void* stream) = 0;
 
  private:
   Rank rank_;

@@ -47,14 +47,28 @@ class MpiGroup final : public Group {
   void Sum(float* values, int64_t count, void* /*stream*/) override {
     MPI_Request request{};
     // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how MPI_IN_PLACE is defined.
-    start_(MPI_IN_PLACE, values, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
-    // A blocking call would spin, perhaps on the CPU that a late rank needs.
+    sum_(MPI_IN_PLACE, values, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
+    Await(request);
+  }
+
+  void Exchange(const float* sent, bool scatter, float* received, int64_t count,
+                void* /*stream*/) override {
+    MPI_Request request{};
+    (scatter ? scatter_ : gather_)(sent, count, MPI_FLOAT, received, count, MPI_FLOAT,
+                                   MPI_COMM_WORLD, &request);
+    Await(request);
+  }
+
+ private:
+  // A blocking call would spin, perhaps on the CPU that a late rank needs.
+  void Await(MPI_Request& request) {
     MPI_Status status;
     for (int done = 0; test_(&request, &done, &status) == MPI_SUCCESS && done == 0;) sched_yield();
   }
 
- private:
-  decltype(&MPI_Iallreduce_c) start_ = CANVASS_MPI(MPI_Iallreduce_c);
+  decltype(&MPI_Ialltoall_c) scatter_ = CANVASS_MPI(MPI_Ialltoall_c);
+  decltype(&MPI_Iallgather_c) gather_ = CANVASS_MPI(MPI_Iallgather_c);
+  decltype(&MPI_Iallreduce_c) sum_ = CANVASS_MPI(MPI_Iallreduce_c);
   decltype(&MPI_Test) test_ = CANVASS_MPI(MPI_Test);
 };
 

@@ -26,13 +26,21 @@ class NcclGroup final : public Group {
   ~NcclGroup() override { ncclCommAbort(communicator_); }
 
   void Sum(float* values, int64_t count, void* stream) override {
-    const absl::Status status =
-        NcclStatus(ncclAllReduce(values, values, count, ncclFloat, ncclSum, communicator_,
-                                 static_cast<cudaStream_t>(stream)));
-    if (!status.ok()) throw std::runtime_error(std::string(status.message()));
+    Check(ncclAllReduce(values, values, count, ncclFloat, ncclSum, communicator_,
+                        static_cast<cudaStream_t>(stream)));
+  }
+
+  void Exchange(const float* sent, bool scatter, float* received, int64_t count,
+                void* stream) override {
+    Check((scatter ? ncclAlltoAll : ncclAllGather)(sent, received, count, ncclFloat, communicator_,
+                                                   static_cast<cudaStream_t>(stream)));
   }
 
  private:
+  static void Check(ncclResult_t result) {
+    if (result != ncclSuccess) throw std::runtime_error(std::string(NcclStatus(result).message()));
+  }
+
   ncclComm_t communicator_;
 };
 

@@ -139,6 +139,7 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
   const Model::Limits limits = loaded.model->limits();
   model.mutable_id()->set_fingerprint(
       Sha256(absl::StrCat(description.SerializeAsString(), limits.diffusion.mask)));
+  description.set_inexact(!loaded.identical_bits);
   model.set_max_tokens(limits.max_tokens());
   model.set_cache_tokens(limits.num_pages);
   return loaded;

@@ -29,6 +29,14 @@ std::string NameDiffusion(const Diffusion& diffusion) {
                       " blocks of ", diffusion.block);
 }
 
+// A CPU keeps the defaults, since its profile at start-up has time for too few long contexts.
+ChunkCosts GpuChunkCosts(const StrategyCost& cost) {
+  const double token_ms = cost.ms[kPerStateToken];
+  const double fixed_ms = cost.ms[kPerRequest] + cost.ms[kPerPass];
+  return {static_cast<int>(std::clamp(token_ms / cost.ms[kPerPair], 2048.0, 65536.0)),
+          1 + static_cast<int>(std::min(fixed_ms / token_ms, cost.pass_tokens / 4.0))};
+}
+
 // Ends the process if a pass hangs, so that its requests go elsewhere and it is restarted.
 Periodic WatchForHangs(const EngineThread& thread, double limit_seconds) {
   // Ticks are counted, not time, since a machine that was asleep has not hung.
@@ -51,6 +59,8 @@ absl::Status ServeWorker(WorkerSettings settings) {
   if (settings.cache_bytes <= 0) {
     settings.cache_bytes = gpu == kNoGpu ? DefaultCacheBytes(settings.tensor_parallel) : 0;
   }
+  if (settings.pass_tokens == 0)
+    settings.pass_tokens = gpu == kNoGpu ? kCpuPassTokens : kGpuPassTokens;
   ApiKeys keys;
   CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
   WatchedFile keys_file = WatchKeys(settings.server, keys);
@@ -84,7 +94,8 @@ absl::Status ServeWorker(WorkerSettings settings) {
   if (draft.model != nullptr) speculator.draft_model.emplace(*draft.model);
   Vocabulary vocabulary(description.text_files().tokenizer_json(), model.limits().vocab_size,
                         std::move(end_tokens));
-  Engine engine(model, settings.pass_tokens);
+  Engine engine(model, settings.pass_tokens,
+                gpu == kNoGpu ? ChunkCosts() : GpuChunkCosts(profile.strategies[0]));
   description.set_instance(RandomId());
   *description.mutable_profile() = ToMessage(profile);
 

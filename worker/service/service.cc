@@ -95,8 +95,10 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
   Book(request.scheduler(), request.booked_tokens());
   job.finish = [this, running, tokens,
                 strategy = job.strategy](const absl::StatusOr<JobResult>& result) {
-    // This comes first, since it is what may throw.
-    const std::string last = result.ok() ? running->writer.Last(*result).SerializeAsString() : "";
+    // These come first, since they are what may throw.
+    wire::RunResponse reply = result.ok() ? running->writer.Last(*result) : wire::RunResponse();
+    reply.mutable_timings()->set_inexact(description_.inexact());
+    const std::string last = result.ok() ? reply.SerializeAsString() : "";
     Book(running->request.scheduler(), -running->request.booked_tokens());
     metrics_.ChangeQueue(-1, -tokens);
     metrics_.CountRequest(strategy, tokens, result);

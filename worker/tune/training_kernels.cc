@@ -100,7 +100,7 @@ at::Tensor TrainingKernels::Gate(Activation activation, const at::Tensor& gate,
 
 std::unique_ptr<TreeAttention> TrainingKernels::PlanAttention(const PackedPass& pass,
                                                               std::span<const int32_t> query_rows,
-                                                              int window) {
+                                                              int window, int head_dim) {
   const at::Tensor mask =
       at::full({std::ssize(query_rows), std::ssize(pass.tokens)}, -HUGE_VAL, at::kFloat);
   float* scores = mask.data_ptr<float>();
@@ -113,8 +113,8 @@ std::unique_ptr<TreeAttention> TrainingKernels::PlanAttention(const PackedPass& 
     }
     scores += pass.tokens.size();
   }
-  return std::make_unique<MaskedAttention>(mask.to(device(), dtype()),
-                                           Kernels::PlanAttention(pass, query_rows, window));
+  return std::make_unique<MaskedAttention>(
+      mask.to(device(), dtype()), Kernels::PlanAttention(pass, query_rows, window, head_dim));
 }
 
 at::Tensor TrainingRunner::Run(absl::FunctionRef<at::Tensor()> compute) {

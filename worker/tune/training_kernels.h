@@ -39,8 +39,8 @@ class TrainingKernels final : public Kernels {
   at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) override;
   // The pass must have no prefix.
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                               std::span<const int32_t> query_rows,
-                                               int window) override;
+                                               std::span<const int32_t> query_rows, int window,
+                                               int head_dim) override;
 
   std::map<std::string, Factor> factors;  // By PEFT's names.
 

@@ -88,7 +88,8 @@ groups:
           runbook: docs/runbook.md#canvasspredictionsoff
 
       - alert: CanvassKernelDisabled
-        expr: canvass_worker_kernel_enabled == 0
+        # A group has no graphs, and most cards lack the library's grouped product.
+        expr: canvass_worker_kernel_enabled{kernel!~"graphs|library_grouped_product"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -16,7 +16,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "tests/worker/cuda/emulated_memory.h"
 #include "tests/worker/cuda/harness.h"
-#include "tests/worker/cuda/library_contracts.h"
 
 namespace canvass {
 namespace {
@@ -56,18 +55,23 @@ c10::IValue AliasArgument(const c10::IValue& argument, const std::string& name) 
   return Alias(tensor);
 }
 
-void Do(std::function<void()> step) {
+void Do(size_t launch, const std::function<void()>& work) {
+  const auto step = [=] {
+    counts.launches.push_back(launch);
+    work();
+  };
   const Access access;
   step();
-  if (recording != nullptr) recording->push_back(std::move(step));
+  if (recording != nullptr) recording->push_back(step);
 }
 
 Stack CallOnCpu(const c10::OperatorHandle& op, Stack stack) {
   const c10::OperatorName& name = op.operator_name();
+  counts.launches.push_back(EmulatedGpu::kOtherLaunch);
   if (name.name == "aten::_flash_attention_forward") {
-    stack = FlashAttentionContract(stack);
-  } else if (name.name == "aten::mm" && name.overload_name == "dtype") {
-    stack = {stack[0].toTensor().to(at::kFloat).mm(stack[1].toTensor().to(at::kFloat))};
+    stack = FlashAttentionOperator(stack, current_gpu->computes, counts.flash);
+  } else if (name.name == "aten::_grouped_mm") {
+    stack = {GroupedProductOperator(stack)};
   } else {
     op.callBoxed(&stack);
   }
@@ -117,7 +121,8 @@ at::Tensor CopyFrom(const at::Tensor& from, const at::Tensor& to, bool /*non_blo
   if (OnGpu(from) != OnGpu(to) && to.numel() > 0) {
     CountTransfer(OnGpu(to) ? counts.uploads : counts.host_reads);
   }
-  Do([source = Alias(from), target = Alias(to)] { target.copy_(source); });
+  Do(EmulatedGpu::kOtherLaunch,
+     [source = Alias(from), target = Alias(to)] { target.copy_(source); });
   return to;
 }
 
@@ -168,7 +173,6 @@ struct RecordedGraph final : cuda::Gpu::Graph {
   }
 
   Steps steps;
-  std::vector<EmulatedMemory::Block> blocks;
 };
 
 }  // namespace
@@ -179,6 +183,7 @@ EmulatedGpu::EmulatedGpu(int64_t capacity_bytes) {
   TORCH_CHECK(std::exchange(current_gpu, this) == nullptr);
   EmulatedMemory::Get().capacity = capacity_bytes;
   EmulatedMemory::Get().peak = 0;
+  counts = {};
 }
 
 EmulatedGpu::~EmulatedGpu() { current_gpu = nullptr; }
@@ -186,18 +191,35 @@ EmulatedGpu::~EmulatedGpu() { current_gpu = nullptr; }
 void EmulatedGpu::Launch(const cuda::Call& call) {
   cuda::Call launched = call;
   if (tamper) tamper(launched);
-  Do([launched] { harness::Launch(launched); });
+  Do(call.index(), [this, launched] {
+    if (computes) return harness::Launch(launched);
+    if (const auto* head = std::get_if<cuda::LabelHeadCall>(&launched))
+      std::fill_n(head->out, head->count, 0);
+  });
 }
+
+void EmulatedGpu::Multiply(const cuda::ProductCall& call) {
+  cuda::ProductCall launched = call;
+  if (drops_an_input) --launched.inputs;
+  Do(kOtherLaunch, [this, launched] {
+    if (computes) return harness::Multiply(launched, launched.rows == splits_sums_of_rows ? 3 : 1);
+    std::memset(launched.out.data, 0,
+                int64_t{launched.rows} * launched.outputs * (launched.out.bf16 ? 2 : 4));
+  });
+}
+
+at::Tensor EmulatedGpu::PinnedBytes(int64_t count) { return at::empty({count}, at::kByte); }
 
 void EmulatedGpu::Wait() { CountTransfer(counts.host_reads); }
 
 std::unique_ptr<cuda::Gpu::Graph> EmulatedGpu::Capture(absl::FunctionRef<void()> work) {
   auto graph = std::make_unique<RecordedGraph>();
   recording = &graph->steps;
-  EmulatedMemory::Get().holder = &graph->blocks;
+  ++counts.captures;
+  EmulatedMemory::Get().capturing = true;
   const absl::Cleanup stop = [] {
     recording = nullptr;
-    EmulatedMemory::Get().holder = nullptr;
+    EmulatedMemory::Get().capturing = false;
   };
   work();
   return graph;

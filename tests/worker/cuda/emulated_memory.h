@@ -34,8 +34,15 @@ class EmulatedMemory final : public c10::Allocator {
     return *memory;
   }
 
-  // Slows every operator down.
+  // Slows every operator down, by the pages in use. So those of free blocks are given back.
   void Seal(bool sealed) {
+    for (const auto& [key, blocks] : unused_) {
+      for (void* block : blocks) {
+        size_t room = key.second;
+        if (std::align(kPageBytes, kPageBytes, block, room))
+          madvise(block, room / kPageBytes * kPageBytes, MADV_DONTNEED);
+      }
+    }
     sealed_ = sealed;
     Protect(sealed ? PROT_NONE : PROT_READ | PROT_WRITE);
   }
@@ -45,7 +52,7 @@ class EmulatedMemory final : public c10::Allocator {
     TORCH_CHECK_WITH(OutOfMemoryError, allocated + size <= capacity, "out of emulated memory");
     peak = std::max(peak, allocated += size);
     const size_t room = std::bit_ceil(bytes + kGuardBytes);
-    std::vector<char*>& unused = unused_[room];
+    std::vector<char*>& unused = unused_[{capturing, room}];
     if (unused.empty()) {
       TORCH_CHECK(used_ + room <= kArenaBytes);
       unused.push_back(arena_ + std::exchange(used_, used_ + room));
@@ -54,13 +61,14 @@ class EmulatedMemory final : public c10::Allocator {
     unused.pop_back();
     const Access access;
     std::memset(data, kFill, bytes + kGuardBytes);
-    auto* block = new Block(data, [this, bytes, &unused](char* start) {
+    // A replay writes over the guards of a graph's blocks, as their earlier tenants did.
+    auto* block = new Block(data, [this, bytes, &unused, guarded = !capturing](char* start) {
       const Access checking;
-      if (std::count(start + bytes, start + bytes + kGuardBytes, kFill) != kGuardBytes) abort();
+      if (guarded && std::count(start + bytes, start + bytes + kGuardBytes, kFill) != kGuardBytes)
+        abort();
       allocated -= static_cast<int64_t>(bytes);
       unused.push_back(start);
     });
-    if (holder != nullptr) holder->push_back(*block);
     return {data, block, [](void* owner) { delete static_cast<Block*>(owner); },
             c10::Device(c10::kPrivateUse1, 0)};
   }
@@ -75,9 +83,11 @@ class EmulatedMemory final : public c10::Allocator {
   int64_t capacity = 0;
   int64_t allocated = 0;
   int64_t peak = 0;
-  std::vector<Block>* holder = nullptr;  // If set, keeps the new blocks from being reused.
+  bool zeroed = false;     // Whether new blocks hold zeros instead.
+  bool capturing = false;  // Graphs share their blocks with each other, and with nothing else.
 
  private:
+  static constexpr size_t kPageBytes = 4096;
   static constexpr int kGuardBytes = 256;
   static constexpr char kFill = '\xFF';
 
@@ -86,7 +96,7 @@ class EmulatedMemory final : public c10::Allocator {
   char* arena_ = static_cast<char*>(mmap(nullptr, kArenaBytes, PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   size_t used_ = 0;
-  std::map<size_t, std::vector<char*>> unused_;  // By size.
+  std::map<std::pair<bool, size_t>, std::vector<char*>> unused_;  // By `capturing` and size.
   bool sealed_ = false;
   int accesses_ = 0;
 };

@@ -22,8 +22,10 @@
 // NOLINTEND(bugprone-reserved-identifier)
 
 #include "worker/kernels/cuda/attention.cuh"
+#include "worker/kernels/cuda/convolution.cuh"
 #include "worker/kernels/cuda/delta_rule.cuh"
 #include "worker/kernels/cuda/grouped_product.cuh"
+#include "worker/kernels/cuda/routing.cuh"
 #include "worker/kernels/cuda/rows.cuh"
 
 namespace canvass::harness {

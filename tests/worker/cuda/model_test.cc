@@ -6,6 +6,8 @@
 #include "tests/worker/cuda/emulated_memory.h"
 #include "tests/worker/cuda/rig.h"
 #include "worker/engine/engine.h"
+#include "worker/models/cache_budget.h"
+#include "worker/models/warm_up.h"
 
 namespace canvass::cuda {
 namespace {
@@ -55,20 +57,22 @@ TEST(GpuModelTest, MatchesWithEveryPathOff) {
   }
 }
 
-// Each round has other tokens, lengths, pages, slots and labels, in the same buckets.
+// Each round has other tokens, lengths, pages, slots and labels than the passes that were captured.
 TEST(GpuModelTest, GraphsReplayOtherPassesOfTheirForm) {
   const std::shared_ptr<Gpu> gpu = AnyGpu();
   for (const char* family : kUnlikeFamilies) {
     const auto kernels = std::make_shared<GpuKernels>(gpu, at::kFloat);
     const auto model = LoadTiny(family, kernels);
     const auto reference = LoadPlain(family);
-    for (unsigned round = 0; round < GraphRunner::kSightings + 2; ++round) {
+    ASSERT_TRUE(CaptureUsualPasses(*model, kernels->runner(), 32).ok());
+    const int64_t before = kernels->runner().Status()->graph_passes;
+    for (unsigned round = 0; round < 3; ++round) {
       Scenario scenario(round, model->limits());
       for (const Pass& pass : {scenario.Fresh(), scenario.Cached()}) {
         EXPECT_LT(Furthest(model->Run(pass).value(), reference->Run(pass).value()), 1e-4) << family;
       }
     }
-    EXPECT_EQ(kernels->runner().Status()->graph_passes, 4) << family;
+    EXPECT_EQ(kernels->runner().Status()->graph_passes - before, 6) << family;
   }
 }
 
@@ -138,16 +142,29 @@ TEST(TransferTest, TheEmulationCatchesWhatItShould) {
   EmulatedMemory::Get().Seal(false);
 }
 
-TEST(GpuMemoryTest, TheCacheTakesWhatTheLargestPassLeaves) {
-  constexpr int64_t kCapacity = 40 << 20;
+TEST(MemoryTest, TheCacheTakesWhatTheLargestPassLeaves) {
+  constexpr int64_t kCapacity = 400 << 20;
   const auto gpu = std::make_shared<EmulatedGpu>(kCapacity);
   const auto model = LoadTiny("qwen3", std::make_shared<GpuKernels>(gpu, at::kFloat), 0);
   EXPECT_GT(model->limits().cache_bytes, kCapacity / 2);
-  EXPECT_LT(gpu->Memory().free, kCapacity / 5);
+  // There is still room to gather one of the three layers' keys.
+  EXPECT_GT(gpu->Memory().free, model->limits().cache_bytes / 3);
   EXPECT_LT(FurthestOnScenario(*model, *LoadPlain("qwen3")), 1e-4);
 }
 
-TEST(GpuMemoryTest, APassThatDoesNotFitIsSplitOrElseFailsAlone) {
+TEST(MemoryTest, TheBudgetCountsGraphsAndLeavesUnifiedMemoryToTheHost) {
+  constexpr int64_t kGiB = 1 << 30;
+  GpuMemory memory{
+      .total = 128 * kGiB, .free = 100 * kGiB, .allocated = 8 * kGiB, .peak = 9 * kGiB};
+  EXPECT_EQ(CacheBudget(memory, 0, 0), 93 * kGiB);
+  EXPECT_EQ(CacheBudget(memory, 256, 3), 69 * kGiB);
+  memory.unified = true;
+  EXPECT_EQ(CacheBudget(memory, 0, 0), 32 * kGiB);
+  memory.free = 20 * kGiB;
+  EXPECT_EQ(CacheBudget(memory, 0, 0), 13 * kGiB);
+}
+
+TEST(MemoryTest, APassThatDoesNotFitIsSplitOrElseFailsAlone) {
   const auto gpu = std::make_shared<EmulatedGpu>();
   const auto kernels = std::make_shared<GpuKernels>(gpu, at::kFloat);
   kernels->paths().Set(Path::kGraphs, false);  // Their padding would hide the differences in size.

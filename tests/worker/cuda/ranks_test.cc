@@ -1,5 +1,5 @@
 // Every family split over ranks, here threads, against one rank.
-#include <ATen/core/Tensor.h>
+#include <ATen/ops/randn.h>
 
 #include <barrier>
 #include <future>
@@ -25,11 +25,21 @@ class ThreadGroup final : public Group {
   void Sum(float* values, int64_t count, void* /*stream*/) override {
     meeting_.offers[rank().index].assign(values, values + count);
     meeting_.barrier.arrive_and_wait();
+    EXPECT_EQ(rank().count, 2);  // With more, a library would choose the order.
     std::fill_n(values, count, 0);
     for (const std::vector<float>& offer : meeting_.offers) {
       EXPECT_EQ(std::ssize(offer), count);
       for (int64_t i = 0; i < std::min(count, std::ssize(offer)); ++i) values[i] += offer[i];
     }
+    meeting_.barrier.arrive_and_wait();
+  }
+
+  void Exchange(const float* sent, bool scatter, float* received, int64_t count,
+                void* /*stream*/) override {
+    meeting_.offers[rank().index].assign(sent, sent + (scatter ? rank().count : 1) * count);
+    meeting_.barrier.arrive_and_wait();
+    for (const std::vector<float>& offer : meeting_.offers)
+      received = std::copy_n(&offer.at(scatter ? rank().index * count : 0), count, received);
     meeting_.barrier.arrive_and_wait();
   }
 
@@ -103,6 +113,22 @@ TEST(RanksTest, EveryFamilyMatchesOneRank) {
 TEST(RanksTest, RanksMayShareAKeyValueHead) {
   ThreadRanks ranks("qwen3_moe", 6);
   EXPECT_LT(FurthestOnScenario(ranks, *LoadPlain("qwen3_moe")), 1e-4);
+}
+
+TEST(RanksTest, ManyAddInTheirOwnOrder) {
+  constexpr int kRanks = 4;
+  const at::Tensor parts = at::randn({kRanks, 7, 33});
+  const at::Tensor expected = parts[0].add(parts[1]).add(parts[2]).add(parts[3]);
+  ThreadGroup::Meeting meeting(kRanks);
+  std::array<std::future<at::Tensor>, kRanks> sums;
+  for (int index = 0; index < kRanks; ++index) {
+    sums[index] = std::async(std::launch::async, [&, index] {
+      Collectives ranks(at::kCPU, nullptr);
+      ranks.Join(std::make_shared<ThreadGroup>(Rank{index, kRanks}, meeting));
+      return ranks.Sum(parts[index].clone());
+    });
+  }
+  for (auto& sum : sums) EXPECT_TRUE(sum.get().equal(expected));
 }
 
 TEST(RanksTest, EachHoldsAboutHalfTheWeights) {

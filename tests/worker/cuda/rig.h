@@ -16,7 +16,7 @@
 
 namespace canvass {
 
-// A real one if this build and this machine have one.
+// A real one if this build and this machine have one. The suites that use it are named Gpu*.
 inline std::shared_ptr<cuda::Gpu> AnyGpu() {
 #ifdef CANVASS_CUDA
   if (CountGpus().ok()) return cuda::OpenGpu(0).value();
@@ -24,14 +24,18 @@ inline std::shared_ptr<cuda::Gpu> AnyGpu() {
   return std::make_shared<EmulatedGpu>();
 }
 
-inline std::unique_ptr<Model> LoadTiny(const std::string& family, std::shared_ptr<Kernels> kernels,
+inline std::unique_ptr<Model> LoadTiny(const RandomModel& files, std::shared_ptr<Kernels> kernels,
                                        int64_t cache_bytes = 1 << 20) {
-  static std::map<std::string, RandomModel> made;
-  const RandomModel& files = made.try_emplace(family, family).first->second;
   return LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
                      MapSafetensors(std::vector{files.weights_path()}).value(), std::move(kernels),
                      cache_bytes, /*pass_tokens=*/16)
       .value();
+}
+
+inline std::unique_ptr<Model> LoadTiny(const std::string& family, std::shared_ptr<Kernels> kernels,
+                                       int64_t cache_bytes = 1 << 20) {
+  static std::map<std::string, RandomModel> made;
+  return LoadTiny(made.try_emplace(family, family).first->second, std::move(kernels), cache_bytes);
 }
 
 // The reference: the plain kernels on the CPU.

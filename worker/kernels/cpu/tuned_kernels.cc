@@ -88,9 +88,9 @@ std::unique_ptr<Linear> TunedKernels::MakeLinear(const at::Tensor& weight, const
   return projections_->MakeLinear(weight, bias);
 }
 
-at::Tensor TunedKernels::GatedProducts(Activation activation, Linear& gate, Linear& up,
+at::Tensor TunedKernels::GatedProducts(Activation activation, JoinedLinear& gate_and_up,
                                        const at::Tensor& x) {
-  return Projections::GatedProducts(activation, gate, up, x);
+  return Projections::GatedProducts(activation, gate_and_up.part(0), gate_and_up.part(1), x);
 }
 
 at::Tensor TunedKernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,
@@ -172,23 +172,29 @@ at::Tensor TunedKernels::Gate(Activation activation, const at::Tensor& gate, con
   return Gated(activation, gate, FloatsOf(up), dtype());
 }
 
-at::Tensor TunedKernels::Convolve(const at::Tensor& earlier, const at::Tensor& x,
-                                  const at::Tensor& sources, const at::Tensor& weight) {
+at::Tensor TunedKernels::Convolve(const at::Tensor& x, const Lookback& lookback,
+                                  const at::Tensor& pool, const at::Tensor& weight) {
   at::Tensor result = at::empty(x.sizes(), at::kFloat);
-  const int64_t num_earlier = earlier.size(0);
   const int64_t num_taps = weight.size(0);
   const int64_t width = x.size(1);
-  const float* before = FloatsOf(earlier);
+  const std::vector<float> zeros(width);
   const float* rows = FloatsOf(x);
+  float* history = FloatsOf(pool);
+  const auto row_at = [&](int64_t source) -> const float* {
+    if (source >= 0) return rows + source * width;
+    return source == kZeroSource ? zeros.data() : history + (kFirstPoolSource - source) * width;
+  };
+  const int64_t* saves = lookback.saves().data_ptr<int64_t>();
+  for (int64_t i = 0; i < lookback.saves().numel(); i += 2)
+    std::copy_n(row_at(saves[i + 1]), width, history + saves[i] * width);
+
   const float* weights = FloatsOf(weight);
-  const int64_t* indices = sources.data_ptr<int64_t>();
+  const int64_t* sources = lookback.sources().data_ptr<int64_t>();
   float* out = FloatsOf(result);
   ForEachRow(x.size(0), width, [&](int64_t row) {
     absl::InlinedVector<const float*, 8> taps;
-    for (const int64_t source : std::span(indices + row * num_taps, num_taps)) {
-      taps.push_back(source < num_earlier ? before + source * width
-                                          : rows + (source - num_earlier) * width);
-    }
+    for (const int64_t source : std::span(sources + row * num_taps, num_taps))
+      taps.push_back(row_at(source));
     ConvolveRow(taps, weights, width, out + row * width);
   });
   return result;
@@ -233,7 +239,7 @@ int64_t TunedKernels::DeltaSnapshotWidth(const DeltaShape& shape) const {
 
 std::unique_ptr<TreeAttention> TunedKernels::PlanAttention(const PackedPass& pass,
                                                            std::span<const int32_t> query_rows,
-                                                           int window) {
+                                                           int window, int /*head_dim*/) {
   return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window), bf16_products_);
 }
 

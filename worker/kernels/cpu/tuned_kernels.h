@@ -16,6 +16,7 @@ class TunedKernels : public Kernels {
                         Instructions instructions = Instructions::Detect());
   ~TunedKernels() override;
 
+  bool identical_bits() const override { return true; }
   void BeginLoading(const std::string& folder, std::span<const std::string> files) override;
   void FinishLoading() override;
   std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
@@ -30,17 +31,17 @@ class TunedKernels : public Kernels {
   at::Tensor Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) override;
   at::Tensor Activate(Activation activation, const at::Tensor& x) override;
   at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) override;
-  at::Tensor GatedProducts(Activation activation, Linear& gate, Linear& up,
+  at::Tensor GatedProducts(Activation activation, JoinedLinear& gate_and_up,
                            const at::Tensor& x) override;
   at::Tensor LabelLogits(const at::Tensor& normed, const at::Tensor& head, const at::Tensor& rows,
                          const at::Tensor& labels) override;
-  at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x, const at::Tensor& sources,
+  at::Tensor Convolve(const at::Tensor& x, const Lookback& lookback, const at::Tensor& pool,
                       const at::Tensor& weight) override;
   at::Tensor DeltaRule(const DeltaInputs& inputs) override;
   int64_t DeltaSnapshotWidth(const DeltaShape& shape) const override;
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                               std::span<const int32_t> query_rows,
-                                               int window) override;
+                                               std::span<const int32_t> query_rows, int window,
+                                               int head_dim) override;
 
  private:
   bool bf16_products_;

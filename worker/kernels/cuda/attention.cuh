@@ -10,24 +10,36 @@ struct alignas(16) EightWords {
 };
 
 template <typename Unit>
-__device__ inline void GatherRow(const GatherCall::Arrays& arrays, int32_t source, int64_t units) {
-  const Unit* from = source >= 0 ? static_cast<const Unit*>(arrays.fresh) + source * units
-                                 : static_cast<const Unit*>(arrays.pool) + ~source * units;
-  Unit* to = static_cast<Unit*>(arrays.out) + WarpTask() * units;
+__device__ inline void GatherRow(const GatherCall::Array& array, int64_t row, int64_t units) {
+  const int32_t source = array.sources[row];
+  const Unit* from = source >= 0 ? static_cast<const Unit*>(array.fresh) + source * units
+                                 : static_cast<const Unit*>(array.pool) + ~source * units;
+  Unit* to = static_cast<Unit*>(array.out) + row * units;
   for (int i = Lane(); i < units; i += kWarp) to[i] = from[i];
 }
 
-inline Geometry Grid(const GatherCall& call) { return WarpEach(call.count); }
+// A table may be mostly padding, so each warp takes several rows of a long one.
+__host__ __device__ inline int GatherWarps(const GatherCall::Array& array) {
+  constexpr int kFullWarps = 1024;
+  return array.count <= kFullWarps ? array.count : kFullWarps + array.count / 16;
+}
+
+inline Geometry Grid(const GatherCall& call) {
+  int64_t warps = 0;
+  for (const GatherCall::Array& array : call.arrays) warps += GatherWarps(array);
+  return WarpEach(warps);
+}
 
 __device__ inline void Run(const GatherCall& call) {
-  if (WarpTask() >= call.count) return;
-  const int32_t source = call.sources[WarpTask()];
-  if (call.words % 8 == 0) {
-    GatherRow<EightWords>(call.keys, source, call.words / 8);
-    GatherRow<EightWords>(call.values, source, call.words / 8);
-  } else {
-    GatherRow<uint16_t>(call.keys, source, call.words);
-    GatherRow<uint16_t>(call.values, source, call.words);
+  int64_t first = WarpTask();
+  for (const GatherCall::Array& array : call.arrays) {
+    const int warps = GatherWarps(array);
+    for (int64_t row = first; first >= 0 && first < warps && row < array.count; row += warps) {
+      if (array.sources[row] == GatherCall::kEnd) return;
+      array.words % 8 == 0 ? GatherRow<EightWords>(array, row, array.words / 8)
+                           : GatherRow<uint16_t>(array, row, array.words);
+    }
+    first -= warps;
   }
 }
 
@@ -97,7 +109,7 @@ __device__ inline void AttendHead(const AttendCall& call, int query, int head) {
 __device__ inline void Run(const AttendCall& call) {
   const auto query = static_cast<int>(WarpTask() / call.heads);
   const auto head = static_cast<int>(WarpTask() % call.heads);
-  if (query >= call.num_queries) return;
+  if (query >= call.query_starts[call.sequences]) return;
   if (call.dim <= 4 * kWarp) return AttendHead<4>(call, query, head);
   AttendHead<AttendCall::kMaxDim / kWarp>(call, query, head);
 }
@@ -107,24 +119,33 @@ inline Geometry Grid(const MergeCall& call) {
 }
 
 __device__ inline void Run(const MergeCall& call) {
-  const int64_t query = WarpTask() / call.heads;
+  const int query = static_cast<int>(WarpTask()) / call.heads;
+  const int head = static_cast<int>(WarpTask()) % call.heads;
   if (query >= call.num_queries) return;
   float weights[MergeCall::kMaxParts];
+  int64_t starts[MergeCall::kMaxParts];
   float highest = -INFINITY;
   for (int p = 0; p < MergeCall::kMaxParts; ++p) {
-    const int64_t at = WarpTask() % call.heads * call.num_queries + query;
-    weights[p] = p < call.num_parts ? call.parts[p].log_weights[at] : INFINITY;
+    const MergeCall::Part& part = call.parts[p];
+    const int64_t place = p >= call.num_parts      ? -1
+                          : part.places == nullptr ? query
+                                                   : part.places[query];
+    starts[p] = (place * call.heads + head) * call.dim;
+    weights[p] = place < 0 ? INFINITY : part.log_weights[int64_t{head} * call.num_queries + place];
     if (weights[p] == INFINITY) weights[p] = -INFINITY;
     highest = fmaxf(highest, weights[p]);
   }
   float total = 0;
   for (float& weight : weights) total += weight = expf(weight - highest);
-  for (int64_t i = WarpTask() * call.dim + Lane(); i < (WarpTask() + 1) * call.dim; i += kWarp) {
+  for (int i = Lane(); i < call.dim; i += kWarp) {
     float sum = 0;
     for (int p = 0; p < MergeCall::kMaxParts; ++p) {
-      if (weights[p] > 0) sum += weights[p] * Load(call.parts[p].out, i);
+      if (weights[p] > 0) sum = fmaf(weights[p], Load(call.parts[p].out, starts[p] + i), sum);
     }
-    Store(call.out, i, sum / total);
+    sum /= total;
+    if (call.gate.numbers.data != nullptr)
+      sum *= Activated(Activation::kSigmoid, Load(call.gate, query, head * call.dim + i));
+    Store(call.out, WarpTask() * call.dim + i, sum);
   }
 }
 

@@ -44,6 +44,10 @@ __device__ inline float Load(Numbers array, int64_t i) {
   return value;
 }
 
+__device__ inline float Load(const Strided& rows, int64_t row, int column) {
+  return Load(rows.numbers, row * rows.stride + column);
+}
+
 // Rounds to the nearest, and ties to even.
 __device__ inline void Store(Numbers array, int64_t i, float value) {
   if (!array.bf16) {
@@ -55,6 +59,14 @@ __device__ inline void Store(Numbers array, int64_t i, float value) {
   const bool nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
   static_cast<uint16_t*>(array.data)[i] =
       nan ? 0x7FC0 : static_cast<uint16_t>((bits + 0x7FFFU + (bits >> 16 & 1)) >> 16);
+}
+
+__device__ inline float Activated(Activation activation, float x) {
+  // 0.5 * (1 + tanh(y)) is the sigmoid of 2 * y.
+  const float argument =
+      activation == Activation::kGeluTanh ? 1.5957691216F * (x + 0.044715F * x * x * x) : x;
+  const float sigmoid = 1 / (1 + expf(-argument));
+  return activation == Activation::kSigmoid ? sigmoid : x * sigmoid;
 }
 
 // The sum over each `Lanes` neighbouring lanes. The whole warp must call it.

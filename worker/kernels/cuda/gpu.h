@@ -1,7 +1,7 @@
 // What our code needs of a GPU beyond libtorch's operators. The tests emulate one.
 #pragma once
 
-#include <c10/core/Device.h>
+#include <ATen/core/Tensor.h>
 
 #include <memory>
 #include <string>
@@ -33,13 +33,18 @@ class Gpu {
   // Sends the calling thread's libtorch operators to this GPU's stream.
   virtual void Attach() = 0;
   virtual void Launch(const Call& call) = 0;
+  // Each sum is taken in one piece, so that its order does not depend on the number of rows.
+  virtual void Multiply(const ProductCall& call) = 0;
   virtual void Wait() = 0;
+  // Bytes on the host that can be copied to the GPU without waiting.
+  virtual at::Tensor PinnedBytes(int64_t count) = 0;
   // Records what `work` launches, which may not wait for the GPU. Graphs share their memory, so
   // what one leaves lasts only until another is replayed.
   virtual std::unique_ptr<Graph> Capture(absl::FunctionRef<void()> work) = 0;
 
   virtual GpuMemory Memory() const = 0;
-  // Gives back the blocks that the allocator keeps. Throws if the GPU is of no more use.
+  // Gives back the free blocks that the allocator keeps, apart from those of graphs.
+  // Throws if the GPU is of no more use.
   virtual void Trim() = 0;
 };
 

@@ -7,7 +7,7 @@
 
 namespace canvass::cuda {
 
-// Products and attention come from libtorch, and the rest from our own kernels. Where a path is
+// Products and attention come from libraries, and the rest from our own kernels. Where a path is
 // switched off, the plain version runs on the same GPU.
 class GpuKernels final : public Kernels {
  public:
@@ -18,33 +18,38 @@ class GpuKernels final : public Kernels {
   GraphRunner& runner() override { return runner_; }
 
   std::unique_ptr<Linear> MakeLinear(const at::Tensor& weight, const at::Tensor& bias) override;
-  std::unique_ptr<GroupedLinear> MakeGroupedLinear(std::span<const at::Tensor> weights) override;
+  std::unique_ptr<Mixture> MakeMixture(const MixtureWeights& weights) override;
   at::Tensor Place(const at::Tensor& table) override;
 
   at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update, const at::Tensor& weight,
                      float epsilon) override;
   at::Tensor Norm(const at::Tensor& x, const at::Tensor& weight, float epsilon) override;
-  at::Tensor NormRope(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
-                      const at::Tensor& cos, const at::Tensor& sin) override;
-  at::Tensor KeepKeys(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
-                      const at::Tensor& cos, const at::Tensor& sin,
-                      const CacheWrite& write) override;
-  at::Tensor KeepValues(const at::Tensor& x, const CacheWrite& write) override;
+  std::vector<at::Tensor> PrepareHeads(std::span<const Heads> all, float epsilon) override;
   at::Tensor Activate(Activation activation, const at::Tensor& x) override;
   at::Tensor Gate(Activation activation, const at::Tensor& gate, const at::Tensor& up) override;
-  at::Tensor Convolve(const at::Tensor& earlier, const at::Tensor& x, const at::Tensor& sources,
-                      const at::Tensor& weight) override;
+  at::Tensor GatedNorm(Activation activation, const at::Tensor& gate, const at::Tensor& x,
+                       const at::Tensor& weight, float epsilon) override;
   at::Tensor LabelLogits(const at::Tensor& normed, const at::Tensor& head, const at::Tensor& rows,
                          const at::Tensor& labels) override;
+
+  at::Tensor Convolve(const at::Tensor& x, const Lookback& lookback, const at::Tensor& pool,
+                      const at::Tensor& weight) override;
   DeltaPlan PlanDeltaRule(const PackedPass& pass) override;
-  at::Tensor DeltaRule(const DeltaInputs& inputs) override;
+  at::Tensor GatedDeltaNet(const DeltaLayer& layer, const DeltaNetInputs& inputs) override;
+
   std::unique_ptr<TreeAttention> PlanAttention(const PackedPass& pass,
-                                               std::span<const int32_t> query_rows,
-                                               int window) override;
+                                               std::span<const int32_t> query_rows, int window,
+                                               int head_dim) override;
+  at::Tensor AttendGated(const TreeAttention& attention, const TreeAttention::Inputs& inputs,
+                         const at::Tensor& gate) override;
+
+ protected:
+  std::unique_ptr<JoinedLinear> JoinAll(std::vector<std::unique_ptr<Linear>> parts) override;
 
  private:
-  at::Tensor Rotate(const at::Tensor& x, const at::Tensor& norm_weight, float epsilon,
-                    const at::Tensor& cos, const at::Tensor& sin, const CacheWrite* write);
+  at::Tensor LaunchConvolution(const at::Tensor& x, const Lookback& lookback,
+                               const at::Tensor& pool, const at::Tensor& weight,
+                               const ConvolveCall::Delta& delta);
 
   std::shared_ptr<Gpu> gpu_;
   Arguments arguments_;

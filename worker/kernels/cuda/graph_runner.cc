@@ -1,10 +1,10 @@
 #include "worker/kernels/cuda/graph_runner.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 namespace canvass::cuda {
@@ -12,39 +12,54 @@ namespace {
 
 constexpr int64_t kStagingBytes = 8 << 20;
 constexpr int64_t kTableAlignment = 64;
-constexpr size_t kMaxGraphKeys = 512;
-constexpr int64_t kMaxGraphResult = 1 << 20;  // In numbers. A graph holds its result for good.
+// A larger pass computes for longer than the host takes to launch it.
+constexpr std::array kGraphRows = {32, 64, 128, 192, 256, 320, 384, 448, 512};
+constexpr int64_t kGraphReads = 32;
+constexpr int64_t kMinPieces = 4;
+constexpr int64_t kMaxPieces = 32;
+constexpr int kPieceRows = 64;  // A run counts once for each block of this many positions.
+
+int64_t CountPieces(const PackedPass& pass) {
+  int64_t pieces = 0;
+  for (const PackedPass::Run& run : pass.runs) {
+    const int first = pass.positions[run.first_row];
+    pieces += (first + run.num_rows - 1) / kPieceRows - first / kPieceRows + 1;
+  }
+  return pieces;
+}
 
 }  // namespace
-
-double Discrepancy(const at::Tensor& actual, const at::Tensor& expected) {
-  if (actual.sizes() != expected.sizes()) return HUGE_VAL;
-  if (expected.numel() == 0) return 0;
-  const at::Tensor wanted = expected.cpu().to(at::kFloat);
-  const at::Tensor scale = wanted.abs().add_(wanted.square().mean().sqrt_()).add_(1e-30);
-  const auto most = actual.cpu().to(at::kFloat).sub(wanted).abs_().div_(scale).max().item<double>();
-  return std::isnan(most) ? HUGE_VAL : most;
-}
 
 GraphRunner::GraphRunner(Gpu& gpu, Paths& paths)
     : PassRunner(gpu.device()), gpu_(gpu), paths_(paths) {
   gpu_.Attach();
-  host_ = at::empty({kStagingBytes}, at::kByte);
-  device_ = at::empty({kStagingBytes}, host_.options().device(gpu_.device()));
+  host_ = gpu_.PinnedBytes(kStagingBytes);
+  device_ = at::empty({kStagingBytes}, at::TensorOptions(gpu_.device()).dtype(at::kByte));
 }
 
-void GraphRunner::Begin(bool replayable) {
+std::vector<int> GraphRunner::GraphRows() const {
+  if (!paths_.AllowGraphs()) return {};
+  return {kGraphRows.begin(), kGraphRows.end()};
+}
+
+void GraphRunner::Begin(PackedPass& pass, bool replayable) {
   gpu_.Attach();
   staged_bytes_ = 0;
   staging_ = true;
-  replayable_ = replayable;
+  pieces_ = 0;
   key_.clear();
+  const auto* rows = std::ranges::lower_bound(kGraphRows, std::ssize(pass.tokens));
+  if (!replayable || !paths_.AllowGraphs() || rows == kGraphRows.end() || pass.read_rows.empty() ||
+      CountPieces(pass) > kMaxPieces)
+    return;
+  pass.Pad(*rows, kGraphReads);
+  pieces_ = std::max(kMinPieces, static_cast<int64_t>(std::bit_ceil<uint64_t>(CountPieces(pass))));
 }
 
 at::Tensor GraphRunner::Upload(const at::Tensor& table) {
   const auto bytes = static_cast<int64_t>(table.nbytes());
   if (!staging_ || bytes > kStagingBytes - staged_bytes_) {
-    Forgo();
+    pieces_ = 0;
     return table.to(gpu_.device());
   }
   AddToGraphKey(~table.dim());
@@ -57,79 +72,76 @@ at::Tensor GraphRunner::Upload(const at::Tensor& table) {
   return place.view(table.scalar_type()).view(table.sizes());
 }
 
+at::Tensor GraphRunner::Table(std::span<const int32_t> values, int64_t width) {
+  return Upload(at::from_blob(const_cast<int32_t*>(values.data()),
+                              {std::ssize(values) / width, width}, at::kInt));
+}
+
 at::Tensor GraphRunner::Download(const at::Tensor& result) {
   if (result.numel() > 0) return result.cpu();
-  gpu_.Wait();  // So that the pass's time and errors are its own.
+  gpu_.Wait();  // So that the pass's time and errors are its own, and its tables have been read.
   return at::empty({0});
 }
 
-GraphRunner::Known& GraphRunner::Sight() {
-  if (known_.size() == kMaxGraphKeys && !known_.contains(key_)) {
-    known_.erase(std::ranges::min_element(
-        known_, {}, [](const auto& entry) { return entry.second.last_seen; }));
-  }
-  Known& known = known_[key_];
-  known.sightings = std::min(known.sightings + 1, kSightings + 1);
-  known.last_seen = eager_passes_ + graph_passes_;
-  return known;
+void GraphRunner::CaptureGraphs(absl::FunctionRef<void()> work) {
+  capturing_ = true;
+  work();
+  capturing_ = false;
 }
 
-// A graph is kept only if it gives what the same pass has just given without one.
-bool GraphRunner::Capture(Known& known, absl::FunctionRef<at::Tensor()> compute,
-                          const at::Tensor& expected) {
+void GraphRunner::DropGraphs() {
+  graphs_.clear();
+  num_graphs_ = 0;
+  gpu_.Trim();
+}
+
+// A graph is kept only if it gives the bits that the same pass has just given without one.
+void GraphRunner::Capture(absl::FunctionRef<at::Tensor()> compute, const at::Tensor& expected) {
   try {
-    known.graph = gpu_.Capture([&] { known.result = compute(); });
-    known.graph->Replay();
-    const double discrepancy = Discrepancy(Download(known.result), expected);
-    if (discrepancy < 1e-2) return true;
-    paths_.SwitchOff(Path::kGraphs, absl::StrCat("a replay is off by ", discrepancy));
+    Captured captured;
+    captured.graph = gpu_.Capture([&] { captured.result = compute(); });
+    captured.result.fill_(0);
+    captured.graph->Replay();
+    TORCH_CHECK(Download(captured.result).view(at::kInt).equal(expected.view(at::kInt)),
+                "a replay differs from its pass");
+    graphs_[key_] = std::move(captured);
+    ++num_graphs_;
   } catch (const c10::OutOfMemoryError&) {
-    Log("there is no memory for another graph; dropping those that there are");
+    Log("warning: there is no memory for more than ", graphs_.size(), " graphs");
+    capturing_ = false;
+    gpu_.Trim();
   } catch (const c10::Error& error) {
     paths_.SwitchOff(Path::kGraphs, error.what_without_backtrace());
+    DropGraphs();
   }
-  ReleaseMemory();
-  return false;
 }
 
 at::Tensor GraphRunner::Run(absl::FunctionRef<at::Tensor()> compute) {
   staging_ = false;
-  device_.narrow(0, 0, staged_bytes_).copy_(host_.narrow(0, 0, staged_bytes_));
-  Known* known = replayable_ && paths_.on(Path::kGraphs) ? &Sight() : nullptr;
-  if (known != nullptr && known->graph != nullptr) {
+  device_.narrow(0, 0, staged_bytes_)
+      .copy_(host_.narrow(0, 0, staged_bytes_), /*non_blocking=*/true);
+  const auto known = pieces_ > 0 ? graphs_.find(key_) : graphs_.end();
+  if (known != graphs_.end()) {
     ++graph_passes_;
-    known->graph->Replay();
-    return Download(known->result);
+    known->second.graph->Replay();
+    return Download(known->second.result);
   }
   ++eager_passes_;
   at::Tensor result = Download(compute());
-  const bool due = known != nullptr && replayable_ && known->sightings == kSightings &&
-                   result.numel() <= kMaxGraphResult;
-  // A bad replay may have spoilt what the pass stored.
-  return due && !Capture(*known, compute, result) ? Download(compute()) : result;
-}
-
-int64_t GraphRunner::PaddedRows(int64_t rows) const {
-  if (!paths_.on(Path::kGraphs)) return rows;
-  const int64_t step = rows <= 16 ? 16 : rows <= 512 ? 32 : 64;
-  return (rows + step - 1) / step * step;
-}
-
-int64_t GraphRunner::Padded(int64_t count, int64_t least) const {
-  if (count == 0 || !paths_.on(Path::kGraphs)) return count;
-  return std::max(least, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))));
-}
-
-void GraphRunner::ReleaseMemory() {
-  known_.clear();
-  gpu_.Trim();
+  if (capturing_ && pieces_ > 0 && paths_.AllowGraphs()) Capture(compute, result);
+  pieces_ = 0;
+  return result;
 }
 
 std::optional<GpuStatus> GraphRunner::Status() const {
-  GpuStatus status{
-      .memory = gpu_.Memory(), .eager_passes = eager_passes_, .graph_passes = graph_passes_};
+  GpuStatus status{.memory = gpu_.Memory(),
+                   .graphs = num_graphs_,
+                   .eager_passes = eager_passes_,
+                   .graph_passes = graph_passes_};
   for (size_t i = 0; i < kPathNames.size(); ++i) {
-    status.enabled.emplace(kPathNames[i], paths_.on(static_cast<Path>(i)));
+    const auto path = static_cast<Path>(i);
+    status.enabled.emplace(kPathNames[i],
+                           path == Path::kGraphs ? paths_.AllowGraphs() : paths_.taken(path));
   }
   return status;
 }

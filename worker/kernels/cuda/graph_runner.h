@@ -1,4 +1,4 @@
-// Sends a pass's tables to the GPU in one copy, and replays passes with a known key as graphs.
+// Sends a pass's tables to the GPU in one copy, and replays small passes as graphs.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -18,33 +18,30 @@ namespace canvass::cuda {
 // the same addresses. Those sizes are the pass's graph key. Both arguments must outlive this.
 class GraphRunner final : public PassRunner {
  public:
-  // A graph key is captured when it is seen for this time.
-  static constexpr int kSightings = 3;
-
   GraphRunner(Gpu& gpu, Paths& paths);
 
-  void Begin(bool replayable) override;
+  void Begin(PackedPass& pass, bool replayable) override;
   void AddToGraphKey(int64_t number) override { key_.push_back(number); }
   at::Tensor Upload(const at::Tensor& table) override;
   at::Tensor Run(absl::FunctionRef<at::Tensor()> compute) override;
-  int64_t PaddedRows(int64_t rows) const override;
-  int64_t Padded(int64_t count, int64_t least) const override;
-  void ReleaseMemory() override;
+  int64_t pieces() const override { return pieces_; }
+  std::vector<int> GraphRows() const override;
+  void CaptureGraphs(absl::FunctionRef<void()> work) override;
+  void ReleaseMemory() override { gpu_.Trim(); }
   std::optional<GpuStatus> Status() const override;
 
-  // Keeps this pass out of the graphs, since what it launches depends on more than its graph key.
-  void Forgo() { replayable_ = false; }
+  // Uploads `values` as int32, in rows of `width`.
+  at::Tensor Table(std::span<const int32_t> values, int64_t width = 1);
+  // Call it before anything that the graphs refer to is freed.
+  void DropGraphs();
 
  private:
-  struct Known {
-    int sightings = 0;
-    int64_t last_seen = 0;
+  struct Captured {
     std::unique_ptr<Gpu::Graph> graph;
     at::Tensor result;  // Where the graph leaves it.
   };
 
-  Known& Sight();
-  bool Capture(Known& known, absl::FunctionRef<at::Tensor()> compute, const at::Tensor& expected);
+  void Capture(absl::FunctionRef<at::Tensor()> compute, const at::Tensor& expected);
   at::Tensor Download(const at::Tensor& result);
 
   Gpu& gpu_;
@@ -52,14 +49,11 @@ class GraphRunner final : public PassRunner {
   at::Tensor host_, device_;  // Bytes.
   int64_t staged_bytes_ = 0;
   bool staging_ = false;
-  bool replayable_ = false;
+  bool capturing_ = false;
+  int64_t pieces_ = 0;
   std::vector<int64_t> key_;
-  std::map<std::vector<int64_t>, Known> known_;
-  std::atomic<int64_t> eager_passes_ = 0, graph_passes_ = 0;
+  std::map<std::vector<int64_t>, Captured> graphs_;
+  std::atomic<int64_t> num_graphs_ = 0, eager_passes_ = 0, graph_passes_ = 0;
 };
-
-// How far `actual` is from `expected`, as a share of the root mean square of `expected` plus the
-// number's own size. Infinite if their shapes differ or either has a NaN.
-double Discrepancy(const at::Tensor& actual, const at::Tensor& expected);
 
 }  // namespace canvass::cuda

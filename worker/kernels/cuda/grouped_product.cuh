@@ -48,7 +48,7 @@ __device__ inline void Run(const GroupedProductCall& call) {
     }
     for (int n = 0; n < kRowsPerThread; ++n) {
       if (first + own + n >= end || output + Lane() >= call.outputs) continue;
-      call.out[(first + own + n) * call.outputs + output + Lane()] = sums[n];
+      Store(call.out, (first + own + n) * call.outputs + output + Lane(), sums[n]);
     }
   }
 }

@@ -1,8 +1,10 @@
 #include "worker/kernels/cuda/launch.h"
 
 #include "worker/kernels/cuda/attention.cuh"
+#include "worker/kernels/cuda/convolution.cuh"
 #include "worker/kernels/cuda/delta_rule.cuh"
 #include "worker/kernels/cuda/grouped_product.cuh"
+#include "worker/kernels/cuda/routing.cuh"
 #include "worker/kernels/cuda/rows.cuh"
 
 namespace canvass::cuda {

@@ -26,79 +26,93 @@ __device__ inline void Run(const AddNormCall& call) {
   }
 }
 
-inline Geometry Grid(const NormRopeCall& call) { return WarpEach(int64_t{call.rows} * call.heads); }
+inline Geometry Grid(const NormRopeCall& call) {
+  int64_t heads = 0;
+  for (const NormRopeCall::Part& part : call.parts) heads += int64_t{part.rows} * part.heads;
+  return WarpEach(heads);
+}
 
-__device__ inline void Run(const NormRopeCall& call) {
-  const int64_t row = WarpTask() / call.heads;
-  if (row >= call.rows) return;
-  const int64_t start = WarpTask() * call.dim;
-  const float* x = call.x + start;
+// `index` counts the heads of all rows.
+__device__ inline void NormRopeHead(const NormRopeCall::Part& part, int index, int dim,
+                                    float epsilon) {
+  const int64_t row = index / part.heads;
+  const int column = index % part.heads * dim;
+  const auto x = [&](int i) { return Load(part.x, row, column + i); };
   float factor = 1;
-  if (call.weight != nullptr) {
+  if (part.weight != nullptr) {
     float squares = 0;
-    for (int i = Lane(); i < call.dim; i += kWarp) squares += x[i] * x[i];
-    factor = InverseRms(WarpSum(squares), call.dim, call.epsilon);
+    for (int i = Lane(); i < dim; i += kWarp) squares += x(i) * x(i);
+    factor = InverseRms(WarpSum(squares), dim, epsilon);
   }
   const auto normed = [&](int i) {
-    return call.weight == nullptr ? x[i] : x[i] * factor * call.weight[i];
+    return part.weight == nullptr ? x(i) : x(i) * factor * part.weight[i];
   };
-  const int64_t page = call.page_of_row == nullptr ? -1 : call.page_of_row[row];
-  for (int i = Lane(); i < call.dim; i += kWarp) {
+  const int64_t page = part.page_of_row == nullptr ? -1 : part.page_of_row[row];
+  for (int i = Lane(); i < dim; i += kWarp) {
     float value = normed(i);
-    if (i < 2 * call.pairs) {
-      const bool first = i < call.pairs;
-      const int64_t angle = row * call.pairs + (first ? i : i - call.pairs);
-      const float other = first ? -normed(i + call.pairs) : normed(i - call.pairs);
-      value = value * call.cos[angle] + other * call.sin[angle];
+    if (i < 2 * part.pairs) {
+      const bool first = i < part.pairs;
+      const int64_t angle = row * part.pairs + (first ? i : i - part.pairs);
+      const float other = first ? -normed(i + part.pairs) : normed(i - part.pairs);
+      value = value * part.cos[angle] + other * part.sin[angle];
     }
-    Store(call.out, start + i, value);
-    if (page >= 0) Store(call.pool, start + (page - row) * call.heads * call.dim + i, value);
+    Store(part.out, int64_t{index} * dim + i, value);
+    if (page >= 0) Store(part.pool, page * part.heads * dim + column + i, value);
   }
 }
 
-__device__ inline float Activated(Activation activation, float x) {
-  // 0.5 * (1 + tanh(y)) is the sigmoid of 2 * y.
-  const float argument =
-      activation == Activation::kGeluTanh ? 1.5957691216F * (x + 0.044715F * x * x * x) : x;
-  const float sigmoid = 1 / (1 + expf(-argument));
-  return activation == Activation::kSigmoid ? sigmoid : x * sigmoid;
+__device__ inline void Run(const NormRopeCall& call) {
+  auto index = static_cast<int>(WarpTask());
+  for (const NormRopeCall::Part& part : call.parts) {
+    if (index < part.rows * part.heads) return NormRopeHead(part, index, call.dim, call.epsilon);
+    index -= part.rows * part.heads;
+  }
 }
 
+// A block takes this many numbers of one row for each of its threads.
 inline constexpr int kGatesPerThread = 4;
 
 inline Geometry Grid(const GateCall& call) {
-  return {CeilDiv(call.count, kGatesPerThread * kMaxThreads), kMaxThreads};
+  const int threads = BlockEach(call.rows, call.width).threads;
+  return {call.rows * CeilDiv(call.width, kGatesPerThread * threads), threads};
 }
 
 __device__ inline void Run(const GateCall& call) {
+  const int span = kGatesPerThread * Threads();
+  const int blocks = (call.width + span - 1) / span;  // For each row.
+  const int64_t row = static_cast<int>(Block()) / blocks;
+  const int first = static_cast<int>(Block()) % blocks * span + Thread();
   // All loads come before any store, so that they are in flight together.
-  const int64_t first = Block() * kGatesPerThread * kMaxThreads + Thread();
   float gates[kGatesPerThread];
   float ups[kGatesPerThread];
   for (int n = 0; n < kGatesPerThread; ++n) {
-    const int64_t i = first + n * kMaxThreads;
-    gates[n] = i < call.count ? call.gate[i] : 0;
-    ups[n] = i < call.count && call.up != nullptr ? call.up[i] : 1;
+    const int i = first + n * Threads();
+    gates[n] = i < call.width ? Load(call.gate, row, i) : 0;
+    ups[n] = i < call.width && call.up.numbers.data != nullptr ? Load(call.up, row, i) : 1;
   }
   for (int n = 0; n < kGatesPerThread; ++n) {
-    const int64_t i = first + n * kMaxThreads;
-    if (i < call.count) Store(call.out, i, Activated(call.activation, gates[n]) * ups[n]);
+    const int i = first + n * Threads();
+    if (i < call.width)
+      Store(call.out, row * call.width + i, Activated(call.activation, gates[n]) * ups[n]);
   }
 }
 
-inline Geometry Grid(const ConvolveCall& call) { return BlockEach(call.rows, call.width); }
+inline Geometry Grid(const GatedNormCall& call) {
+  return WarpEach(int64_t{call.rows} * call.heads);
+}
 
-__device__ inline void Run(const ConvolveCall& call) {
-  for (int i = Thread(); i < call.width; i += Threads()) {
-    float sum = 0;
-    for (int tap = 0; tap < call.taps; ++tap) {
-      const int64_t source = call.sources[Block() * call.taps + tap];
-      const float* row = source < call.earlier_rows
-                             ? call.earlier + source * call.width
-                             : call.x + (source - call.earlier_rows) * call.width;
-      sum += row[i] * call.weight[tap * call.width + i];
-    }
-    call.out[Block() * call.width + i] = Activated(Activation::kSilu, sum);
+__device__ inline void Run(const GatedNormCall& call) {
+  const auto index = static_cast<int>(WarpTask());
+  const int row = index / call.heads;
+  if (row >= call.rows) return;
+  const float* x = call.x + WarpTask() * call.dim;
+  float squares = 0;
+  for (int i = Lane(); i < call.dim; i += kWarp) squares += x[i] * x[i];
+  const float factor = InverseRms(WarpSum(squares), call.dim, call.epsilon);
+  for (int i = Lane(); i < call.dim; i += kWarp) {
+    const float gate = Load(call.gate, row, index % call.heads * call.dim + i);
+    Store(call.out, WarpTask() * call.dim + i,
+          Activated(call.activation, gate) * (x[i] * factor * call.weight[i]));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "worker/kernels/cuda/split_attention.h"
 
 #include <algorithm>
+#include <map>
 
 namespace canvass::cuda {
 namespace {
@@ -12,7 +13,7 @@ struct Context {
   int end = 0;
 
   bool empty() const { return first == end; }
-  bool operator==(const Context&) const = default;
+  auto operator<=>(const Context&) const = default;
 };
 
 struct QueryGroup {
@@ -20,36 +21,30 @@ struct QueryGroup {
   Context context;
 };
 
-int EndOf(const PackedPass& pass, int run) {
-  return pass.positions[pass.runs[run].first_row] + pass.runs[run].num_rows;
+int StartOf(const PackedPass& pass, int run) { return pass.positions[pass.runs[run].first_row]; }
+
+// The keys that `row` does not take from the shared part. There are at least a tile of them, so
+// that the shared keys of a short question all lie in its state.
+Context OwnKeys(const PackedPass& pass, int row, int window) {
+  constexpr int kTile = SplitAttention::kKeyTile;
+  const int run = pass.run_of_row[row];
+  const bool bidirectional = pass.runs[run].bidirectional;
+  const int position = bidirectional ? StartOf(pass, run) : pass.positions[row];
+  const int end = position + (bidirectional ? pass.runs[run].num_rows : 1);
+  // Behind a window, rows see different beginnings, and none is shared.
+  if (const int seen = pass.FirstSeen(row, window); seen > 0)
+    return {run, bidirectional ? seen : seen / kTile * kTile, end};
+  return {run, std::max(0, position / kTile - 1) * kTile, end};
 }
 
-// For each run, the beginning of its context that it reads together with other runs. That is the
-// cached prefix, or reaches down to a fork where copying the rows between would cost more.
-std::vector<Context> SharedContexts(const PackedPass& pass) {
-  const int count = static_cast<int>(pass.runs.size());
-  std::vector<int> leaves(count);
-  for (int i = count - 1; i >= 0; --i) {
-    leaves[i] = std::max(leaves[i], 1);
-    if (pass.runs[i].parent != Segment::kNone) leaves[pass.runs[i].parent] += leaves[i];
-  }
-  std::vector<Context> shared(count);
-  int last_root = Segment::kNone;
-  for (int i = 0; i < count; ++i) {
-    const PackedPass::Run& run = pass.runs[i];
-    if (run.parent != Segment::kNone) {
-      const int end = EndOf(pass, run.parent);
-      const int64_t copies = int64_t{leaves[run.parent] - 1} * (end - shared[run.parent].end);
-      const bool forks = leaves[i] < leaves[run.parent];
-      shared[i] = forks && copies >= end ? Context{run.parent, 0, end} : shared[run.parent];
-    } else if (!run.prefix.empty()) {
-      if (last_root == Segment::kNone || pass.runs[last_root].prefix.data() != run.prefix.data()) {
-        last_root = i;
-      }
-      shared[i] = {last_root, 0, static_cast<int>(run.prefix.size())};
-    }
-  }
-  return shared;
+// The first `end` keys of `run`, under a name that is the same for all the runs that see them.
+Context SharedKeys(const PackedPass& pass, int run, int end,
+                   std::map<const Page*, int>& first_with_prefix) {
+  const std::span<const Page> prefix = pass.runs[run].prefix;
+  if (end <= std::ssize(prefix))
+    return {first_with_prefix.try_emplace(prefix.data(), run).first->second, 0, end};
+  while (StartOf(pass, run) >= end) run = pass.runs[run].parent;
+  return {run, 0, end};
 }
 
 // The row of the token before `row` in its prompt, or -1 if that is not in the pass.
@@ -61,12 +56,13 @@ int RowBefore(const PackedPass& pass, int row) {
 }
 
 std::vector<int32_t> SourcesOf(const PackedPass& pass, const Context& context) {
-  std::vector<int32_t> sources;
-  if (context.empty()) return sources;
-  const std::span<const Page> prefix = pass.runs[context.run].prefix;
-  const std::vector<int32_t> lineage = pass.Lineage(context.run);
-  for (int64_t at = context.first; at < context.end; ++at) {
-    sources.push_back(at < std::ssize(prefix) ? ~prefix[at] : lineage[at - prefix.size()]);
+  std::vector<int32_t> sources(context.end - context.first);
+  for (int at = context.end - 1, run = context.run; at >= context.first; --at) {
+    const std::span<const Page> prefix = pass.runs[run].prefix;
+    const bool cached = at < std::ssize(prefix);
+    while (!cached && at < StartOf(pass, run)) run = pass.runs[run].parent;
+    sources[at - context.first] =
+        cached ? ~prefix[at] : pass.runs[run].first_row + at - StartOf(pass, run);
   }
   return sources;
 }
@@ -78,16 +74,18 @@ std::vector<SplitAttention::Sequence> Lay(const PackedPass& pass,
   std::vector<SplitAttention::Sequence> sequences;
   const auto before = std::ssize(sources);
   auto start = before;
-  for (const QueryGroup& group : groups) {
-    const std::vector<int32_t> keys = SourcesOf(pass, group.context);
-    auto [fresh, laid] = std::ranges::mismatch(keys, std::span(sources).subspan(start));
-    if (fresh != keys.end() && laid != std::span(sources).end()) {
-      start = std::ssize(sources);
-      fresh = keys.begin();
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const auto& [first_query, context] = groups[i];
+    if (i == 0 || context != groups[i - 1].context) {
+      const std::vector<int32_t> keys = SourcesOf(pass, context);
+      auto [fresh, laid] = std::ranges::mismatch(keys, std::span(sources).subspan(start));
+      if (fresh != keys.end() && laid != std::span(sources).end()) {
+        start = std::ssize(sources);
+        fresh = keys.begin();
+      }
+      sources.insert(sources.end(), fresh, keys.end());
     }
-    sources.insert(sources.end(), fresh, keys.end());
-    sequences.push_back(
-        {group.first_query, static_cast<int32_t>(start), static_cast<int32_t>(keys.size())});
+    sequences.push_back({first_query, static_cast<int32_t>(start), context.end - context.first});
   }
   if (std::ssize(sources) == before) sequences.clear();
   return sequences;
@@ -96,38 +94,36 @@ std::vector<SplitAttention::Sequence> Lay(const PackedPass& pass,
 }  // namespace
 
 SplitAttention::SplitAttention(const PackedPass& pass, std::span<const int32_t> query_rows,
-                               int window) {
-  // Behind a window, rows see different beginnings, and none is shared.
-  const bool windowed =
-      std::ranges::any_of(query_rows, [&](int row) { return pass.FirstSeen(row, window) > 0; });
-  causal_window = windowed ? window : 0;
-  const std::vector<Context> shared =
-      windowed ? std::vector<Context>(pass.runs.size()) : SharedContexts(pass);
-
+                               int window, int max_queries) {
   std::array<std::vector<QueryGroup>, kKinds> groups;
-  const auto add = [&](Kind kind, int query, const Context& context) {
-    if (query == 0 || groups[kind].back().context != context) {
-      groups[kind].push_back({query, context});
-    }
+  const auto has_room = [&](Kind kind, int query) {
+    return query > 0 && query - groups[kind].back().first_query < max_queries;
   };
+  const auto add = [&](Kind kind, int query, const Context& context) {
+    if (!has_room(kind, query) || groups[kind].back().context != context)
+      groups[kind].push_back({query, context});
+  };
+  std::map<const Page*, int> first_with_prefix;
+  std::map<Context, std::vector<int32_t>> sharers;
   for (int query = 0; query < std::ssize(query_rows); ++query) {
     const int row = query_rows[query];
-    const int run = pass.run_of_row[row];
-    const int first = std::max(shared[run].end, pass.FirstSeen(row, window));
-    add(kShared, query, shared[run]);
-    if (pass.runs[run].bidirectional) {
-      add(kCausal, query, {});
-      add(kBidirectional, query, {run, first, EndOf(pass, run)});
-      continue;
-    }
-    add(kBidirectional, query, {});
-    const Context own{run, first, pass.positions[row] + 1};
-    Context* last = query > 0 ? &groups[kCausal].back().context : nullptr;
-    if (last != nullptr && !last->empty() && query_rows[query - 1] == RowBefore(pass, row) &&
-        (windowed || last->first == first)) {
-      *last = {run, last->first, own.end};
+    const Context own = OwnKeys(pass, row, window);
+    if (own.first > 0 && pass.FirstSeen(row, window) == 0)
+      sharers[SharedKeys(pass, own.run, own.first, first_with_prefix)].push_back(query);
+    const bool bidirectional = pass.runs[own.run].bidirectional;
+    add(bidirectional ? kCausal : kBidirectional, query, {});
+    Context* last = has_room(kCausal, query) ? &groups[kCausal].back().context : nullptr;
+    if (!bidirectional && last != nullptr && !last->empty() && last->first == own.first &&
+        query_rows[query - 1] == RowBefore(pass, row)) {
+      *last = own;
     } else {
-      add(kCausal, query, own);
+      add(bidirectional ? kBidirectional : kCausal, query, own);
+    }
+  }
+  for (const auto& [context, queries] : sharers) {
+    for (const int32_t query : queries) {
+      add(kShared, static_cast<int>(shared_queries.size()), context);
+      shared_queries.push_back(query);
     }
   }
   for (int kind = 0; kind < kKinds; ++kind) parts[kind] = Lay(pass, groups[kind], sources);

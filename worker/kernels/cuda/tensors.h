@@ -7,7 +7,7 @@
 
 namespace canvass::cuda {
 
-// Checks what a kernel cannot: that each tensor is dense and on its GPU.
+// Checks what a kernel cannot: that each tensor is laid out as it expects, and on its GPU.
 class Arguments {
  public:
   explicit Arguments(const Gpu& gpu) : device_(gpu.device()) {}
@@ -19,8 +19,26 @@ class Arguments {
   }
 
   Numbers NumbersOf(const at::Tensor& tensor) const {
-    if (tensor.scalar_type() == at::kBFloat16) return {Checked(tensor).data_ptr(), true};
+    if (tensor.defined() && tensor.scalar_type() == at::kBFloat16)
+      return {Checked(tensor).data_ptr(), true};
     return {Of(tensor), false};
+  }
+
+  // Rows that are each dense. Their numbers are null for an undefined tensor.
+  Strided RowsOf(const at::Tensor& tensor) const {
+    if (!tensor.defined()) return {};
+    return {NumbersOf(tensor.narrow(0, 0, std::min<int64_t>(1, tensor.size(0)))), tensor.stride(0)};
+  }
+
+  // `pool` may be undefined.
+  GatherCall::Array Gathering(const at::Tensor& fresh, const at::Tensor& pool,
+                              const at::Tensor& sources, const at::Tensor& out) const {
+    return {NumbersOf(fresh).data,
+            NumbersOf(pool).data,
+            NumbersOf(out).data,
+            Of<int32_t>(sources),
+            static_cast<int>(sources.numel()),
+            static_cast<int>(out.stride(0) * out.element_size() / 2)};
   }
 
  private:
@@ -33,5 +51,10 @@ class Arguments {
 };
 
 inline int SizeOf(const at::Tensor& tensor, int dim) { return static_cast<int>(tensor.size(dim)); }
+
+// What the plain kernels need in place of a projected tensor.
+inline at::Tensor DenseFloats(const at::Tensor& x) {
+  return x.defined() ? x.to(at::kFloat).contiguous() : x;
+}
 
 }  // namespace canvass::cuda
