@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
         AddServeCommand(app),    AddAskCommand(app),       AddBatchCommand(app),
         AddEvalCommand(app),     AddCalibrateCommand(app), AddTuneCommand(app),
         AddGenerateCommand(app), AddProfileCommand(app),   AddCapacityCommand(app),
-        AddFetchCommand(app),
+        AddModelsCommand(app),   AddFetchCommand(app),
     };
     AddExamples(app,
                 {"canvass ask --state 'My card was charged twice.' --yes-no 'Is this a complaint?'",

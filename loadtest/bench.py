@@ -21,8 +21,6 @@ from tests.support.processes import ROOT, run_worker
 
 WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 GIB = 1 << 30
-# Enough 512-token states to touch all of a 1 GiB cache, as a server soon has.
-WARM_UP_STATES = 20
 
 Logits = list[list[float]]
 
@@ -33,15 +31,13 @@ class Cell(NamedTuple):
     cached: bool = False
 
 
-HEADLINE = Cell(512, 16)
-
-
 class Benchmark:
     def __init__(
         self, options: argparse.Namespace, canvass: Canvass, peer: LlamaCpp | None
     ) -> None:
         self.options, self.canvass, self.peer = options, canvass, peer
         self.shape = SHAPES[options.shape]
+        self.headline = Cell(*options.headline)
         self.random = random.Random(0)
         # No two states or questions start alike, so only a repeated state can hit the cache.
         self.first_tokens = itertools.count(1)
@@ -71,14 +67,15 @@ class Benchmark:
 
     def warm_up(self) -> None:
         """Runs both, and finds the peer's fastest micro-batches for the headline cell."""
-        for _ in range(WARM_UP_STATES):
+        for _ in range(self.options.warm_ups):
             self.canvass.run(self.request(Cell(512, 1)))
         if self.peer is None:
             return
         for flash in self.options.flash:
             seconds = {}
             for settings in (Settings(size, flash == "on") for size in self.options.micro_batches):
-                runs = [self.time_peer(self.peer, settings, self.request(HEADLINE)) for _ in "ab"]
+                requests = [self.request(self.headline) for _ in range(self.options.sweep_runs)]
+                runs = [self.time_peer(self.peer, settings, request) for request in requests]
                 seconds[settings] = min(taken for taken, _ in runs)
                 print(f"llama.cpp with {settings}: {seconds[settings]:.2f} s", file=sys.stderr)
             self.peer_settings.append(min(seconds, key=seconds.__getitem__))
@@ -109,10 +106,12 @@ class Benchmark:
             runs = [self.time_peer(self.peer, each, request) for each in self.peer_settings]
             seconds, peer_logits = min(runs)
             self.peer_seconds[cell].append(seconds)
+            print(self.row(cell), file=sys.stderr)
             ours, theirs = ([p for x in each for p in softmax(x)] for each in (logits, peer_logits))
             difference = check_agreement(ours, theirs, self.shape, self.options.dtype)
             self.worst_disagreement = max(self.worst_disagreement, difference)
-        print(self.row(cell), file=sys.stderr)
+        else:
+            print(self.row(cell), file=sys.stderr)
 
     def cells(self, state: int) -> list[Cell]:
         """In the order to run them: a cached cell reuses the last new state."""
@@ -123,7 +122,7 @@ class Benchmark:
         cells = []
         usual = 1 if state in options.once else options.repeats
         for new in (Cell(state, count) for count in options.questions):
-            repeats = options.headline_repeats if new == HEADLINE else usual
+            repeats = options.headline_repeats if new == self.headline else usual
             cells += [new, new._replace(cached=True)] * repeats
         return cells
 
@@ -132,7 +131,7 @@ class Benchmark:
         for state in self.options.states:
             self.measure_limit()
             for cell in self.cells(state):
-                if cell == HEADLINE:
+                if cell == self.headline:
                     self.measure_limit()
                     self.sustained.append(self.limits[-1]["sustained_per_second"])
                 self.measure(cell)
@@ -157,8 +156,8 @@ class Benchmark:
             f"{self.best('bytes_per_second') / 1e9:.1f} GB/s"
         )
         if self.sustained:
-            operations = self.shape.operations(*HEADLINE[:2], options.question_tokens, False)
-            pairs = zip(self.own_seconds[HEADLINE], self.sustained, strict=True)
+            operations = self.shape.operations(*self.headline[:2], options.question_tokens, False)
+            pairs = zip(self.own_seconds[self.headline], self.sustained, strict=True)
             shares = [operations / seconds / rate for seconds, rate in pairs]
             print(f"The headline against oneDNN over the second before: {summary(shares, '.0%')}")
         if self.peer:
@@ -180,7 +179,11 @@ def parse_options() -> argparse.Namespace:
     add("--questions", type=int, nargs="+", default=[1, 4, 16, 64], help="question counts")
     add("--question-tokens", type=int, default=24)
     add("--repeats", type=int, default=3)
-    add("--headline-repeats", type=int, default=5, help="for 512 tokens and 16 questions")
+    add("--headline", type=int, nargs=2, default=[512, 16], help="its tokens and its questions")
+    add("--headline-repeats", type=int, default=5)
+    # The default touches all of a 1 GiB cache, as a server soon has.
+    add("--warm-ups", type=int, default=20, help="states of 512 tokens to read first")
+    add("--sweep-runs", type=int, default=2, help="for each of the peer's settings")
     add("--once", type=int, nargs="+", default=[], help="state lengths whose cells run once")
     add("--thin", type=int, nargs="+", default=[], help="state lengths to read only once")
     add("--micro-batches", type=int, nargs="+", default=[256, 512, 1024, 2048])
@@ -213,8 +216,8 @@ def main() -> None:
         peer = None
         if not options.no_peer and not options.memory:
             checkpoints.write_gguf(shape, weights, folder / "model.gguf", options.dtype == "int8")
-            questions = max(*options.questions, HEADLINE.questions)
-            tokens = max(*options.states, HEADLINE.state) + questions * options.question_tokens
+            questions = max(*options.questions, options.headline[1])
+            tokens = max(*options.states, options.headline[0]) + questions * options.question_tokens
             peer = LlamaCpp(folder / "model.gguf", options.threads, tokens, questions + 1)
         del weights
 

@@ -105,6 +105,18 @@ def write_safetensors(shape: Shape, weights: dict[str, Any], folder: Path) -> No
     save_tensors(weights, folder / "model.safetensors")
 
 
+def with_tiled_heads(shape: Shape, name: str, tensor: Any) -> Any:
+    """llama.cpp takes the value heads that share a key head in turns, and not side by side."""
+    if "linear_attn" not in name or name.endswith("norm.weight"):
+        return tensor
+    axis = 1 if "out_proj" in name else 0
+    count = min(tensor.shape[axis], shape.delta_heads * shape.delta_dim)
+    keys, values = tensor.transpose(0, axis).split([tensor.shape[axis] - count, count])
+    heads = values.unflatten(0, (shape.delta_key_heads or shape.delta_heads, -1))
+    tiled = heads.unflatten(1, (-1, count // shape.delta_heads)).transpose(0, 1).flatten(0, 2)
+    return torch.cat([keys, tiled]).transpose(0, axis).contiguous()
+
+
 def as_gguf_hybrid(name: str, tensor: Any) -> tuple[str, Any]:
     """llama.cpp stores a few of a hybrid's tensors in the form in which it uses them."""
     if name.endswith("A_log"):
@@ -143,10 +155,10 @@ def write_gguf(shape: Shape, weights: dict[str, Any], path: Path, q8: bool) -> N
         writer.add_full_attention_interval(ATTENTION_INTERVAL)
         writer.add_ssm_conv_kernel(CONV_TAPS)
         writer.add_ssm_state_size(shape.delta_dim)
-        writer.add_ssm_group_count(shape.delta_heads)
+        writer.add_ssm_group_count(shape.delta_key_heads or shape.delta_heads)
         writer.add_ssm_time_step_rank(shape.delta_heads)
         writer.add_ssm_inner_size(shape.delta_heads * shape.delta_dim)
-        weights = dict(as_gguf_hybrid(*entry) for entry in weights.items())
+        weights = dict(as_gguf_hybrid(k, with_tiled_heads(shape, k, v)) for k, v in weights.items())
     names = gguf.get_tensor_name_map(architecture, shape.layers)
     for name, tensor in weights.items():
         renamed = names.get_name(name, try_suffixes=(".weight", ".bias"))

@@ -49,6 +49,8 @@ if(CANVASS_PROGRAMS)
   # Lets the Python tests reach what the public interface does not show.
   add_test_program(probe HELPER SOURCES oracle/probe.cc
     LIBRARIES canvass_chat canvass_engine canvass_models canvass_tokenizer)
+  add_test_program(prompt_probe HELPER SOURCES oracle/prompt_probe.cc
+    LIBRARIES canvass_api canvass_source)
   if(CANVASS_TUNED_CPU)
     add_dependencies(tests matmul-limit)
   endif()

@@ -30,8 +30,10 @@ endif()
 file(GLOB families models/families/*.cc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS models/families/registry.inc)
 add_library(canvass_checkpoint STATIC
-  checkpoint/adapter.cc checkpoint/checkpoint.cc checkpoint/safetensors.cc
-  models/config.cc models/diffusion.cc models/families.cc models/rope.cc ${families})
+  checkpoint/adapter.cc checkpoint/checkpoint.cc checkpoint/quantised_layouts.cc
+  checkpoint/quantised_matrix.cc checkpoint/safetensors.cc checkpoint/torch_file.cc
+  models/config.cc models/diffusion.cc models/families.cc models/quantisation_config.cc
+  models/rope.cc models/weight_sizes.cc ${families})
 target_link_libraries(canvass_checkpoint PUBLIC canvass_common)
 
 add_library(canvass_layers STATIC
@@ -66,6 +68,8 @@ target_link_libraries(canvass_tuning PUBLIC canvass_models)
 
 add_subdirectory(parallel)
 if(CANVASS_PROGRAMS)
+  add_library(canvass_source STATIC checkpoint/decision_configs.cc checkpoint/model_source.cc)
+  target_link_libraries(canvass_source PUBLIC canvass_checkpoint canvass_hub)
   add_subdirectory(grammar)
   add_subdirectory(service)
 endif()

@@ -19,11 +19,12 @@ using Slot = int32_t;
 // Something wanted from one token of a segment.
 struct Readout {
   // A soft embedding is the mean of the tokens' embeddings, weighted by their probabilities.
-  enum class Kind { kLabelLogits, kAllLogits, kHiddenState, kSoftEmbedding };
+  // Pointer rows are read as labels are, from the pointer head: its queries, and then its keys.
+  enum class Kind { kLabelLogits, kAllLogits, kHiddenState, kSoftEmbedding, kPointerRows };
 
   int offset = 0;  // Within the segment.
   Kind kind = Kind::kLabelLogits;
-  std::span<const Token> labels;  // For kLabelLogits.
+  std::span<const Token> labels;  // For kLabelLogits and kPointerRows.
   int layer = 0;                  // For kHiddenState: the residual after this many layers.
 };
 
@@ -36,7 +37,7 @@ struct Segment {
   // What it continues: an earlier segment, or one of the pass's prefixes, or neither.
   int parent = kNone;
   int prefix = kNone;
-  bool bidirectional = false;  // Whether its tokens also see the later ones in it.
+  bool bidirectional = false;  // Whether attention also sees the later tokens in it.
   std::vector<Page> keep;      // Where to store its keys and values: a page per token, or none.
   std::vector<Readout> readouts;
   // For a model with snapshots. With a prefix goes the snapshot of its end, which an earlier

@@ -20,6 +20,7 @@ Command AddCapacityCommand(CLI::App& app);
 Command AddEvalCommand(CLI::App& app);
 Command AddFetchCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);
+Command AddModelsCommand(CLI::App& app);
 Command AddProfileCommand(CLI::App& app);
 Command AddServeCommand(CLI::App& app);
 Command AddTuneCommand(CLI::App& app);

@@ -2,6 +2,7 @@
 #include "common/base/file.h"
 #include "common/base/status.h"
 #include "common/hub/text_files.h"
+#include "worker/checkpoint/model_source.h"
 #include "worker/models/families.h"
 
 namespace canvass {
@@ -9,13 +10,13 @@ namespace {
 
 // It checks the small files as a worker does, before it fetches the weights.
 absl::Status FetchModel(const std::string& model, const std::string& chat_template) {
-  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(model, HubOptions::FromEnvironment()));
+  CANVASS_ASSIGN_OR_RETURN(const ModelSource source, ModelSource::Open(model));
+  const ModelFiles& files = source.files();
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
   CANVASS_RETURN_IF_ERROR(ReadArchitecture(config_path).status());
   CANVASS_RETURN_IF_ERROR(ReadTextFiles(files, chat_template).status());
-  CANVASS_RETURN_IF_ERROR(files.WeightPaths().status());
-  return Print(files.name() + "\n");
+  CANVASS_RETURN_IF_ERROR(source.WeightPaths().status());
+  return Print(source.name() + "\n");
 }
 
 }  // namespace

@@ -138,7 +138,10 @@ absl::StatusOr<std::string> ModelFiles::ResolveCommit(const std::string& revisio
     return absl::UnavailableError(
         absl::StrCat(id_, " is not in ", options_.cache_dir, ", and HF_HUB_OFFLINE is set"));
   }
-  const absl::StatusOr<RemoteFile> remote = LookUp(options_, Url(revision, "config.json"));
+  absl::StatusOr<RemoteFile> remote = LookUp(options_, Url(revision, "config.json"));
+  if (IsAbsentFromCommit(remote.status())) {  // A Kev checkpoint may be only an adapter and a head.
+    if (auto head = LookUp(options_, Url(revision, "head.pt")); head.ok()) remote = std::move(head);
+  }
   if (remote.ok()) {
     if (remote->commit == cached || WriteFile(ref, remote->commit).ok() || !IsCommit(cached)) {
       return remote->commit;

@@ -20,6 +20,8 @@ class ModelFiles {
   // "ID@commit", or the folder's name.
   const std::string& name() const { return name_; }
 
+  bool is_folder() const { return id_.empty(); }
+
   // The commit. For a folder it is a digest, for which all the weights are read.
   absl::StatusOr<std::string> Revision() const;
 

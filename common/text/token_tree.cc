@@ -47,7 +47,11 @@ absl::Status TokenTree::Validate(int vocab_size) const {
     if (node.tokens.empty()) return Invalid("node ", i, " has no tokens");
     if (node.lasting && node.parent > 0 && !nodes[node.parent].lasting)
       return Invalid("node ", i, " is lasting, and its parent is not");
+    if (reading == Reading::kTwoWay &&
+        (node.parent > 0 || (i == 0 && !(node.labels.empty() && node.extras.empty()))))
+      return Invalid("node ", i, " is neither a state that is not read nor a block after it");
     for (const auto* list : {&node.tokens, &node.labels}) {
+      if (list == &node.labels && reading == Reading::kPointer) break;
       for (const Token token : *list) {
         if (token < 0 || token >= vocab_size) {
           return Invalid("node ", i, " has token ", token, ", but the model has only ", vocab_size);
@@ -74,6 +78,15 @@ TokenTreeBuilder::Cursor TokenTreeBuilder::Extend(Cursor from, std::span<const T
     if (from == std::ssize(places_)) places_.push_back({.depth = depth});
   }
   return from;
+}
+
+TokenTreeBuilder::Cursor TokenTreeBuilder::Branch(Cursor from, std::span<const Token> tokens) {
+  ByToken& next = places_[from].next;
+  const auto first = static_cast<Cursor>(places_.size());
+  next.insert(std::ranges::upper_bound(next, tokens[0], {}, &ByToken::value_type::first),
+              {tokens[0], first});
+  places_.push_back({.depth = places_[from].depth + 1});
+  return Extend(first, tokens.subspan(1));
 }
 
 int TokenTreeBuilder::Read(Cursor at, Token label) {
@@ -103,7 +116,7 @@ TokenTreeBuilder::Built TokenTreeBuilder::Build() const {
     pending.pop_back();
     // A node runs until something is read or the prompts part. The state stays a node of its own.
     while (at != kEndOfState && places_[at].tickets.empty() && places_[at].extra_tickets.empty() &&
-           !places_[at].kept && places_[at].next.size() == 1) {
+           !places_[at].kept && !places_[at].split && places_[at].next.size() == 1) {
       node.tokens.push_back(places_[at].next.begin()->first);
       at = places_[at].next.begin()->second;
     }

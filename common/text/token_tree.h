@@ -28,6 +28,15 @@ struct Extra {
 
 // Prompts that share their beginnings. Each path from the root is one ordinary prompt.
 struct TokenTree {
+  enum class Reading {
+    kNextToken,
+    // Each node sees the whole of itself. All but the first are its children.
+    kTwoWay,
+    // A label is a length of its node's prompt at which an ancestor ends. Its logit is the score
+    // that the model's pointer head gives the token there.
+    kPointer
+  };
+
   struct Node {
     int parent = -1;
     std::vector<Token> tokens;  // Never empty.
@@ -40,6 +49,7 @@ struct TokenTree {
   // In depth-first order. The first is the state. A tree's logits are those of each node's labels,
   // joined in this order, and its extras likewise.
   std::vector<Node> nodes;
+  Reading reading = Reading::kNextToken;
 
   int NumTokens() const;
   // The number of tokens in the longest prompt.
@@ -67,6 +77,10 @@ class TokenTreeBuilder {
 
   // The place reached by `tokens` from `from`.
   Cursor Extend(Cursor from, std::span<const Token> tokens);
+  // The same, in a node that shares no token with another. `tokens` must not be empty.
+  Cursor Branch(Cursor from, std::span<const Token> tokens);
+  // Makes a node end at `at`.
+  void Split(Cursor at) { places_[at].split = true; }
   // Asks for the logit of `label` at `at`, and returns a ticket for it.
   int Read(Cursor at, Token label);
   // Likewise, with tickets of their own.
@@ -85,6 +99,7 @@ class TokenTreeBuilder {
   struct Place {
     int depth = 0;
     bool kept = false;
+    bool split = false;
     ByToken next;  // Cursors.
     ByToken tickets;
     ByToken extra_tickets;  // By `depth_percent`.

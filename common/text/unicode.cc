@@ -94,4 +94,31 @@ int DisplayWidth(std::string_view text) {
   return width;
 }
 
+// The bytes of the character that `text` starts with, if that is white space, or else 0.
+static size_t SpaceBytes(std::string_view text) {
+  utf8proc_int32_t point = 0;
+  const auto bytes =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &point);
+  if (bytes <= 0) return 0;
+  const utf8proc_property_t& kind = *utf8proc_get_property(point);
+  const bool space =
+      kind.category == UTF8PROC_CATEGORY_ZS || kind.bidi_class == UTF8PROC_BIDI_CLASS_WS ||
+      kind.bidi_class == UTF8PROC_BIDI_CLASS_B || kind.bidi_class == UTF8PROC_BIDI_CLASS_S;
+  return space ? bytes : 0;
+}
+
+std::string_view StripLeadingSpace(std::string_view text) {
+  while (const size_t bytes = SpaceBytes(text)) text.remove_prefix(bytes);
+  return text;
+}
+
+std::string_view StripTrailingSpace(std::string_view text) {
+  for (size_t last = text.size(); last-- > 0;) {
+    if (IsContinuationByte(text[last])) continue;
+    if (SpaceBytes(text.substr(last)) == 0) break;
+    text = text.substr(0, last);
+  }
+  return text;
+}
+
 }  // namespace canvass

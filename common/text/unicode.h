@@ -20,4 +20,8 @@ bool IsWordCharacter(std::string_view character);
 // The terminal columns that `text` fills.
 int DisplayWidth(std::string_view text);
 
+// These drop what Python's str.strip() does.
+std::string_view StripLeadingSpace(std::string_view text);
+std::string_view StripTrailingSpace(std::string_view text);
+
 }  // namespace canvass

@@ -11,6 +11,7 @@
 #include "learn/calibrate/fit.h"
 #include "learn/calibrate/set_file.h"
 #include "learn/calibrate/thresholds.h"
+#include "scheduler/prompt/prompt_format.h"
 
 namespace canvass {
 namespace {
@@ -150,6 +151,13 @@ std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup
   for (size_t i = 0; i < groups.size(); ++i) {
     QuestionCalibration& entry = groups[i].entry;
     const FittedCorrection fitted = FitCorrection(cases[i], priors[OutcomesKey(entry.question)]);
+    if (const std::vector<size_t> by_name = entry.question.ByName();
+        calibration.binding.prompt_version >= kFirstFileVersion &&
+        !std::ranges::is_sorted(by_name)) {
+      entry.question.listing.resize(by_name.size());
+      for (size_t place = 0; place < by_name.size(); ++place)
+        entry.question.listing[by_name[place]] = place;
+    }
     std::ranges::stable_sort(entry.question.outcomes, {}, &Question::Outcome::name);
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;

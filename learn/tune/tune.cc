@@ -14,6 +14,8 @@
 #include "common/hub/text_files.h"
 #include "learn/tune/trainer.h"
 #include "scheduler/api/messages.h"
+#include "scheduler/prompt/prompters.h"
+#include "worker/checkpoint/model_source.h"
 #include "worker/models/diffusion.h"
 
 namespace canvass {
@@ -27,7 +29,7 @@ absl::StatusOr<TuneExample> WriteExample(const Prompter& prompter, const Labelle
   for (Question& question : questions)
     question.layout = job.notes.questions_first ? Layout::kQuestionsFirst : Layout::kStateFirst;
   CANVASS_ASSIGN_OR_RETURN(const std::string state,
-                           ReadState(labelled.request.state(), prompter.format().array_item));
+                           ReadState(labelled.request.state(), prompter.format().state_style));
   TuneExample example{.labels = labelled.labels};
   CANVASS_ASSIGN_OR_RETURN(
       example.prompt,
@@ -74,7 +76,7 @@ absl::StatusOr<std::unique_ptr<LoraModel>> LoadForTuning(const TuneOptions& opti
                                                          const DecoderSpec& spec) {
   CANVASS_ASSIGN_OR_RETURN(const int gpu, ChooseGpu(options.device, 1));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, files.WeightPaths());
-  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapSafetensors(paths));
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapWeights(paths, spec.quantisation, ""));
   CANVASS_ASSIGN_OR_RETURN(
       std::unique_ptr<LoraModel> model,
       LoraModel::Load(
@@ -105,8 +107,12 @@ absl::Status Tune(const TuneOptions& options) {
     return Invalid(options.output, " already holds an adapter; name another folder");
 
   CANVASS_ASSIGN_OR_RETURN(const std::string name, ModelFor(options.model, options.adapter));
-  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(name, HubOptions::FromEnvironment()));
+  CANVASS_ASSIGN_OR_RETURN(const ModelSource source, ModelSource::Open(name));
+  if (source.family() == "Kev" || (!source.family().empty() && options.prompt_format.empty())) {
+    return Invalid(source.name(), " is a decision checkpoint of ", source.family(),
+                   ", which cannot be tuned in its own format; use `canvass calibrate`");
+  }
+  const ModelFiles& files = source.files();
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
   CANVASS_ASSIGN_OR_RETURN(Architecture architecture, ReadArchitecture(config_path));
   const DecoderSpec& spec = architecture.spec;
@@ -148,8 +154,8 @@ absl::Status Tune(const TuneOptions& options) {
               .notes = notes,
               .digest = DigestOf(options, notes, cases)};
   if (!other_template.empty()) {
-    const std::string& source = text.chat_template.source;
-    job.chat_template = source.empty() ? kNoChatTemplate : source;
+    const std::string& jinja = text.chat_template.source;
+    job.chat_template = jinja.empty() ? kNoChatTemplate : jinja;
     job.digest = Sha256(job.digest + job.chat_template);
   }
   const auto held_out =

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from loadtest.checkpoints import random_weights, write_safetensors
-from loadtest.shapes import Shape
+from loadtest.shapes import SHAPES, Shape
 
 MODELS = {
     "dense": ("Qwen3-4B", Shape(36, 2560, 9728, 32, 8, 128, 151936)),
-    "hybrid": ("Qwen3.5-4B", Shape(32, 2560, 9216, 16, 4, 256, 248320, 32, 128, 16)),
+    "hybrid": ("Qwen3.5-4B", SHAPES["qwen3.5-4b"]),
     "experts": (
         "8 of Qwen3.6-35B-A3B's 40 layers",
         Shape(8, 2048, 512, 16, 2, 256, 248320, 32, 128, 16, experts=256, chosen=8),

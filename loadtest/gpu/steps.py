@@ -13,7 +13,7 @@ from loadtest.gpu.latency import latency, time_by_kernel
 from loadtest.gpu.machine import SPARE_TOKEN, Machine
 from tests.support.processes import BIN, run_server, send_load
 
-# These launch every kind of kernel and capture no graph, so each tensor can have its own allocation.
+# These launch every kind of kernel and capture no graph, so no allocation need be cached.
 SMALL_TESTS = "GpuKernelsTest.AttentionAndTheDeltaRule*:GpuModelTest.NearlyMatches*"
 
 
@@ -54,7 +54,7 @@ def serve(machine: Machine) -> bool:
     name, _ = machine.describe("hybrid")
     print(f"`canvass serve` with default flags, on the shape of {name}.\n")
     print(
-        "| Callers | Shape | Answers a second | Tokens a second | p50, ms | p99, ms | Not answered |"
+        "| Callers | Shape | Answers a second | Tokens a second | p50, ms | p99, ms | Unanswered |"
     )
     print("|--:|---|--:|--:|--:|--:|--:|")
     seconds = 3 if machine.on_gpu else 1

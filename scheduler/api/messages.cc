@@ -13,9 +13,9 @@ bool IsSet(const v1::Content& content) { return content.kind_case() != v1::Conte
 
 // Empty if `content` is not set.
 absl::StatusOr<std::string> Text(const v1::Content& content, std::string_view field,
-                                 const Phrase& array_item = {}) {
+                                 const JsonStyle& style = {}) {
   if (!content.has_json()) return content.text();
-  absl::StatusOr<std::string> text = JsonAsText(content.json(), array_item);
+  absl::StatusOr<std::string> text = JsonAsText(content.json(), style);
   if (!text.ok()) return Fault("json_invalid", {}, Within(field, text.status()));
   return text;
 }
@@ -117,9 +117,9 @@ absl::Status CheckRange(std::string_view field, int value, int most) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadState(const v1::Content& state, const Phrase& array_item) {
+absl::StatusOr<std::string> ReadState(const v1::Content& state, const JsonStyle& style) {
   if (!IsSet(state)) return Fault("missing", {"state"}, Invalid("the request has no state"));
-  absl::StatusOr<std::string> text = Text(state, "state", array_item);
+  absl::StatusOr<std::string> text = Text(state, "state", style);
   CANVASS_RETURN_IF_ERROR(At({"state"}, text.status()));
   return text;
 }

@@ -10,7 +10,7 @@
 #include "common/cost/choice.h"
 #include "common/model/diffusion.h"
 #include "scheduler/api/fields.h"
-#include "scheduler/prompt/phrase.h"
+#include "scheduler/prompt/content.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
@@ -21,8 +21,8 @@ inline constexpr int kMaxLevels = 10;
 
 // These check what they read and turn its content into text. INVALID_ARGUMENT names what is wrong
 // and where.
-// `array_item` is the prompt format's.
-absl::StatusOr<std::string> ReadState(const v1::Content& state, const Phrase& array_item = {});
+// `style` is the prompt format's.
+absl::StatusOr<std::string> ReadState(const v1::Content& state, const JsonStyle& style = {});
 absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);
 absl::StatusOr<StrategyConstraints> ReadOptions(const v1::Options& options);

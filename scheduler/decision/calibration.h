@@ -36,7 +36,8 @@ struct Decision {
   std::optional<bool> meets_threshold;
 };
 
-// Its outcomes are in the order of Question::ByName(), as are those of the correction.
+// Its outcomes are in the order of Question::ByName(), as are those of the correction. Its
+// `listing` is the order that it was fitted in, if that differs and the format may keep it.
 struct QuestionCalibration {
   Question question;
   // Whether it stands for every question of this id and these outcomes whose instructions begin so.

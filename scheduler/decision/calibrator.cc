@@ -71,6 +71,9 @@ void Calibrator::Match(const Binding& served, const ServedModel& model, const v1
     ++matched_;
     questions[i].layout = calibration_->binding.layout;
     questions[i].rotations = calibration_->binding.rotations;
+    const std::vector<size_t> by_name = questions[i].listing = questions[i].ByName();
+    std::ranges::transform(matches_[i]->question.listing, questions[i].listing.begin(),
+                           [&](size_t place) { return by_name[place]; });
     questions[i].hidden_percent = matches_[i]->hidden_percent;
     questions[i].read_labels = matches_[i]->correction.scale != 0 ||
                                matches_[i]->correction.weights.empty() || questions[i].label_mass;

@@ -86,20 +86,23 @@ Json FormatEntry(const QuestionCalibration& entry) {
   Json outcomes = Json::array();
   for (const auto& [name, description] : entry.question.outcomes)
     outcomes.push_back({{"name", name}, {"description", description}});
-  return {{"id", entry.question.id},
-          {"type", kKindNames[static_cast<int>(entry.question.kind)]},
-          {entry.by_prefix ? "instructions_prefix" : "instructions", entry.question.instructions},
-          {"outcomes", std::move(outcomes)},
-          {"cases", entry.cases},
-          {"method", correction.Method()},
-          {"scale", correction.scale},
-          {"biases", correction.biases},
-          {"hidden_depth_percent", entry.hidden_percent},
-          {"weights", Packed(correction.weights)},
-          {"set_floor", OrNull(entry.set_floor)},
-          {"threshold", OrNull(entry.threshold)},
-          {"answer_floor", OrNull(entry.answer_floor)},
-          {"familiarity", entry.familiarity ? FormatFamiliarity(*entry.familiarity) : Json()}};
+  Json json = {
+      {"id", entry.question.id},
+      {"type", kKindNames[static_cast<int>(entry.question.kind)]},
+      {entry.by_prefix ? "instructions_prefix" : "instructions", entry.question.instructions},
+      {"outcomes", std::move(outcomes)},
+      {"cases", entry.cases},
+      {"method", correction.Method()},
+      {"scale", correction.scale},
+      {"biases", correction.biases},
+      {"hidden_depth_percent", entry.hidden_percent},
+      {"weights", Packed(correction.weights)},
+      {"set_floor", OrNull(entry.set_floor)},
+      {"threshold", OrNull(entry.threshold)},
+      {"answer_floor", OrNull(entry.answer_floor)},
+      {"familiarity", entry.familiarity ? FormatFamiliarity(*entry.familiarity) : Json()}};
+  if (!entry.question.listing.empty()) json["listing"] = entry.question.listing;
+  return json;
 }
 
 Correction ParseCorrection(const Json& json, size_t outcomes, JsonFields& fields) {
@@ -127,6 +130,11 @@ absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json) {
         {fields.Text(outcome, "name"), fields.Text(outcome, "description")});
   fields.Check(question.outcomes.size() > 1 && std::ranges::is_sorted(question.ByName()),
                "outcomes", "two or more, in order of name");
+  for (const Json& place : Member(json, "listing"))
+    question.listing.push_back(fields.Count({{"listing", place}}, "listing"));
+  fields.Check(
+      question.listing.empty() || std::ranges::is_permutation(question.listing, question.ByName()),
+      "listing", "the index of each outcome, once");
   entry.cases = fields.Count(json, "cases");
   entry.correction = ParseCorrection(json, question.outcomes.size(), fields);
   entry.hidden_percent = fields.Count(json, "hidden_depth_percent");

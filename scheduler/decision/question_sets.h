@@ -10,7 +10,7 @@
 #include "common/base/watched_file.h"
 #include "scheduler/decision/near_miss.h"
 #include "scheduler/dispatch/worker_pool.h"
-#include "scheduler/prompt/prompter.h"
+#include "scheduler/prompt/prompters.h"
 
 namespace canvass {
 

@@ -43,6 +43,7 @@ wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer, i
   job.set_steps(work.denoising.steps);
   job.set_draws(work.denoising.draws);
   job.set_seed(work.denoising.seed);
+  job.set_reading(static_cast<wire::Reading>(work.Tree(job.joint()).reading));
   for (const TokenTree::Node& node : work.Tree(job.joint()).nodes) {
     wire::Node& message = *job.add_nodes();
     if (node.parent >= 0) message.set_parent(node.parent);

@@ -7,8 +7,8 @@
 namespace canvass {
 
 LabelTree::LabelTree(std::vector<Label> labels, int num_outcomes, TokenTreeBuilder& builder,
-                     TokenTreeBuilder::Cursor prompt_end)
-    : num_outcomes_(num_outcomes), branches_(1) {
+                     TokenTreeBuilder::Cursor prompt_end, double temperature)
+    : num_outcomes_(num_outcomes), temperature_(temperature), branches_(1) {
   std::ranges::sort(labels, {}, &Label::tokens);
   // For each branch: its labels, and the cursor after the first `placed` of their tokens.
   struct Group {
@@ -73,7 +73,7 @@ std::vector<double> LabelTree::Masses(std::span<const float> logits) const {
     double total = 0;
     for (int i = begin; i < end; ++i) top = std::max<double>(top, logits[branches_[i].ticket]);
     for (int i = begin; i < end; ++i)
-      total += mass[i] = std::exp(logits[branches_[i].ticket] - top);
+      total += mass[i] = std::exp((logits[branches_[i].ticket] - top) / temperature_);
     for (int i = begin; i < end; ++i) mass[i] = mass[i] / total * mass[index];
   }
   return mass;
@@ -104,7 +104,7 @@ void LabelTree::AddGradient(std::span<const float> logits, std::span<const doubl
     for (int i = branch.first_child; i < end; ++i) pull[index] += pull[i];
     for (int i = branch.first_child; i < end && mass[index] > 0; ++i)
       gradient[branches_[i].ticket] +=
-          static_cast<float>(pull[i] - mass[i] / mass[index] * pull[index]);
+          static_cast<float>((pull[i] - mass[i] / mass[index] * pull[index]) / temperature_);
   }
 }
 

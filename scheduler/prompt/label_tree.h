@@ -21,7 +21,7 @@ class LabelTree {
  public:
   // Adds the read-outs to `builder`, after `prompt_end`. Every outcome needs a label.
   LabelTree(std::vector<Label> labels, int num_outcomes, TokenTreeBuilder& builder,
-            TokenTreeBuilder::Cursor prompt_end);
+            TokenTreeBuilder::Cursor prompt_end, double temperature = 1);
 
   // `logits` are indexed by the builder's tickets. The result sums to 1.
   std::vector<double> Probabilities(std::span<const float> logits) const;
@@ -54,6 +54,7 @@ class LabelTree {
   std::vector<double> Masses(std::span<const float> logits) const;
 
   int num_outcomes_;
+  double temperature_;
   int depth_ = 0;
   TokenTreeBuilder::Cursor first_fork_ = TokenTreeBuilder::kEndOfState;
   std::vector<Branch> branches_;

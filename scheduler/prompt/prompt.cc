@@ -48,6 +48,15 @@ Estimate ReadLabels(std::span<const LabelTree> rotations,
   return AverageRotations(readings);
 }
 
+Estimate ReadLevels(std::span<const LabelTree> levels, std::span<const float> logits) {
+  Estimate estimate;
+  double total = 0;
+  for (const LabelTree& level : levels)
+    total += estimate.probabilities.emplace_back(std::max(1e-300, level.Probabilities(logits)[0]));
+  for (double& probability : estimate.probabilities) probability /= total;
+  return estimate;
+}
+
 }  // namespace
 
 Estimator::Estimator(const Prompt& prompt)
@@ -84,10 +93,12 @@ bool Estimator::Ready(size_t question) const {
 }
 
 Estimate Estimator::Of(size_t question) const {
-  const auto& [labels, outcomes, hidden_ticket, total_ticket] = prompt_.readings[question];
+  const auto& [labels, outcomes, hidden_ticket, total_ticket, levels_apart] =
+      prompt_.readings[question];
   Estimate estimate = labels.empty()
                           ? Estimate{std::vector(outcomes, 1 / static_cast<double>(outcomes))}
-                          : ReadLabels(labels, by_ticket_);
+                      : levels_apart ? ReadLevels(labels, by_ticket_[0])
+                                     : ReadLabels(labels, by_ticket_);
   estimate.hidden_state = Extra(hidden_ticket);
   for (const float total : Extra(total_ticket))
     estimate.label_mass = labels[0].Mass(by_ticket_[0], total);

@@ -26,6 +26,7 @@ struct Prompt {
     size_t outcomes = 0;
     int hidden_ticket = -1;
     int total_ticket = -1;
+    bool levels_apart = false;  // If so, `labels` has a yes and a no for each level of a score.
   };
 
   TokenTreeBuilder::Built tokens;

@@ -14,8 +14,6 @@ constexpr std::pair<std::string_view, std::string_view> kBuiltInFormats[] = {
 #include "prompt_formats.inc"
 };
 
-constexpr int kFirstFileVersion = 1000;
-
 constexpr std::string_view kOutcomePlaces = "{name} {lower_name} {description} {number} {letter}";
 constexpr std::string_view kQuestionPlaces =
     "{instructions} {outcomes} {reversed_outcomes} {names} {lowest} {highest}";
@@ -99,7 +97,7 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
                       .base_reply = fields.Text(json, "base_reply"),
                       .before_state = fields.Text(json, "before_state"),
                       .after_state = fields.Text(json, "after_state"),
-                      .array_item = {ReadTexts(json, "array_item", "{key} {index}", fields)},
+                      .state_style = {{ReadTexts(json, "array_item", "{key} {index}", fields)}},
                       .natural_order = Member(json, "natural_order") == true,
                       .joint_heading = fields.Text(joint, "heading"),
                       .joint_ending = fields.Text(joint, "ending")};
@@ -116,8 +114,13 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
 
 }  // namespace
 
+int VersionOfFormat(std::string_view json) {
+  return kFirstFileVersion +
+         static_cast<int>(static_cast<uint32_t>(absl::ComputeCrc32c(json)) >> 3);
+}
+
 absl::StatusOr<PromptFormats> PromptFormats::Load(const std::string& flag) {
-  PromptFormats formats;
+  PromptFormats formats{.chosen = !flag.empty()};
   for (const auto& [name, text] : kBuiltInFormats) {
     const int version = std::stoi(std::string(name));
     formats.by_version[version] = ParsePromptFormat(ParseJson(text).value(), version).value();
@@ -129,8 +132,7 @@ absl::StatusOr<PromptFormats> PromptFormats::Load(const std::string& flag) {
     return Invalid("--prompt-format must be a file or a version from 1 to ", latest);
   }
   CANVASS_ASSIGN_OR_RETURN(const Json json, ReadJsonObject(flag));
-  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(json.dump()));
-  formats.default_version = kFirstFileVersion + static_cast<int>(checksum >> 3);
+  formats.default_version = VersionOfFormat(json.dump());
   const auto own = ParsePromptFormat(json, formats.default_version);
   CANVASS_RETURN_IF_ERROR(Within(flag, own.status()));
   formats.by_version[formats.default_version] = *own;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "scheduler/prompt/phrase.h"
+#include "scheduler/prompt/content.h"
 #include "scheduler/prompt/question.h"
 
 namespace canvass {
@@ -31,7 +31,7 @@ struct PromptFormat {
   std::vector<std::string> own_systems;  // One that the chat template holds is used instead.
   std::string base_reply;                // Ends the prompt of a model with no template.
   std::string before_state, after_state;
-  Phrase array_item;           // Goes before each item of an array in a JSON state.
+  JsonStyle state_style;
   bool natural_order = false;  // Whether numbers in the names of options sort by their value.
   // By default, a choice of this many options comes before a state that is no longer than it.
   std::optional<int> questions_first_from;
@@ -43,14 +43,18 @@ struct PromptFormat {
   ByKind joint_wordings;
 };
 
+// The version of a format that is not built in, which is made from its JSON.
+inline constexpr int kFirstFileVersion = 1000;
+int VersionOfFormat(std::string_view json);
+
 // The built-in formats, and perhaps one from a file.
 struct PromptFormats {
-  // `flag` is the value of --prompt-format: a version, a file, or empty for the latest. A file's
-  // version is a number from 1000 up that is made from its contents.
+  // `flag` is the value of --prompt-format: a version, a file, or empty for the latest.
   static absl::StatusOr<PromptFormats> Load(const std::string& flag);
 
   std::map<int, std::shared_ptr<const PromptFormat>> by_version;
   int default_version = 0;
+  bool chosen = false;  // Whether the flag named the default.
 };
 
 }  // namespace canvass

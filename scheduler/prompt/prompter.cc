@@ -63,27 +63,6 @@ absl::Status CheckLength(std::string_view what, int64_t tokens, int limit) {
                     kTooManyTokens, "yes");
 }
 
-absl::StatusOr<Prompters> Prompters::Create(std::string_view tokenizer_json,
-                                            const ChatTemplate& chat, std::string_view model_type,
-                                            const PromptFormats& formats) {
-  const absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Parse(tokenizer_json);
-  if (!tokenizer.ok()) return Within("tokenizer.json", tokenizer.status());
-  Prompters prompters;
-  prompters.default_version_ = formats.default_version;
-  for (const auto& [version, format] : formats.by_version) {
-    CANVASS_ASSIGN_OR_RETURN(ChatFrame frame,
-                             ChatFrame::Create(*tokenizer, chat, model_type, *format));
-    prompters.by_version_.try_emplace(version, *tokenizer, format, std::move(frame));
-  }
-  return prompters;
-}
-
-absl::StatusOr<const Prompter*> Prompters::Find(int version) const {
-  const auto found = by_version_.find(version == 0 ? default_version_ : version);
-  if (found != by_version_.end()) return &found->second;
-  return Invalid("there is no prompt format of version ", version, " here (see --prompt-format)");
-}
-
 Prompter::Prompter(Tokenizer tokenizer, std::shared_ptr<const PromptFormat> format, ChatFrame frame)
     : tokenizer_(std::move(tokenizer)),
       format_(std::move(format)),
@@ -292,16 +271,17 @@ absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view stat
   return exchange;
 }
 
-Prompter::Shown Prompter::Show(std::string_view state_text, const Question& asked) const {
+absl::StatusOr<Prompter::Shown> Prompter::Show(std::string_view state_text,
+                                               const Question& asked) const {
   const Question question = Settled(asked, state_text);
   WordedQuestion worded = WordQuestion(*format_, question);
   const ChatFrame::Closing& closing = frame_.ToLabels(question);
   for (std::vector<std::string>& labels : worded.labels) {
     for (std::string& label : labels) label.insert(0, closing.label_lead);
   }
-  return {absl::StrCat(frame_.opening.markup, frame_.opening.text,
-                       Message(*format_, worded, state_text), closing.text, closing.markup),
-          std::move(worded.labels)};
+  return Shown{absl::StrCat(frame_.opening.markup, frame_.opening.text,
+                            Message(*format_, worded, state_text), closing.text, closing.markup),
+               std::move(worded.labels)};
 }
 
 absl::Status Prompter::AddRotation(const Question& question, size_t first_option,

@@ -1,7 +1,6 @@
 // Turns a state and its questions into a token tree.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -35,18 +34,19 @@ class Prompter {
   };
 
   Prompter(Tokenizer tokenizer, std::shared_ptr<const PromptFormat> format, ChatFrame frame);
+  virtual ~Prompter() = default;
 
   const PromptFormat& format() const { return *format_; }
   bool is_chat() const { return frame_.is_chat; }
   // The layout of a question that is asked with none: kAuto if it depends on the question.
-  Layout default_layout() const;
+  virtual Layout default_layout() const;
 
   // How many of a prompt's first tokens are the template's, and so no secret.
-  int PublicTokens(std::span<const Token> prompt) const;
+  virtual int PublicTokens(std::span<const Token> prompt) const;
 
   // INVALID_ARGUMENT, with the count and the limit, if it is too long. Nothing is cut short.
-  absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> asked,
-                               const Limits& limits) const;
+  virtual absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> asked,
+                                       const Limits& limits) const;
 
   // The same for a joint canvas: a chain of the whole prompt and then a line for each answer.
   absl::StatusOr<Prompt> WriteJoint(std::string_view state_text,
@@ -64,21 +64,25 @@ class Prompter {
     std::string text;
     std::vector<std::vector<std::string>> labels;
   };
-  Shown Show(std::string_view state_text, const Question& asked) const;
+  virtual absl::StatusOr<Shown> Show(std::string_view state_text, const Question& asked) const;
 
   // For a generation. With a state, it begins as the questions about that state do.
-  absl::StatusOr<std::vector<Token>> WriteOpenEnded(const std::optional<std::string>& state_text,
-                                                    std::string_view text, bool raw,
-                                                    int max_tokens) const;
+  virtual absl::StatusOr<std::vector<Token>> WriteOpenEnded(
+      const std::optional<std::string>& state_text, std::string_view text, bool raw,
+      int max_tokens) const;
 
- private:
-  Question Settled(Question question, std::string_view state_text) const;
+ protected:
+  const Tokenizer& tokenizer() const { return tokenizer_; }
 
   // Each appends to `tokens`. `what` and `limit` are as for CheckLength(), but only a text that is
   // far too long is refused.
   absl::Status Encode(std::string_view text, std::string_view what, int limit,
                       std::vector<Token>& tokens,
                       Tokenizer::After after = Tokenizer::After::kText) const;
+
+ private:
+  Question Settled(Question question, std::string_view state_text) const;
+
   // The first piece of a message, which follows the tokens of `opening`.
   absl::Status EncodeFirst(const ChatFrame::Opening& opening, std::string_view text,
                            std::string_view what, int limit, std::vector<Token>& tokens) const;
@@ -110,21 +114,6 @@ class Prompter {
   std::shared_ptr<const PromptFormat> format_;
   ChatFrame frame_;
   std::vector<Token> before_state_;  // All that comes before a state that leads.
-};
-
-// One model's prompters, one for each format. Thread-safe.
-class Prompters {
- public:
-  static absl::StatusOr<Prompters> Create(std::string_view tokenizer_json, const ChatTemplate& chat,
-                                          std::string_view model_type,
-                                          const PromptFormats& formats);
-
-  // 0 means the default. INVALID_ARGUMENT if there is no format of that version.
-  absl::StatusOr<const Prompter*> Find(int version) const;
-
- private:
-  std::map<int, Prompter> by_version_;
-  int default_version_ = 0;
 };
 
 }  // namespace canvass

@@ -45,6 +45,8 @@ struct Question {
   bool read_labels = true;
   int hidden_percent = 0;  // If positive, the hidden state at this depth where the reply starts.
   bool label_mass = false;
+  // For a format that keeps the order of options: their indices, if not in the caller's order.
+  std::vector<size_t> listing;
 
   // The outcomes' indices in an order that does not depend on the caller's.
   std::vector<size_t> ByName() const {

@@ -74,9 +74,9 @@ struct Answerer::CheckedQuestions {
   int64_t reading_bytes;  // For each state.
 
   absl::StatusOr<std::string> StateText(const v1::Content& state) const {
-    if (calibrator.set() == nullptr) return ReadState(state, prompter.format().array_item);
+    if (calibrator.set() == nullptr) return ReadState(state, prompter.format().state_style);
     CANVASS_ASSIGN_OR_RETURN(const v1::Content fitted, calibrator.FitState(state));
-    return ReadState(fitted, prompter.format().array_item);
+    return ReadState(fitted, prompter.format().state_style);
   }
 
   bool MayBeJoint() const {
@@ -384,7 +384,7 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
   CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
   size_t bytes = 0;
   for (const Question& question : asked->questions) {
-    const Prompter::Shown shown = asked->prompter.Show(state, question);
+    CANVASS_ASSIGN_OR_RETURN(const Prompter::Shown shown, asked->prompter.Show(state, question));
     bytes += shown.text.size();
     if (bytes > kMaxRequestBytes)
       return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");

@@ -20,7 +20,7 @@ absl::StatusOr<std::vector<Token>> PromptTokens(const v1::GenerateRequest& reque
   }
   std::optional<std::string> state;
   if (request.has_state()) {
-    CANVASS_ASSIGN_OR_RETURN(state, ReadState(request.state(), prompter.format().array_item));
+    CANVASS_ASSIGN_OR_RETURN(state, ReadState(request.state(), prompter.format().state_style));
   }
   CANVASS_ASSIGN_OR_RETURN(
       std::vector<Token> plain,

@@ -10,7 +10,7 @@
 #include "scheduler/dispatch/discovery.h"
 #include "scheduler/dispatch/remote_link.h"
 #include "scheduler/playground/playground.h"
-#include "scheduler/prompt/prompter.h"
+#include "scheduler/prompt/prompters.h"
 #include "scheduler/service/grpc_service.h"
 #include "scheduler/service/http_routes.h"
 
@@ -37,7 +37,7 @@ absl::StatusOr<WorkerPool::Options> PoolOptions(const SchedulerSettings& setting
             Prompters prompters,
             Prompters::Create(files.tokenizer_json(),
                               {files.chat_template(), files.template_variables()},
-                              worker.model().model_type(), formats));
+                              worker.model().model_type(), formats, files.decision_format()));
         CANVASS_RETURN_IF_ERROR(Within(
             "its adapter", prompters.Find(worker.model().tuned_with().prompt_version()).status()));
         return std::make_shared<const Prompters>(std::move(prompters));

@@ -62,7 +62,7 @@ def answers(server):
     [
         ({"model_type": "mamba"}, 'unknown model type "mamba"; supported: a2d-qwen2, '),
         ({"rope_parameters": {"rope_type": "dynamic"}}, 'unsupported RoPE type "dynamic"'),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantised checkpoints (awq)"),
+        ({"quantization_config": {"quant_method": "hqq"}}, 'quant_method is "hqq" are not read'),
         ({"hidden_size": "wide"}, 'hidden_size must be a positive integer, not "wide"'),
         ({"num_hidden_layers": 4}, "tensor model.layers.3.input_layernorm.weight is missing"),
         ({"intermediate_size": 99}, "has shape [100, 72], but config.json implies [99, 72]"),
@@ -181,7 +181,6 @@ def test_installed_programs_run_outside_the_checkout(tiny_model, tmp_path):
 
 
 def test_a_trace_says_exact_only_for_kernels_with_identical_bits(server, tiny_model):
-    request = json.loads(EXAMPLE.read_text())
-    assert ask(server, request)["x_trace"]["consistency"] == "exact"
+    assert ask(server, REQUEST)["x_trace"]["consistency"] == "exact"
     with run_server(f"--model={tiny_model}", "--plain-kernels") as plain:
-        assert ask(plain, request)["x_trace"]["consistency"] == "isolated"
+        assert ask(plain, REQUEST)["x_trace"]["consistency"] == "isolated"

@@ -36,7 +36,7 @@ def test_a_bidirectional_branch_with_all_logits_and_hidden_states(tiny_model):
         torch.testing.assert_close(torch.tensor(ours), theirs, atol=1e-4, rtol=1e-4)
 
 
-def test_a_hybrid_refuses_a_bidirectional_segment(tmp_path):
+def test_sparse_attention_refuses_a_bidirectional_segment(tmp_path):
     segment = {"tokens": [5, 6], "parent": -1, "bidirectional": True, "read": [0], "layers": []}
     with pytest.raises(AssertionError, match="cannot read a segment in both directions"):
-        probe("pass", models.make_tiny("qwen3.5", tmp_path), [[segment]])
+        probe("pass", models.make_tiny("qwen4", tmp_path), [[segment]])

@@ -133,8 +133,9 @@ def frozen(pid):
 
 
 def probe(command, path, items):
+    program = ["prompt_probe"] if command == "prompts" else ["probe", command]
     done = subprocess.run(
-        [ROOT / "build" / "tests" / "probe", command, path],
+        [ROOT / "build" / "tests" / program[0], *program[1:], path],
         input="".join(json.dumps(item) + "\n" for item in items),
         capture_output=True,
         text=True,

@@ -11,19 +11,33 @@
 
 namespace canvass {
 
+inline RandomTrees::Request TwoWayRequest(const std::vector<Token>& state,
+                                          const std::vector<RandomTrees::Question>& questions) {
+  RandomTrees::Request request{{{{.tokens = state}}, TokenTree::Reading::kTwoWay}};
+  int next = 0;
+  for (const auto& [tokens, labels] : questions) {
+    request.tree.nodes.push_back({0, tokens, labels});
+    std::vector<int>& places = request.logits.emplace_back(labels.size());
+    for (int& place : places) place = next++;
+  }
+  return request;
+}
+
 // A state with its questions, and each one's logits when it is a prompt of its own.
 struct Topic {
-  Topic(Model& model, RandomTrees& random, std::vector<Token> tokens)
-      : state(std::move(tokens)), questions(random.Questions(6, 20)) {
+  Topic(Model& model, RandomTrees& random, std::vector<Token> tokens, bool two_way)
+      : state(std::move(tokens)), questions(random.Questions(6, 20)), two_way(two_way) {
     for (const RandomTrees::Question& question : questions) {
       TokenTree prompt{{{-1, state, question.labels}}};
       std::ranges::copy(question.tokens, std::back_inserter(prompt.nodes[0].tokens));
+      if (two_way) prompt = TwoWayRequest(state, {question}).tree;
       alone.push_back(Engine(model, 1024).Run(prompt, "single_pass").value().logits);
     }
   }
 
   std::vector<Token> state;
   std::vector<RandomTrees::Question> questions;
+  bool two_way;
   std::vector<std::vector<float>> alone;
 };
 
@@ -37,7 +51,8 @@ struct Tally {
 inline void Ask(Engine& engine, const Topic& topic, RandomTrees& random, Tally& tally) {
   auto asked = topic.questions;
   asked.resize(random.Between(1, static_cast<int>(asked.size())));
-  const RandomTrees::Request request = random.Either(topic.state, asked);
+  const RandomTrees::Request request =
+      topic.two_way ? TwoWayRequest(topic.state, asked) : random.Either(topic.state, asked);
   const auto check = [&, places = request.logits](const absl::StatusOr<JobResult>& result) {
     ++tally.requests;
     const size_t cached = result.value().cached_tokens;
@@ -57,7 +72,8 @@ inline void Ask(Engine& engine, const Topic& topic, RandomTrees& random, Tally& 
 // Each request has a random strategy, tree, neighbours, size of pass and number of threads, and
 // finds in a small cache whatever the ones before it have left.
 // The first state has at least `least_tokens`.
-inline Tally AskAtRandom(Model& model, int requests, size_t least_tokens = 0) {
+inline Tally AskAtRandom(Model& model, int requests, size_t least_tokens = 0,
+                         bool two_way = false) {
   constexpr int kStateTokens = 170;
   RandomTrees random(1, RandomModel::kVocabSize);
   Tally tally;
@@ -65,9 +81,9 @@ inline Tally AskAtRandom(Model& model, int requests, size_t least_tokens = 0) {
     at::set_num_threads(1);
     std::vector<Token> first = random.Tokens(kStateTokens);
     while (first.size() < least_tokens) first.push_back(random.Tokens(1)[0]);
-    std::vector<Topic> topics = {{model, random, first}};
-    topics.emplace_back(model, random, random.Tokens(100, topics[0].state));
-    topics.emplace_back(model, random, random.Tokens(kStateTokens));
+    std::vector<Topic> topics = {{model, random, first, two_way}};
+    topics.emplace_back(model, random, random.Tokens(100, topics[0].state), two_way);
+    topics.emplace_back(model, random, random.Tokens(kStateTokens), two_way);
     for (const int pass_tokens : {random.Between(9, 40), random.Between(41, 200), 1024}) {
       Engine engine(model, pass_tokens);
       for (int left = 12; left > 0 || !engine.idle();) {

@@ -6,13 +6,14 @@
 namespace canvass {
 namespace {
 
-Tally AskFamily(const std::string& family, const std::shared_ptr<Kernels>& kernels, int requests) {
+Tally AskFamily(const std::string& family, const std::shared_ptr<Kernels>& kernels, int requests,
+                bool two_way = false) {
   const RandomModel files(family);
   const auto model = LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
                                  MapSafetensors(std::vector{files.weights_path()}).value(), kernels,
                                  /*cache_bytes=*/kernels->dtype() == at::kFloat ? 800'000 : 500'000)
                          .value();
-  return AskAtRandom(*model, requests);
+  return AskAtRandom(*model, requests, 0, two_way);
 }
 
 std::shared_ptr<Kernels> Tuned(const std::string& dtype,
@@ -51,6 +52,15 @@ TEST_P(IdenticalBitsOnOtherCpusTest, Hold) {
 
 INSTANTIATE_TEST_SUITE_P(Cpus, IdenticalBitsOnOtherCpusTest, testing::ValuesIn(CpuVariants()),
                          testing::PrintToStringParamName());
+
+// The cache is small, so states lose their pages or only their snapshots.
+TEST(IdenticalBitsInBlocksTest, HoldWhenAHybridReadsEachBlockBothWays) {
+  for (const char* dtype : {"f32", "bf16", "int8"}) {
+    const Tally tally = AskFamily("qwen3_5_text", Tuned(dtype), 300, /*two_way=*/true);
+    EXPECT_EQ(tally.different, 0) << dtype;
+    EXPECT_GT(std::min({tally.fresh, tally.cached, tally.shared_passes}), 10);
+  }
+}
 
 TEST(IdenticalBitsControlTest, ThePlainKernelsLackThem) {
   EXPECT_GT(AskFamily("qwen3", std::make_shared<Kernels>(at::kCPU, at::kFloat), 30).different, 0);

@@ -11,6 +11,8 @@
 #include "common/hub/revision.h"
 #include "common/model/measured_models.h"
 #include "worker/checkpoint/checkpoint.h"
+#include "worker/checkpoint/quantised_matrix.h"
+#include "worker/checkpoint/torch_file.h"
 
 namespace canvass {
 namespace {
@@ -172,10 +174,25 @@ std::string AdapterTensorName(std::string_view projection, char factor) {
 }
 
 absl::StatusOr<StoredTensors> MapWeights(std::span<const std::string> paths,
+                                         const Quantisation& quantisation,
                                          const std::string& adapter) {
-  CANVASS_ASSIGN_OR_RETURN(StoredTensors tensors, MapSafetensors(paths));
-  if (!adapter.empty())
-    CANVASS_RETURN_IF_ERROR(Within("the adapter " + adapter, AttachAdapter(adapter, tensors)));
+  StoredTensors tensors;
+  std::string folder = adapter;
+  for (std::string_view path : paths) {
+    if (path.ends_with(kPointerHeadFile)) {
+      CANVASS_ASSIGN_OR_RETURN(TorchFile head, ReadTorchFile(std::string(path)));
+      tensors.merge(head.tensors);
+    } else if (absl::ConsumeSuffix(&path, kAdapterWeightsFile)) {
+      if (!adapter.empty()) return Invalid("this checkpoint is an adapter, and takes no other");
+      folder = path;
+    } else {
+      CANVASS_ASSIGN_OR_RETURN(StoredTensors own, MapSafetensors({{std::string(path)}}));
+      for (auto& [name, tensor] : own) tensors[name] = std::move(tensor);
+    }
+  }
+  CANVASS_RETURN_IF_ERROR(JoinQuantised(quantisation, tensors));
+  if (!folder.empty())
+    CANVASS_RETURN_IF_ERROR(Within("the adapter " + folder, AttachAdapter(folder, tensors)));
   return tensors;
 }
 

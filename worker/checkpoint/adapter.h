@@ -5,12 +5,14 @@
 #include <string>
 
 #include "common/model/diffusion.h"
+#include "worker/checkpoint/quantisation.h"
 #include "worker/checkpoint/safetensors.h"
 
 namespace canvass {
 
 inline constexpr const char* kAdapterConfigFile = "/adapter_config.json";
 inline constexpr const char* kAdapterWeightsFile = "/adapter_model.safetensors";
+inline constexpr const char* kPointerHeadFile = "/head.pt";
 inline constexpr const char* kAdapterNotesFile = "/canvass.json";
 // Only for an adapter that was tuned with --chat-template.
 inline constexpr const char* kAdapterTemplateFile = "/canvass_template.jinja";
@@ -41,9 +43,11 @@ std::string TemplateFor(const std::string& flag, const std::string& adapter);
 // The name of a factor, 'A' or 'B', of the update to a checkpoint's projection.
 std::string AdapterTensorName(std::string_view projection, char factor);
 
-// MapSafetensors(), with the updates of the adapter in a folder, unless that is empty.
-// INVALID_ARGUMENT names whatever in the adapter would be left out.
+// Maps a model's files, with the updates of the adapter in a folder, unless that is empty. Among
+// `paths` may be the pointer head and the adapter of a Kev checkpoint. INVALID_ARGUMENT names
+// whatever in an adapter would be left out.
 absl::StatusOr<StoredTensors> MapWeights(std::span<const std::string> paths,
+                                         const Quantisation& quantisation,
                                          const std::string& adapter);
 
 }  // namespace canvass

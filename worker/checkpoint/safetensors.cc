@@ -25,20 +25,11 @@ absl::Status Truncated(uint64_t size, uint64_t needed) {
 }
 
 absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
-  CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
-  const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
-  if (size < kLengthBytes) return Truncated(size, kLengthBytes);
-  void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
-  if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the file");
-  const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address),
-                                           [size](std::byte* start) { munmap(start, size); });
-
-  const std::string_view bytes(static_cast<const char*>(address), size);
-  if (bytes.starts_with("version https://git-lfs")) {
-    return Invalid("this is a Git LFS pointer, not the weights; run `git lfs pull`");
-  }
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensor whole, MapWholeFile(path));
+  const uint64_t size = whole.num_bytes;
+  const std::string_view bytes(reinterpret_cast<const char*>(whole.data.get()), size);
   uint64_t header_bytes = 0;
-  std::memcpy(&header_bytes, address, kLengthBytes);
+  std::memcpy(&header_bytes, bytes.data(), kLengthBytes);
   if (header_bytes > kMaxHeaderBytes) return Invalid("not a safetensors file");
   const uint64_t data_start = kLengthBytes + header_bytes;
   if (size < data_start) return Truncated(size, data_start);
@@ -53,9 +44,9 @@ absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
     if (data_bytes > size - data_start) continue;
     tensors[name] = {.dtype = entry.at("dtype").get<std::string>(),
                      .shape = entry.at("shape").get<std::vector<int64_t>>(),
-                     .data = {mapping, mapping.get() + data_start + begin},
+                     .data = {whole.data, whole.data.get() + data_start + begin},
                      .num_bytes = static_cast<size_t>(end - begin),
-                     .file = {mapping.get(), size}};
+                     .file = whole.file};
   }
   if (data_bytes > size - data_start) return Truncated(size, data_start + data_bytes);
   return absl::OkStatus();
@@ -64,6 +55,20 @@ absl::Status MapFile(const std::string& path, StoredTensors& tensors) try {
 }
 
 }  // namespace
+
+absl::StatusOr<StoredTensor> MapWholeFile(const std::string& path) {
+  CANVASS_ASSIGN_OR_RETURN(const Descriptor file, OpenFile(path, O_RDONLY));
+  const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_END));
+  if (size < kLengthBytes) return Truncated(size, kLengthBytes);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map the file");
+  const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address),
+                                           [size](std::byte* start) { munmap(start, size); });
+  if (std::string_view(static_cast<const char*>(address), size)
+          .starts_with("version https://git-lfs"))
+    return Invalid("this is a Git LFS pointer, not the weights; run `git lfs pull`");
+  return StoredTensor{.data = mapping, .num_bytes = size, .file = {mapping.get(), size}};
+}
 
 void StoredTensor::Release() const {
   if (file.empty()) return;

@@ -14,6 +14,7 @@
 namespace canvass {
 
 struct LowRankUpdate;
+struct QuantisedMatrix;
 
 // A tensor in a mapped file. The mapping lasts as long as any copy of `data`.
 struct StoredTensor {
@@ -23,6 +24,7 @@ struct StoredTensor {
   size_t num_bytes = 0;
   std::shared_ptr<const LowRankUpdate> update;  // An adapter's, to add when the tensor is read.
   std::span<const std::byte> file;              // The whole mapping, or empty if there is none.
+  std::shared_ptr<const QuantisedMatrix> quantised;  // If set, it stands for the type and the data.
 
   // Gives back the pages that reading it has brought in. Any that is touched again is read again.
   void Release() const;
@@ -35,6 +37,9 @@ struct LowRankUpdate {
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
+
+// A whole file, as a tensor of bytes.
+absl::StatusOr<StoredTensor> MapWholeFile(const std::string& path);
 
 // Maps every tensor of the files. Errors name the file; one that is cut short is DATA_LOSS.
 absl::StatusOr<StoredTensors> MapSafetensors(std::span<const std::string> paths);

@@ -70,7 +70,7 @@ void JobSequence::BeginRound() {
 SequenceState JobSequence::State() const {
   // It starts only if its whole round fits. After that it takes pages a pass at a time, unless a
   // block, which is never cut, could need more.
-  const bool gradual = walk_ && !limits_.diffusion.denoises();
+  const bool gradual = walk_ && !limits_.diffusion.denoises() && layout().nodes[0].block == 0;
   return {.lane = lane_,
           .account = job_.account,
           .weight = job_.weight,

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -45,9 +46,14 @@ class JoinedLinear {
 };
 
 // The matrices may have any float type and device.
+struct ExpertWeights {
+  at::Tensor gate, up;  // [width, hidden]
+  at::Tensor down;      // [hidden, width]
+};
+
 struct MixtureWeights {
-  std::vector<at::Tensor> gates, ups;  // [width, hidden] for each expert.
-  std::vector<at::Tensor> downs;       // [hidden, width]
+  int experts;
+  std::function<ExpertWeights(int)> read;  // Quantised experts would not all fit at once.
   at::Tensor scales;  // If defined, [experts] in f32 on the device. It multiplies their shares.
   Activation activation;
   int chosen;        // For each row.

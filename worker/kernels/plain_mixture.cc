@@ -12,11 +12,11 @@ class PlainMixture final : public Mixture {
         activation_(weights.activation),
         chosen_(weights.chosen),
         renormalize_(weights.renormalize) {
-    for (size_t i = 0; i < weights.gates.size(); ++i) {
-      std::unique_ptr<Linear> gate = kernels.MakeLinear(weights.gates[i], {});
-      gates_and_ups_.push_back(
-          kernels.Join(std::move(gate), kernels.MakeLinear(weights.ups[i], {})));
-      downs_.push_back(kernels.MakeLinear(weights.downs[i], {}));
+    for (int i = 0; i < weights.experts; ++i) {
+      const ExpertWeights expert = weights.read(i);
+      std::unique_ptr<Linear> gate = kernels.MakeLinear(expert.gate, {});
+      gates_and_ups_.push_back(kernels.Join(std::move(gate), kernels.MakeLinear(expert.up, {})));
+      downs_.push_back(kernels.MakeLinear(expert.down, {}));
     }
   }
 

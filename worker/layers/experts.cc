@@ -21,29 +21,25 @@ at::Tensor Stacked(const Weights& weights, const std::string& name,
 std::unique_ptr<Mixture> LoadExperts(const ExpertsSpec& spec, int hidden_size,
                                      const Weights& weights, at::Tensor scales) {
   const int64_t width = spec.each.width;
-  std::vector<at::Tensor> gates, ups, downs;
-  const bool stacked = weights.Has("gate_up_proj") || weights.Has("down_proj");
-  if (stacked) {
-    const at::Tensor gate_up =
-        Stacked(weights, "gate_up_proj", {spec.count, 2 * width, hidden_size});
-    gates = gate_up.narrow(1, 0, width).unbind();
-    ups = gate_up.narrow(1, width, width).unbind();
-    downs = Stacked(weights, "down_proj", {spec.count, hidden_size, width}).unbind();
+  at::Tensor gates_and_ups, downs;
+  if (weights.Has("gate_up_proj") || weights.Has("down_proj")) {
+    gates_and_ups = Stacked(weights, "gate_up_proj", {spec.count, 2 * width, hidden_size});
+    downs = Stacked(weights, "down_proj", {spec.count, hidden_size, width});
   }
-  const Slice own = weights.rank().Columns(width);
-  for (int i = 0; i < spec.count; ++i) {
-    if (!stacked) {
-      gates.push_back(weights.View(std::to_string(i) + ".gate_proj.weight", {width, hidden_size}));
-      ups.push_back(weights.View(std::to_string(i) + ".up_proj.weight", {width, hidden_size}));
-      downs.push_back(weights.View(std::to_string(i) + ".down_proj.weight", {hidden_size, width}));
-    }
-    gates[i] = Take(gates[i], {{own}});
-    ups[i] = Take(ups[i], {{own}});
-    downs[i] = Take(downs[i], {{own}}, 1);
-  }
-  return weights.kernels().MakeMixture({std::move(gates), std::move(ups), std::move(downs),
-                                        std::move(scales), spec.each.activation, spec.chosen,
-                                        spec.renormalize});
+  const auto whole = [&](int i) -> ExpertWeights {
+    if (downs.defined())
+      return {gates_and_ups[i].slice(0, 0, width), gates_and_ups[i].slice(0, width), downs[i]};
+    const Weights expert = weights.Under(std::to_string(i));
+    return {expert.View("gate_proj.weight", {width, hidden_size}),
+            expert.View("up_proj.weight", {width, hidden_size}),
+            expert.View("down_proj.weight", {hidden_size, width})};
+  };
+  const auto read = [&, own = weights.rank().Columns(width)](int i) -> ExpertWeights {
+    const auto [gate, up, down] = whole(i);
+    return {Take(gate, {{own}}), Take(up, {{own}}), Take(down, {{own}}, 1)};
+  };
+  return weights.kernels().MakeMixture(
+      {spec.count, read, std::move(scales), spec.each.activation, spec.chosen, spec.renormalize});
 }
 
 }  // namespace canvass

@@ -1,5 +1,6 @@
 #include "worker/layers/head.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
@@ -20,6 +21,19 @@ at::Tensor Head::Scaled(const at::Tensor& logits) const {
 at::Tensor Head::Labels(const at::Tensor& normed, const at::Tensor& rows,
                         const at::Tensor& labels) const {
   return Scaled(kernels_.LabelLogits(normed, matrix_, rows, labels));
+}
+
+void Head::LoadPointer(const Weights& weights) {
+  const at::Tensor queries = weights.Floats("q.weight", {Weights::kAnyRows, matrix_.size(1)});
+  const int64_t dim = queries.size(0);
+  pointer_ = at::cat({queries, weights.Floats("k.weight", queries.sizes())});
+  pointer_bias_ = at::cat({weights.Floats("q.bias", {dim}), weights.Floats("k.bias", {dim})});
+}
+
+at::Tensor Head::PointerRows(const at::Tensor& normed, const at::Tensor& rows,
+                             const at::Tensor& outputs) const {
+  return kernels_.LabelLogits(normed, pointer_, rows, outputs)
+      .add_(pointer_bias_.index_select(0, outputs));
 }
 
 at::Tensor Head::All(const at::Tensor& normed) {

@@ -1,4 +1,4 @@
-// The vocabulary head.
+// The vocabulary head, and the pointer head of a model that has one.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -7,6 +7,7 @@
 
 #include "worker/kernels/kernels.h"
 #include "worker/layers/spec.h"
+#include "worker/layers/weights.h"
 
 namespace canvass {
 
@@ -24,6 +25,14 @@ class Head {
   // For each i, the logit of labels[i] at rows[i].
   at::Tensor Labels(const at::Tensor& normed, const at::Tensor& rows,
                     const at::Tensor& labels) const;
+  // From "q" and "k" of `weights`.
+  void LoadPointer(const Weights& weights);
+  int pointer_dim() const {
+    return pointer_.defined() ? static_cast<int>(pointer_.size(0) / 2) : 0;
+  }
+  // As Labels(), for the outputs of the pointer head.
+  at::Tensor PointerRows(const at::Tensor& normed, const at::Tensor& rows,
+                         const at::Tensor& outputs) const;
   // [rows, vocabulary]
   at::Tensor All(const at::Tensor& normed);
   // [rows, hidden]. The head must be tied to the embeddings.
@@ -34,6 +43,7 @@ class Head {
 
   Kernels& kernels_;
   at::Tensor matrix_;
+  at::Tensor pointer_, pointer_bias_;  // In f32.
   float divisor_;
   float cap_;
   float embedding_scale_;

@@ -22,7 +22,7 @@ ReadoutCollector::ReadoutCollector(const Pass& pass, const PackedPass& packed, K
     }
   }
   for (auto& [key, wanted] : wanted_) {
-    const bool labelled = key.first == Kind::kLabelLogits;
+    const bool labelled = key.first == Kind::kLabelLogits || key.first == Kind::kPointerRows;
     std::vector<int32_t> rows, read_rows, labels;
     for (const size_t output : wanted.outputs) {
       const std::span<const Token> own = readouts_[output]->labels;
@@ -62,6 +62,8 @@ at::Tensor ReadoutCollector::TakeLogits(const at::Tensor& normed, Head& head) {
     if (wanted.read_rows.numel() == 0) continue;
     if (key.first == Kind::kLabelLogits) {
       parts.push_back(head.Labels(normed, wanted.read_rows, wanted.labels));
+    } else if (key.first == Kind::kPointerRows) {
+      parts.push_back(head.PointerRows(normed, wanted.read_rows, wanted.labels));
     } else if (key.first == Kind::kHiddenState) {
       parts.push_back(wanted.values.flatten());
     } else {
@@ -78,6 +80,7 @@ PassOutput ReadoutCollector::Share(const at::Tensor& all, const DecoderSpec& mod
   const auto* hyper = std::get_if<HyperWiring>(&model.wiring);
   const std::map<Kind, int64_t> widths = {
       {Kind::kLabelLogits, 1},
+      {Kind::kPointerRows, 1},
       {Kind::kAllLogits, model.vocab_size},
       {Kind::kHiddenState, model.hidden_size * (hyper == nullptr ? 1 : hyper->streams)},
       {Kind::kSoftEmbedding, model.hidden_size}};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/model/diffusion.h"
+#include "worker/checkpoint/quantisation.h"
 #include "worker/checkpoint/tensor_names.h"
 #include "worker/kernels/shapes.h"
 
@@ -136,6 +137,7 @@ struct DecoderSpec {
   std::vector<LayerSpec> layers;
   Diffusion diffusion;
   TensorNames names;
+  Quantisation quantisation;
 };
 
 }  // namespace canvass

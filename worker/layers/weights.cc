@@ -1,5 +1,6 @@
 #include "worker/layers/weights.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/accumulate.h>
@@ -9,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "worker/checkpoint/quantised_matrix.h"
 
 namespace canvass {
 namespace {
@@ -24,6 +26,25 @@ void RoundToBf16WithoutBias(const at::Tensor& floats) {
   }
 }
 
+// The memory is not libtorch's, whose aligned blocks malloc cannot reuse for the next matrix.
+template <typename Number>
+at::Tensor Dequantise(const QuantisedMatrix& matrix) {
+  const int64_t rows = matrix.codes.rows;
+  const int64_t columns = matrix.codes.columns;
+  const auto numbers = std::make_shared_for_overwrite<Number[]>(rows * columns);
+  at::parallel_for(0, rows, 16, [&](int64_t first, int64_t end) {
+    std::vector<float> floats(columns);
+    for (int64_t row = first; row < end; ++row) {
+      matrix.ReadRow(row, floats);
+      std::ranges::copy(floats, numbers.get() + row * columns);
+    }
+  });
+  matrix.Release();
+  return at::from_blob(
+      numbers.get(), {rows, columns}, [numbers](void* /*data*/) {},
+      c10::CppTypeToScalarType<Number>::value);
+}
+
 }  // namespace
 
 void Weights::Refuse(const std::string& name, const std::string& why) const {
@@ -35,17 +56,23 @@ at::Tensor Weights::Read(const std::string& name, at::IntArrayRef shape, bool in
   if (!Has(name)) refuse("is missing from the weights");
   const StoredTensor& stored = *Find(name).tensor;
 
-  static const std::map<std::string, at::ScalarType> kTypes = {
-      {"F32", at::kFloat}, {"BF16", at::kBFloat16}, {"F16", at::kHalf}, {"I64", at::kLong}};
-  const auto type = kTypes.find(stored.dtype);
-  if (type == kTypes.end() || (type->second == at::kLong) != integers) {
-    refuse("is ", stored.dtype, integers ? ", not I64" : "; only F32, BF16 and F16 are read");
-  }
   std::vector<int64_t> wanted = shape.vec();
   if (wanted[0] == kAnyRows && !stored.shape.empty()) wanted[0] = stored.shape[0];
   if (wanted != stored.shape) {
     refuse("has shape [", absl::StrJoin(stored.shape, ", "), "], but config.json implies [",
            absl::StrJoin(wanted, ", "), "]");
+  }
+  if (stored.quantised != nullptr) {
+    return kernels_.dtype() == at::kFloat ? Dequantise<float>(*stored.quantised)
+                                          : Dequantise<c10::BFloat16>(*stored.quantised);
+  }
+
+  static const std::map<std::string, at::ScalarType> kTypes = {
+      {"F32", at::kFloat}, {"BF16", at::kBFloat16}, {"F16", at::kHalf}, {"I64", at::kLong}};
+  const auto type = kTypes.find(stored.dtype);
+  if (type == kTypes.end() || (type->second == at::kLong) != integers) {
+    refuse("is ", stored.dtype,
+           integers ? ", not I64" : "; only F32, BF16 and F16 are read without a scale");
   }
   const size_t item_bytes = c10::elementSize(type->second);
   if (stored.num_bytes != c10::multiply_integers(wanted) * item_bytes) {

@@ -43,8 +43,9 @@ class Weights {
   // Throws an error that says `why` about the tensor.
   [[noreturn]] void Refuse(const std::string& name, const std::string& why) const;
 
-  // A float tensor as it lies in the file, unless an adapter changes it. A first size of kAnyRows
-  // accepts any. Its pages are given back when its last view dies, so a copy is not held twice.
+  // A float tensor as it lies in the file, unless it is quantised or an adapter changes it. A first
+  // size of kAnyRows accepts any. Its pages are given back when its last view dies, so a copy is
+  // not held twice.
   static constexpr int64_t kAnyRows = -1;
   at::Tensor View(const std::string& name, at::IntArrayRef shape) const;
 

@@ -40,6 +40,8 @@ bool Config::Has(const std::string& key) const { return !Member(*json_, key).is_
 
 bool Config::IsNull(const std::string& key) const { return json_->contains(key) && !Has(key); }
 
+bool Config::HasPositive(const std::string& key) const { return IsPositive(Member(*json_, key)); }
+
 Config Config::Section(const std::string& key) const {
   return Config({json_, &Member(*json_, key)});
 }

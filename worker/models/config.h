@@ -21,6 +21,7 @@ class Config {
   bool Has(const std::string& key) const;
   // Whether the key is there with the value null, which Has() counts as absent.
   bool IsNull(const std::string& key) const;
+  bool HasPositive(const std::string& key) const;
   // The object under `key`, or an empty one.
   Config Section(const std::string& key) const;
   std::vector<std::string> Keys() const;

@@ -38,10 +38,14 @@ auto Guarded(const Kernels& kernels, Action action) -> absl::StatusOr<decltype(a
   }
 }
 
+constexpr const char* kPointerQueries = "head.q.weight";
+
 at::Tensor HeadMatrix(const DecoderSpec& spec, const Checkpoint& checkpoint, const Weights& root,
                       const at::Tensor& embeddings) {
   const std::string name = checkpoint.head() + "weight";
-  if (!spec.tied_head || root.Has(name)) return root.View(name, embeddings.sizes());
+  // A checkpoint with a pointer head may be saved without this one, which it never uses.
+  if (root.Has(name) || !(spec.tied_head || root.Has(kPointerQueries)))
+    return root.View(name, embeddings.sizes());
   if (root.Has("score.weight"))
     root.Refuse("score.weight", "is a classifier's head; Canvass needs a language model");
   return embeddings;
@@ -62,6 +66,7 @@ class Decoder final : public Model {
     embeddings_ =
         kernels_->Place(body.View("embed_tokens.weight", {spec_.vocab_size, spec_.hidden_size}));
     head_.emplace(spec_, HeadMatrix(spec_, checkpoint, body.Root(), embeddings_), *kernels_);
+    if (body.Root().Has(kPointerQueries)) head_->LoadPointer(body.Root().Under("head"));
     if (spec_.diffusion.random_noise) conditioning_.emplace(spec_, body.Under("self_conditioning"));
 
     CachePools pools(kernels_->device());
@@ -82,13 +87,14 @@ class Decoder final : public Model {
             .snapshot_interval = sizes_.snapshot_interval,
             .diffusion = spec_.diffusion,
             .cache_bytes = cache_bytes_,
-            .num_layers = static_cast<int>(spec_.layers.size())};
+            .num_layers = static_cast<int>(spec_.layers.size()),
+            .pointer_dim = head_->pointer_dim()};
   }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
-    if (sizes_.num_snapshots > 0 && std::ranges::any_of(pass.segments, &Segment::bidirectional)) {
-      return Invalid("a model with recurrent layers cannot read a segment in both directions");
-    }
+    if (std::ranges::any_of(spec_.layers, &LayerSpec::NeedsHost) &&
+        std::ranges::any_of(pass.segments, &Segment::bidirectional))
+      return Invalid("a model with sparse attention cannot read a segment in both directions");
     const int64_t sums = kernels_->collectives().sums();
     absl::StatusOr<PassOutput> output = Guarded(*kernels_, [&] { return Forward(pass); });
     if (output.ok()) return output;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/status.h"
 #include "worker/models/families/readers.h"
+#include "worker/models/quantisation_config.h"
 
 namespace canvass {
 
@@ -57,15 +58,6 @@ void RefuseOtherTasks(const Config& config) {
   }
 }
 
-void RefuseQuantised(const Config& config) {
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (!config.Has(key)) continue;
-    throw std::invalid_argument(absl::StrCat(
-        "quantised checkpoints (", config.Section(key).Text("quant_method", "unnamed method"),
-        ") are not supported; use the model's bf16, f16 or f32 weights"));
-  }
-}
-
 }  // namespace
 
 std::vector<std::string> FamilyTypes() {
@@ -78,17 +70,17 @@ absl::StatusOr<Architecture> ReadArchitecture(const std::string& config_path) tr
   CANVASS_ASSIGN_OR_RETURN(const Config config, Config::Read(config_path));
   const std::string type = config.Text("model_type");
   const Family& family = FindFamily(type);
-  RefuseQuantised(config);
   RefuseOtherTasks(config);
-  if (type == family.type || !config.Has("text_config"))
-    return Architecture{type, family.read(config)};
-
-  const Config text = config.Section("text_config");
-  RefuseQuantised(text);
-  Architecture architecture{type, FindInnerFamily(type, text.Text("model_type", type)).read(text)};
-  architecture.spec.tied_head |= config.Flag("tie_word_embeddings", false);
-  Diffusion& diffusion = architecture.spec.diffusion;
-  diffusion.block = config.Size("canvas_length", diffusion.block);
+  const bool wrapped = type != family.type && config.Has("text_config");
+  const Config text = wrapped ? config.Section("text_config") : config;
+  Architecture architecture{
+      type, (wrapped ? FindInnerFamily(type, text.Text("model_type", type)) : family).read(text)};
+  DecoderSpec& spec = architecture.spec;
+  spec.quantisation = ReadQuantisation(text.Has("quantization_config") ? text : config);
+  if (wrapped) {
+    spec.tied_head |= config.Flag("tie_word_embeddings", false);
+    spec.diffusion.block = config.Size("canvas_length", spec.diffusion.block);
+  }
   return architecture;
 } catch (const std::invalid_argument& error) {
   return Invalid(config_path, ": ", error.what());

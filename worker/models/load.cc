@@ -1,6 +1,7 @@
 #include "worker/models/load.h"
 
 #include "common/base/log.h"
+#include "common/base/resources.h"
 #include "common/base/status.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/kernels/kernels.h"
@@ -8,6 +9,7 @@
 #include "worker/models/families.h"
 #include "worker/models/sharding.h"
 #include "worker/models/warm_up.h"
+#include "worker/models/weight_sizes.h"
 
 namespace canvass {
 namespace {
@@ -24,6 +26,21 @@ absl::StatusOr<bool> WarmUpGpu(Model& model, const DecoderSpec& spec, Kernels& k
   return false;
 }
 
+absl::Status CheckMemory(const DecoderSpec& spec, const SelectedKernels& selected, int ranks) {
+  const std::optional<GpuStatus> gpu = selected.kernels->runner().Status();
+  const int64_t bytes = WeightSizes(spec).Bytes(selected.dtype, gpu ? ranks : 1);
+  const int64_t room = gpu ? gpu->memory.free : UsableMemoryBytes();
+  const std::string need = absl::StrCat("in ", selected.dtype, " the weights take about ",
+                                        FormatBytes(bytes), " of memory");
+  if (bytes > room) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(need, gpu ? ", and the GPU has " : ", and this machine allows ",
+                     FormatBytes(room), gpu ? " free (see --tensor-parallel)" : " (see --dtype)"));
+  }
+  if (bytes >= 1 << 30 || spec.quantisation.method != Quantisation::Method::kNone) Log(need);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<LoadedModel> LoadArchitecture(const Architecture& architecture,
@@ -32,8 +49,13 @@ absl::StatusOr<LoadedModel> LoadArchitecture(const Architecture& architecture,
                                              const std::string& adapter) {
   const DecoderSpec& spec = architecture.spec;
   const Rank rank = options.group == nullptr ? Rank() : options.group->rank();
+  KernelOptions settled = options;
+  // In f32 a quantised model would take twice the memory for precision that it does not have.
+  if (options.dtype == "auto" && spec.quantisation.method != Quantisation::Method::kNone)
+    settled.dtype = "bf16";
   CANVASS_ASSIGN_OR_RETURN(const SelectedKernels selected,
-                           SelectKernels(options, ShapesOnRank(spec, rank)));
+                           SelectKernels(settled, ShapesOnRank(spec, rank)));
+  if (rank.index == 0) CANVASS_RETURN_IF_ERROR(CheckMemory(spec, selected, rank.count));
   const std::shared_ptr<Kernels>& kernels = selected.kernels;
   CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> paths, weight_paths());
   // Before the files are read, so that one that changes meanwhile does not pass for the same.
@@ -41,7 +63,8 @@ absl::StatusOr<LoadedModel> LoadArchitecture(const Architecture& architecture,
   if (!adapter.empty())
     sources.insert(sources.end(), {adapter + kAdapterConfigFile, adapter + kAdapterWeightsFile});
   if (!options.weights_dir.empty()) kernels->BeginLoading(options.weights_dir, sources);
-  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors, MapWeights(paths, adapter));
+  CANVASS_ASSIGN_OR_RETURN(const StoredTensors tensors,
+                           MapWeights(paths, spec.quantisation, adapter));
   CANVASS_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
                            LoadDecoder(spec, tensors, kernels, cache_bytes, options.pass_tokens));
   kernels->FinishLoading();

@@ -22,6 +22,7 @@ class Model {
     Diffusion diffusion;
     int64_t cache_bytes = 0;  // The budget of the pages and snapshots, on each rank.
     int num_layers = 0;
+    int pointer_dim = 0;  // Of a pointer head's queries and keys; 0 for none.
 
     // The longest prompt, from root to leaf, that the model and its cache allow.
     int max_tokens() const { return std::min(max_positions, num_pages); }

@@ -89,9 +89,11 @@ absl::StatusOr<std::vector<std::string>> SpellingsOf(const ModelFiles& files) {
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
+absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings,
+                                            const ModelSource& source,
                                             wire::DescribeResponse& description,
                                             std::vector<Token>& end_tokens) {
+  const ModelFiles& files = source.files();
   CANVASS_ASSIGN_OR_RETURN(const std::string config_path, files.Path("config.json"));
   CANVASS_RETURN_IF_ERROR(ReadArchitecture(config_path).status());
   const std::string other_template = TemplateFor(settings.chat_template, settings.adapter);
@@ -100,6 +102,7 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
   description.mutable_text_files()->set_tokenizer_json(text.tokenizer_json);
   description.mutable_text_files()->set_chat_template(text.chat_template.source);
   description.mutable_text_files()->set_template_variables(text.chat_template.special_tokens);
+  description.mutable_text_files()->set_decision_format(source.decision_format());
   end_tokens = text.end_tokens;
 
   DiffusionOptions diffusion{.attention = settings.diffusion,
@@ -115,23 +118,23 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, cons
                                            : std::optional(text.chat_template.source)));
   FileStamps stamps;
   const auto weight_paths = [&]() -> absl::StatusOr<std::vector<std::string>> {
-    CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, files.WeightPaths());
+    CANVASS_ASSIGN_OR_RETURN(std::vector<std::string> paths, source.WeightPaths());
     stamps.Add(paths);
-    CANVASS_ASSIGN_OR_RETURN(const std::string revision, files.Revision());
+    CANVASS_ASSIGN_OR_RETURN(const std::string revision, source.Revision());
     model.mutable_id()->set_revision(revision + suffix);
     if (notes.revision.empty() || NamesRevision(notes.revision, revision)) return paths;
     return Invalid("the adapter ", settings.adapter, ": it was made for the model ", notes.model,
-                   " at revision ", notes.revision, ", not for ", files.name(), " at ", revision);
+                   " at revision ", notes.revision, ", not for ", source.name(), " at ", revision);
   };
   CANVASS_ASSIGN_OR_RETURN(
       LoadedModel loaded,
       LoadAsLeader(settings.tensor_parallel, config_path, weight_paths,
-                   KernelsFor(settings, settings.adapter.empty() ? files.name() : ""),
+                   KernelsFor(settings, settings.adapter.empty() ? source.name() : ""),
                    settings.cache_bytes, diffusion, settings.adapter));
   CANVASS_RETURN_IF_ERROR(stamps.Check(/*replaced_too=*/true));
   loaded.model = std::make_unique<WatchedWeights>(std::move(loaded.model), std::move(stamps));
   model.mutable_id()->set_adapter(AdapterName(settings));
-  model.mutable_id()->set_name(AdaptedName(files.name(), model.id().adapter()));
+  model.mutable_id()->set_name(AdaptedName(source.name(), model.id().adapter()));
   model.set_model_type(loaded.model_type);
   model.mutable_id()->set_dtype(loaded.dtype);
   model.set_rotations(settings.rotations);

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "common/config/settings.h"
-#include "common/hub/model_files.h"
 #include "common/net/wire.h"
+#include "worker/checkpoint/model_source.h"
 #include "worker/models/load.h"
 
 namespace canvass {
 
 // Loads the model with its adapter, once its small files have been checked. Fills in what they say
 // of it.
-absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings, const ModelFiles& files,
+absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings,
+                                            const ModelSource& source,
                                             wire::DescribeResponse& description,
                                             std::vector<Token>& end_tokens);
 

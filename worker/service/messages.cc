@@ -64,6 +64,7 @@ Job ReadJob(const wire::RunRequest& request) {
   const wire::ScoreJob& score = request.score();
   job.strategy = PlannerName(score);
   job.denoising = {std::max(1, score.steps()), score.draws(), score.seed()};
+  job.tree.reading = static_cast<TokenTree::Reading>(score.reading());
   for (const wire::Node& node : score.nodes()) {
     job.tree.nodes.push_back({.parent = node.has_parent() ? node.parent() : -1,
                               .tokens = {node.tokens().begin(), node.tokens().end()},

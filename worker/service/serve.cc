@@ -10,7 +10,6 @@
 #include "common/base/program.h"
 #include "common/base/resources.h"
 #include "common/base/status.h"
-#include "common/hub/model_files.h"
 #include "common/net/access.h"
 #include "common/net/tls.h"
 #include "worker/checkpoint/adapter.h"
@@ -69,18 +68,17 @@ absl::Status ServeWorker(WorkerSettings settings) {
 
   wire::DescribeResponse description;
   CANVASS_ASSIGN_OR_RETURN(const std::string name, ModelFor(settings.model, settings.adapter));
-  CANVASS_ASSIGN_OR_RETURN(const ModelFiles files,
-                           ModelFiles::Open(name, HubOptions::FromEnvironment()));
+  CANVASS_ASSIGN_OR_RETURN(const ModelSource source, ModelSource::Open(name));
   // First, since on a GPU the served model's cache takes what memory is left.
   CANVASS_ASSIGN_OR_RETURN(const auto draft,
-                           Within("--draft-model", LoadDraftModel(settings, files)));
+                           Within("--draft-model", LoadDraftModel(settings, source.files())));
   std::vector<Token> end_tokens;
   CANVASS_ASSIGN_OR_RETURN(const LoadedModel loaded,
-                           LoadServedModel(settings, files, description, end_tokens));
+                           LoadServedModel(settings, source, description, end_tokens));
   Model& model = *loaded.model;
   const std::string& revision = description.model().id().revision();
   const Profile key{
-      .model = files.name(),
+      .model = source.name(),
       .revision = revision.substr(0, revision.find('+')),
       .dtype = loaded.dtype,
       .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ", settings.pass_tokens,

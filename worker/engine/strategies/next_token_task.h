@@ -9,7 +9,7 @@
 
 namespace canvass {
 
-class NextTokenTask final : public Task {
+class NextTokenTask : public Task {
  public:
   // `tree` must outlive this.
   NextTokenTask(const TokenTree& tree, int num_layers) : Task(tree.Depth()) {
@@ -26,18 +26,25 @@ class NextTokenTask final : public Task {
             {.kind = percent > 0 ? Readout::Kind::kHiddenState : Readout::Kind::kAllLogits,
              .layer = layers(percent)});
       }
-      for (const Readout& readout : readouts) kinds_.push_back(readout.kind);
       layout_.nodes.push_back({.parent = node.parent,
                                .tokens = node.tokens,
                                .readouts = std::move(readouts),
                                .lasting = node.lasting});
+      if (tree.reading == TokenTree::Reading::kTwoWay) MakeBlock(layout_.nodes.back());
     }
   }
 
   void Take(std::span<const std::vector<float>> values) override {
     for (const std::vector<float>& value : values) {
-      const Readout::Kind kind = kinds_[taken_++];
-      if (kind == Readout::Kind::kLabelLogits) {
+      while (taken_ == layout_.nodes[node_].readouts.size()) {
+        ++node_;
+        taken_ = 0;
+      }
+      const Readout& readout = layout_.nodes[node_].readouts[taken_++];
+      const Readout::Kind kind = readout.kind;
+      if (kind == Readout::Kind::kPointerRows) {
+        TakePointerRows(node_, readout, value);
+      } else if (kind == Readout::Kind::kLabelLogits) {
         output_.logits.insert(output_.logits.end(), value.begin(), value.end());
       } else if (kind == Readout::Kind::kAllLogits) {
         output_.extras.push_back({static_cast<float>(Spread(value).log_total)});
@@ -47,9 +54,21 @@ class NextTokenTask final : public Task {
     }
   }
 
+ protected:
+  virtual void TakePointerRows(size_t /*node*/, const Readout& /*readout*/,
+                               const std::vector<float>& /*values*/) {}
+
  private:
-  std::vector<Readout::Kind> kinds_;
-  size_t taken_ = 0;
+  // The state is cached whole, and a question is not cached at all.
+  static void MakeBlock(Layout::Node& node) {
+    const auto tokens = static_cast<int>(node.tokens.size());
+    node.canvas = node.parent >= 0;
+    node.block = node.canvas ? 0 : tokens;
+    for (Readout& readout : node.readouts) readout.offset = tokens - 1;
+  }
+
+  size_t node_ = 0;   // The next value is of this node,
+  size_t taken_ = 0;  // which has had this many.
 };
 
 }  // namespace canvass

@@ -4,7 +4,7 @@
 
 #include "common/base/status.h"
 #include "worker/engine/strategies/canvas_task.h"
-#include "worker/engine/strategies/next_token_task.h"
+#include "worker/engine/strategies/pointer_task.h"
 
 namespace canvass {
 namespace {
@@ -17,6 +17,10 @@ constexpr int kWaveTokens = 256;
 absl::StatusOr<std::unique_ptr<Task>> Planner::Start(const TokenTree& tree,
                                                      const Denoising& denoising,
                                                      const Model::Limits& limits) const {
+  if (canvas && tree.reading != TokenTree::Reading::kNextToken)
+    return Invalid("this checkpoint's format cannot be read on a canvas");
+  if (tree.reading == TokenTree::Reading::kPointer)
+    return PointerTask::Start(tree, limits.num_layers, limits.pointer_dim);
   if (!canvas) return std::make_unique<NextTokenTask>(tree, limits.num_layers);
   CANVASS_ASSIGN_OR_RETURN(CanvasTree canvases, consistency == Consistency::kJoint
                                                     ? JointCanvases(tree, limits.diffusion)

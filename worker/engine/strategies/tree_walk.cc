@@ -119,7 +119,8 @@ void TreeWalk::SkipCached() {
 
 // The next length of the state, above `length`, at which a snapshot is due.
 size_t TreeWalk::NextInterval(size_t length) const {
-  if (snapshot_interval_ == 0 || length >= tree_->nodes[0].tokens.size()) {
+  if (snapshot_interval_ == 0 || tree_->nodes[0].block > 0 ||
+      length >= tree_->nodes[0].tokens.size()) {
     return std::numeric_limits<int>::max();
   }
   return (length / snapshot_interval_ + 1) * snapshot_interval_;
@@ -146,10 +147,12 @@ bool TreeWalk::NeedsReplay() const {
 int TreeWalk::Replay(Pass& pass, int max_tokens) {
   const size_t goal = path_.back().num_pages;
   const size_t start = cache_.snapshots().Latest(Prefix(goal));
-  const size_t stop = std::min(goal, start + max_tokens);
-  Segment next{.resume = start > 0 ? trail_.Resume(Prefix(start)) : Segment::kNone};
+  const bool block = tree_->nodes[0].block > 0;  // Then the path is that one block.
+  const size_t stop = block ? goal : std::min(goal, start + max_tokens);
+  Segment next{.bidirectional = block,
+               .resume = start > 0 ? trail_.Resume(Prefix(start)) : Segment::kNone};
   // A replay that fills the pass gains nothing unless it ends in a snapshot.
-  const bool fills = stop == start + max_tokens;
+  const bool fills = stop >= start + max_tokens;
   const bool parting = stop == goal && !past_state() && goal - start >= kMinSavedTokens;
   const bool lasting = parting || WorthKeeping(stop);
   const Slot last =

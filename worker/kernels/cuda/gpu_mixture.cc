@@ -16,16 +16,18 @@ class GpuMixture final : public Mixture {
         activation_(weights.activation),
         chosen_(weights.chosen),
         renormalize_(weights.renormalize) {
-    const int64_t experts = std::ssize(weights.gates);
-    const int64_t width = weights.gates[0].size(0);
-    const int64_t hidden = weights.gates[0].size(1);
+    const int64_t experts = weights.experts;
+    ExpertWeights expert = weights.read(0);
+    const int64_t width = expert.gate.size(0);
+    const int64_t hidden = expert.gate.size(1);
     const auto options = at::TensorOptions(kernels.device()).dtype(kernels.dtype());
     gates_and_ups_ = at::empty({experts, 2 * width, hidden}, options);
     downs_ = at::empty({experts, hidden, width}, options);
-    for (int64_t i = 0; i < experts; ++i) {
-      gates_and_ups_[i].narrow(0, 0, width).copy_(weights.gates[i]);
-      gates_and_ups_[i].narrow(0, width, width).copy_(weights.ups[i]);
-      downs_[i].copy_(weights.downs[i]);
+    for (int i = 0; i < experts; ++i) {
+      if (i > 0) expert = weights.read(i);
+      gates_and_ups_[i].narrow(0, 0, width).copy_(expert.gate);
+      gates_and_ups_[i].narrow(0, width, width).copy_(expert.up);
+      downs_[i].copy_(expert.down);
     }
     by_library_ = kernels.paths().Take(Path::kLibraryGroupedProduct,
                                        kernels.gpu().has_grouped_products() &&

@@ -267,16 +267,17 @@ class Exercise {
       // The experts overlap, since drawing them all would take long.
       const at::Tensor matrices = Narrow({width + experts + 1, hidden}).div(std::sqrt(hidden));
       const bool plainest = MlpShape{hidden, width, experts, chosen} != awkward;
-      MixtureWeights weights{.scales = plainest ? at::Tensor() : Floats({experts}),
-                             .activation = Activation::kSilu,
-                             .chosen = chosen,
-                             .renormalize = plainest};
-      for (int i = 0; i < experts; ++i) {
-        weights.gates.push_back(matrices.narrow(0, i, width));
-        weights.ups.push_back(matrices.narrow(0, i + 1, width));
-        weights.downs.push_back(matrices.narrow(0, experts - i, width).t());
-      }
-      const auto mixture = kernels_.MakeMixture(weights);
+      const auto read = [&](int i) -> ExpertWeights {
+        return {matrices.narrow(0, i, width), matrices.narrow(0, i + 1, width),
+                matrices.narrow(0, experts - i, width).t()};
+      };
+      const auto mixture =
+          kernels_.MakeMixture({.experts = experts,
+                                .read = read,
+                                .scales = plainest ? at::Tensor() : Floats({experts}),
+                                .activation = Activation::kSilu,
+                                .chosen = chosen,
+                                .renormalize = plainest});
       for (const int rows : {1, plainest ? kLongRows : 150}) {
         const at::Tensor x = Narrow({rows, hidden});
         Keep(mixture->Apply(x, Floats({rows, experts})));
