@@ -96,5 +96,7 @@ SHAPES = {
     "qwen3.5-0.8b": Shape(24, 1024, 3584, 8, 2, 256, 248320, delta_heads=16, delta_dim=128),
     "qwen3.5-4b": Shape(32, 2560, 9216, 16, 4, 256, 248320, 32, 128, 16),
     "tiny": Shape(2, 64, 128, 4, 2, 32, 512),
-    "tiny-hybrid": Shape(4, 64, 128, 2, 1, 256, 512, delta_heads=4, delta_dim=32, delta_key_heads=2),
+    "tiny-hybrid": Shape(
+        4, 64, 128, 2, 1, 256, 512, delta_heads=4, delta_dim=32, delta_key_heads=2
+    ),
 }

@@ -141,20 +141,6 @@ Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
           {"probabilities", probabilities}};
 }
 
-Json FormatAnswerCalibration(const v1::AnswerCalibration& calibration) {
-  Json json = {{"method", calibration.method()}};
-  if (const auto& set = calibration.prediction_set(); !set.empty())
-    json["prediction_set"] = std::vector<std::string>(set.begin(), set.end());
-  if (calibration.has_abstain()) json["abstain"] = calibration.abstain();
-  if (!calibration.reason().empty()) json["reason"] = calibration.reason();
-  if (!calibration.near_miss().empty()) json["near_miss"] = calibration.near_miss();
-  if (calibration.has_threshold()) {
-    json["threshold"] = calibration.threshold();
-    json["meets_threshold"] = calibration.meets_threshold();
-  }
-  return json;
-}
-
 Json FormatTrace(const v1::Trace& trace) {
   Json candidates = Json::array();
   for (const v1::Candidate& candidate : trace.candidates()) {
@@ -172,6 +158,20 @@ Json FormatTrace(const v1::Trace& trace) {
 }
 
 }  // namespace
+
+Json FormatAnswerCalibration(const v1::AnswerCalibration& calibration) {
+  Json json = {{"method", calibration.method()}};
+  if (const auto& set = calibration.prediction_set(); !set.empty())
+    json["prediction_set"] = std::vector<std::string>(set.begin(), set.end());
+  if (calibration.has_abstain()) json["abstain"] = calibration.abstain();
+  if (!calibration.reason().empty()) json["reason"] = calibration.reason();
+  if (!calibration.near_miss().empty()) json["near_miss"] = calibration.near_miss();
+  if (calibration.has_threshold()) {
+    json["threshold"] = calibration.threshold();
+    json["meets_threshold"] = calibration.meets_threshold();
+  }
+  return json;
+}
 
 absl::StatusOr<Json> ParseSystemOneJson(std::string_view text) {
   absl::StatusOr<Json> json = ParseJson(text, kMaxJsonDepth + kEnvelopeDepth, kMaxRequestValues);
@@ -220,6 +220,31 @@ std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
     json["x_set"] = {{"name", response.set()}, {"digest", response.set_digest()}};
   if (!ignored.empty()) json["x_ignored_fields"] = ignored;
   return json.dump();
+}
+
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneBatch(std::string_view text, IgnoredFields& ignored,
+                                                      v1::AnswerBatchRequest& batch) {
+  CANVASS_ASSIGN_OR_RETURN(Json body, ParseSystemOneJson(text));
+  const Json& states = Member(body, "states");
+  if (!states.is_array()) return At({"states"}, Mistyped("states", "an array", states));
+  if (body.contains("state")) return Invalid("a batch has states, and no state");
+  for (const Json& state : states) {
+    const std::string index = absl::StrCat(batch.states_size());
+    CANVASS_RETURN_IF_ERROR(
+        At({"states", index}, ParseContent(state, "state " + index, *batch.add_states())));
+  }
+  body.erase("states");
+  return ReadSystemOneRequest(body, ignored);
+}
+
+std::string FormatTokenCount(const v1::CountTokensResponse& count) {
+  return Json{{"model", count.model()},
+              {"input_tokens", count.input_tokens()},
+              {"state_tokens", count.state_tokens()},
+              {"longest_prompt_tokens", count.longest_prompt_tokens()},
+              {"max_tokens", count.max_tokens()},
+              {"max_request_tokens", count.max_request_tokens()}}
+      .dump();
 }
 
 }  // namespace canvass

@@ -20,6 +20,13 @@ absl::StatusOr<v1::AnswerRequest> ParseSystemOneRequest(std::string_view text,
 absl::StatusOr<Json> ParseSystemOneJson(std::string_view text);
 absl::StatusOr<v1::AnswerRequest> ReadSystemOneRequest(const Json& body, IgnoredFields& ignored);
 
+// The same with "states" in place of "state". Those go into `batch`, and the rest is returned.
+absl::StatusOr<v1::AnswerRequest> ParseSystemOneBatch(std::string_view text, IgnoredFields& ignored,
+                                                      v1::AnswerBatchRequest& batch);
+
+Json FormatAnswerCalibration(const v1::AnswerCalibration& calibration);
+std::string FormatTokenCount(const v1::CountTokensResponse& count);
+
 // One line of JSON. `response` must answer `request`, which supplies the legends of scores.
 std::string FormatSystemOneResponse(const v1::AnswerRequest& request,
                                     const v1::AnswerResponse& response,

@@ -3,62 +3,17 @@
 #include <map>
 
 #include "absl/time/clock.h"
-#include "scheduler/api/faults.h"
 #include "scheduler/api/generate_json.h"
+#include "scheduler/api/open_ai.h"
 #include "scheduler/api/system_one.h"
-#include "scheduler/prompt/prompter.h"
 #include "scheduler/service/sizes.h"
 
 namespace canvass {
 namespace {
 
-HttpResponse TypedError(int code, std::string_view type, const absl::Status& status) {
-  return {code, absl::StrCat(R"({"detail":{"error_type":")", type, R"(","message":)",
-                             JsonString(status.message()), "}}")};
-}
-
-HttpResponse BadRequest(const absl::Status& status) {
-  if (!Detail(status, kTooManyTokens).empty())
-    return TypedError(400, "max_tokens_exceeded", status);
-  const std::string type = Detail(status, kFaultType);
-  if (type.empty()) return TypedError(400, "api_usage_error", status);
-  if (type == kPlainFault) return HttpError(400, status.message());
-  return {422, absl::StrCat(R"({"detail":[{"type":")", type, R"(","loc":["body")",
-                            Detail(status, kFaultPlace), R"(],"msg":)",
-                            JsonString(status.message()), "}]}")};
-}
-
-HttpResponse Failure(const absl::Status& status, const HttpCall& request) {
-  switch (status.code()) {
-    case absl::StatusCode::kInvalidArgument:
-    case absl::StatusCode::kNotFound:
-      return BadRequest(status);
-    case absl::StatusCode::kDataLoss:
-      return HttpError(400, status.message());
-    case absl::StatusCode::kUnauthenticated:
-      return TypedError(BearerKey(request.authorization).empty() ? 403 : 401,
-                        "authentication_error", status);
-    case absl::StatusCode::kPermissionDenied:
-      return TypedError(403, "permission_error", status);
-    case absl::StatusCode::kOutOfRange:
-      return HttpError(413, status.message());
-    case absl::StatusCode::kUnimplemented:
-      return HttpError(415, status.message());
-    case absl::StatusCode::kResourceExhausted: {
-      HttpResponse response = TypedError(429, "overloaded_error", status);
-      const int ms = RetryAfterMs(status);
-      response.headers = {{kRetryAfterMs, absl::StrCat(ms)},
-                          {"Retry-After", absl::StrCat((ms + 999) / 1000)}};
-      return response;
-    }
-    case absl::StatusCode::kUnavailable:
-    case absl::StatusCode::kAborted:
-    case absl::StatusCode::kCancelled:  // If anyone is there to read this, the server is stopping.
-      return TypedError(503, "unavailable_error", status);
-    default:
-      return TypedError(500, "internal_error", status);
-  }
-}
+constexpr std::pair<std::string_view, std::string_view> kOpenApiDocument[] = {
+#include "openapi.inc"
+};
 
 // As in the hosted service, and unlike a file, where a repeat is more likely a slip.
 void LetLastQuestionWin(v1::AnswerRequest& request) {
@@ -71,10 +26,18 @@ void LetLastQuestionWin(v1::AnswerRequest& request) {
   questions.DeleteSubrange(kept, questions.size() - kept);
 }
 
-std::string FormatModels(const v1::ListModelsResponse& listed, const std::string& date) {
+// TypeSafe's SDK reads "models", and OpenAI's reads "data". Both need a date, which a model's files
+// do not carry.
+std::string FormatModels(const v1::ListModelsResponse& listed, absl::Time started) {
+  const std::string date = absl::FormatTime("%Y-%m-%d", started, absl::UTCTimeZone());
   Json models = Json::array();
+  Json data = Json::array();
   const auto add = [&](const std::string& name, const std::string& description) {
     models.push_back({{"name", name}, {"description", description}, {"release_date", date}});
+    data.push_back({{"id", name},
+                    {"object", "model"},
+                    {"created", absl::ToUnixSeconds(started)},
+                    {"owned_by", "canvass"}});
   };
   bool has_default = listed.models().empty();
   for (const v1::Model& model : listed.models()) {
@@ -86,7 +49,7 @@ std::string FormatModels(const v1::ListModelsResponse& listed, const std::string
     }
   }
   if (!has_default) add(kDefaultAlias, "Stands for " + listed.models(0).name());
-  Json json = {{"models", models}};
+  Json json = {{"models", models}, {"object", "list"}, {"data", data}};
   for (const v1::QuestionSet& set : listed.sets()) {
     Json questions = Json::object();
     for (const v1::Question& question : set.questions())
@@ -102,12 +65,75 @@ std::string FormatModels(const v1::ListModelsResponse& listed, const std::string
   return json.dump();
 }
 
+struct HttpBatch {
+  v1::AnswerRequest asked;  // All but the states.
+  v1::AnswerBatchRequest request;
+  v1::AnswerBatchResponse response;
+  IgnoredFields ignored;
+
+  std::string Format() const {
+    std::string results;
+    for (const v1::StateResult& result : response.results()) {
+      const auto code = static_cast<absl::StatusCode>(result.error().code());
+      absl::StrAppend(
+          &results, results.empty() ? "" : ",",
+          result.has_response()
+              ? FormatSystemOneResponse(asked, result.response(), {})
+              : absl::StrCat(R"({"error":{"code":")", absl::StatusCodeToString(code),
+                             R"(","message":)", JsonString(result.error().message()), "}}"));
+    }
+    return absl::StrCat(R"({"results":[)", results, "]",
+                        ignored.empty() ? "" : R"(,"x_ignored_fields":)" + Json(ignored).dump(),
+                        "}");
+  }
+};
+
+absl::Status AnswerMany(Answerer& answerer, Call& call, const std::string& body,
+                        std::function<std::string()>& format) {
+  const auto batch = std::make_shared<HttpBatch>();
+  CANVASS_ASSIGN_OR_RETURN(batch->asked, ParseSystemOneBatch(body, batch->ignored, batch->request));
+  LetLastQuestionWin(batch->asked);
+  CANVASS_RETURN_IF_ERROR(answerer.AddQuestionsOfSet(call, batch->asked));
+  batch->request.set_model(batch->asked.model());
+  *batch->request.mutable_questions() = batch->asked.questions();
+  *batch->request.mutable_options() = batch->asked.options();
+  // Each state's reply repeats the levels of the scores, as its legend.
+  int64_t legend_bytes = 0;
+  for (const v1::Question& question : batch->asked.questions())
+    legend_bytes +=
+        static_cast<int64_t>(question.score().ByteSizeLong()) * batch->request.states_size();
+  if (legend_bytes > kMaxReplyNameBytes)
+    return Invalid("the reply would hold ", legend_bytes, " bytes of legends; send fewer states");
+  CANVASS_RETURN_IF_ERROR(call.TakeMemory(3 * legend_bytes));
+  format = [batch] { return batch->Format(); };
+  return answerer.AnswerBatch(call, batch->request, batch->response);
+}
+
+absl::Status CountRequestTokens(const Answerer& answerer, Call& call, const std::string& body,
+                                std::function<std::string()>& format) {
+  IgnoredFields ignored;
+  CANVASS_ASSIGN_OR_RETURN(v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
+  LetLastQuestionWin(request);
+  v1::CountTokensResponse count;
+  CANVASS_RETURN_IF_ERROR(answerer.CountTokens(call, request, count));
+  format = [count] { return FormatTokenCount(count); };
+  return absl::OkStatus();
+}
+
+absl::Status Decide(Answerer& answerer, Call& call, const std::string& body,
+                    std::function<std::string()>& format) {
+  CANVASS_ASSIGN_OR_RETURN(OpenAiDecision parsed, OpenAiDecision::Parse(body));
+  const auto decision = std::make_shared<OpenAiDecision>(std::move(parsed));
+  format = [decision] { return decision->Format(); };
+  return answerer.Answer(call, decision->request, decision->response);
+}
+
 }  // namespace
 
 HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
-                    const JsonHandler& handle) {
+                    const JsonHandler& handle, HttpFailure failure) {
   return {
-      method, path, [path, &door, handle](const std::shared_ptr<HttpCall>& http) {
+      method, path, [path, &door, handle, failure](const std::shared_ptr<HttpCall>& http) {
         const auto format = std::make_shared<std::function<std::string()>>();
         door.Serve(
             path, http,
@@ -115,8 +141,8 @@ HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
               CANVASS_RETURN_IF_ERROR(call.TakeMemory(JsonMemory(body)));
               return handle(call, body, *format);
             },
-            [http, format](const absl::Status& status) {
-              http->Reply(status.ok() ? HttpResponse{.body = (*format)()} : Failure(status, *http));
+            [http, format, failure](const absl::Status& status) {
+              http->Reply(status.ok() ? HttpResponse{.body = (*format)()} : failure(status, *http));
             });
       }};
 }
@@ -142,9 +168,8 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
     format = [response] { return FormatGenerateResponse(*response); };
     return answerer.Generate(call, request, *response);
   };
-  // The format needs a date for each model, and a model's files carry none.
-  const std::string started = absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone());
-  const auto list = [&answerer, started](Call& call, const std::string& /*body*/, auto& format) {
+  const auto list = [&answerer, started = absl::Now()](Call& call, const std::string& /*body*/,
+                                                       auto& format) {
     v1::ListModelsResponse listed;
     CANVASS_RETURN_IF_ERROR(answerer.ListModels(call, {}, listed));
     format = [listed, started] { return FormatModels(listed, started); };
@@ -154,12 +179,20 @@ std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
   const auto scrape =
       [&door, open = MetricsRoute(std::move(metrics))](const std::shared_ptr<HttpCall>& http) {
         const absl::Status allowed = door.keys().Check(http->authorization).status();
-        allowed.ok() ? open.handle(http) : http->Reply(Failure(allowed, *http));
+        allowed.ok() ? open.handle(http) : http->Reply(SystemOneFailure(allowed, *http));
       };
-  return {JsonRoute("POST", "/v1/systemone", door, answer),
-          JsonRoute("POST", "/v1/generate", door, generate),
-          JsonRoute("GET", "/v1/models", door, list),
-          {"GET", "/metrics", scrape}};
+  return {
+      JsonRoute("POST", "/v1/systemone", door, answer),
+      JsonRoute("POST", "/v1/batch", door, std::bind_front(AnswerMany, std::ref(answerer))),
+      JsonRoute("POST", "/v1/count_tokens", door,
+                std::bind_front(CountRequestTokens, std::ref(answerer))),
+      JsonRoute("POST", "/v1/decisions", door, std::bind_front(Decide, std::ref(answerer)),
+                OpenAiFailure),
+      {"GET", "/openapi.json",
+       [](const auto& http) { http->Reply({.body = std::string(kOpenApiDocument[0].second)}); }},
+      JsonRoute("POST", "/v1/generate", door, generate),
+      JsonRoute("GET", "/v1/models", door, list),
+      {"GET", "/metrics", scrape}};
 }
 
 }  // namespace canvass

@@ -6,6 +6,7 @@
 
 #include "common/net/http_server.h"
 #include "scheduler/service/front_door.h"
+#include "scheduler/service/http_errors.h"
 
 namespace canvass {
 
@@ -13,11 +14,13 @@ namespace canvass {
 using JsonHandler =
     std::function<absl::Status(Call&, const std::string&, std::function<std::string()>&)>;
 
-// A route through the front door, whose reply is JSON or an error in System One's shapes.
-HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
-                    const JsonHandler& handle);
+using HttpFailure = HttpResponse (*)(const absl::Status&, const HttpCall&);
 
-// /v1/systemone, /v1/models and /metrics. `door` and `answerer` must outlive them.
+// A route through the front door, whose reply is JSON.
+HttpRoute JsonRoute(const char* method, const char* path, FrontDoor& door,
+                    const JsonHandler& handle, HttpFailure failure = SystemOneFailure);
+
+// Those under /v1, the OpenAPI document and /metrics. `door` and `answerer` must outlive them.
 std::vector<HttpRoute> PublicRoutes(FrontDoor& door, Answerer& answerer,
                                     std::function<std::string()> metrics);
 

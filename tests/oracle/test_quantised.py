@@ -25,7 +25,7 @@ def change_config(folder, **changes):
 
 
 def make_quantised(folder, quantiser, **sizes):
-    """Returns the logits of the dequantised model. Its first layer is dense, and the rest experts."""
+    """Returns the logits of the dequantised model. Only its first layer is dense."""
     torch.manual_seed(0)
     settings = SIZES | WIDTHS | EXPERTS | {"mlp_only_layers": [0]} | sizes
     model = transformers.AutoModelForCausalLM.from_config(

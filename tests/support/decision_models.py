@@ -255,8 +255,12 @@ class Kev(Checkpoint):
     def read_one(self, state, question):
         fields = {"instructions": None, "criteria": None} | question
         if question["type"] == "noul" and fields["criteria"]:
-            fields["criteria"] = SimpleNamespace(**{"true": None, "false": None} | fields["criteria"])
-        request = SimpleNamespace(state=state, questions={"": self.kinds[question["type"]](**fields)})
+            fields["criteria"] = SimpleNamespace(
+                **{"true": None, "false": None} | fields["criteria"]
+            )
+        request = SimpleNamespace(
+            state=state, questions={"": self.kinds[question["type"]](**fields)}
+        )
         [(tokens, layout)] = self.port.encode_kev(self.tokenizer, request, 1 << 20)
         batch = SimpleNamespace(
             batch_size=1,

@@ -31,6 +31,8 @@ def generated_modules() -> tempfile.TemporaryDirectory[str]:
     # In a process of its own: its copy of protobuf deadlocks beside the one libtorch loads.
     subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *flags, *files], check=True)
     sys.path.append(out.name)
+    if client := sys.modules.get("canvass"):  # It has looked for its other parts already.
+        client.__path__.append(f"{out.name}/canvass")
     return out
 
 

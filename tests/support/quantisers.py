@@ -91,7 +91,11 @@ def awq(weight):
     linear, scales, zeros = on_a_grid(weight, 4, torch.arange(weight.shape[1]) // GROUP)
     layer = kind.from_linear(linear, 4, GROUP, scales=scales.T, zeros=zeros.T)
     config = {"quant_method": "awq", "bits": 4, "group_size": GROUP, "version": "GEMM"}
-    return config, layer.state_dict(), dequantise(layer.qweight, layer.qzeros, layer.scales, 4, GROUP).T
+    return (
+        config,
+        layer.state_dict(),
+        dequantise(layer.qweight, layer.qzeros, layer.scales, 4, GROUP).T,
+    )
 
 
 def gptq(bits, weight):
