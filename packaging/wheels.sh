@@ -40,3 +40,4 @@ WHEEL
 mkdir -p "$out"
 python -m wheel pack --dest-dir "$out" "$tree"
 python -m pip wheel --quiet --no-deps --wheel-dir "$out" ./python
+chmod a+r "$out"/canvass_*.whl

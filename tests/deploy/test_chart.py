@@ -63,6 +63,15 @@ def test_the_api_server_accepts_each_example(cluster, example):
     assert len(accepted.splitlines()) == len(objects(example)) >= 10
 
 
+def test_the_api_server_accepts_an_ingress_and_a_scheduler_autoscaler(cluster):
+    flags = ["--set=ingress.host=a.example,ingress.tlsSecret=tls,scheduler.autoscaling.enabled=true"]
+    options = ["--dry-run=server", "--validate=strict", "--output=name"]
+    accepted = cluster.kubectl("create", "-f-", *options, stdin=render("cpu", *flags))
+    assert "ingress.networking.k8s.io/canvass" in accepted
+    assert "horizontalpodautoscaler.autoscaling/canvass-scheduler" in accepted
+    assert "replicas" not in objects("cpu", *flags)["Deployment", "canvass-scheduler"]["spec"]
+
+
 def test_the_manuals_commands_run(cluster):
     script = "".join(block.script for block in blocks("docs/operations.md") if not block.excuse)
     run("bash", "-ec", script, env=cluster.env)
@@ -81,8 +90,9 @@ def test_a_gpu_pool_asks_for_a_gpu_for_each_rank_and_for_no_spare():
     assert "nvidia.com/gpu" not in cpu["resources"]["limits"]
     assert (gpu["image"], cpu["image"]) == (cpu["image"] + "-cuda", "canvass:0.1.0")
     assert "/dev/shm" in [mount["mountPath"] for mount in gpu["volumeMounts"]]
-    [fetch] = found["Job", "canvass-fetch"]["spec"]["template"]["spec"]["containers"]
-    assert fetch["args"] == ["Qwen/Qwen3-32B", "HuggingFaceTB/SmolLM2-360M-Instruct"]
+    for pool, model in {"large": "Qwen/Qwen3-32B", "small": "HuggingFaceTB/SmolLM2-360M-Instruct"}.items():
+        [fetch] = found["Job", f"canvass-fetch-{pool}"]["spec"]["template"]["spec"]["containers"]
+        assert fetch["args"] == [model]
 
 
 def test_an_autoscaled_pool_leaves_its_size_to_the_queue():

@@ -199,7 +199,8 @@ def test_a_key_reaches_only_its_models(keyed):
     server = keyed("ann models=other,tiny-qwen3\nbob models=other\ncat models=jev-latest\n")
     assert [status_with(server, bearer(key)) for key in ("ann", "bob", "cat")] == [200, 403, 200]
     assert http(f"{server.url}/v1/generate", {"prompt": "Hi"}, bearer("bob"))[0] == 403
-    assert http(f"{server.url}/v1/models", headers=bearer("bob"))[2] == {"models": []}
+    listed = http(f"{server.url}/v1/models", headers=bearer("bob"))[2]
+    assert listed["models"] == listed["data"] == []
     with connect(server) as stub, pytest.raises(grpc.RpcError) as error:
         stub.Answer(yes_no("s", model="unknown"), metadata=list(bearer("bob").items()))
     assert error.value.code() == grpc.StatusCode.PERMISSION_DENIED

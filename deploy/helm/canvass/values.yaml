@@ -36,6 +36,7 @@ poolDefaults:
     limits:
       cpu: 4
       memory: 12Gi
+  cacheStorage: 10Gi # The ephemeral storage to request, unless modelCache is persistent.
   flags: {} # More for canvass-worker, such as {cache-size: 2GiB}.
   image: "" # A whole reference, in place of the one above.
   listenHost: $(POD_IP) # On IPv6, "[$(POD_IP)]".
@@ -49,6 +50,11 @@ poolDefaults:
   volumes: []
   volumeMounts: []
   podAnnotations: {}
+  podLabels: {}
+  serviceAccountName: ""
+  podSecurityContext: {} # These two replace fields of the restricted ones.
+  securityContext: {}
+  initContainers: []
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
@@ -65,7 +71,12 @@ calibration:
   key: calibration.json # With "", every key that ends in .json is a file of its own.
 
 scheduler:
-  replicas: 2
+  replicas: 2 # Unless it autoscales.
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 8
+    cpuPercent: 70 # Of its request.
   resources:
     requests:
       cpu: 500m
@@ -81,6 +92,11 @@ scheduler:
   drainTimeoutSeconds: 30
   env: []
   podAnnotations: {}
+  podLabels: {}
+  serviceAccountName: ""
+  podSecurityContext: {} # These two replace fields of the restricted ones.
+  securityContext: {}
+  initContainers: []
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
@@ -90,6 +106,13 @@ service:
   type: ClusterIP
   grpcPort: 50051
   httpPort: 8080
+  annotations: {}
+
+# For HTTP. There is one if it has a host.
+ingress:
+  host: ""
+  className: ""
+  tlsSecret: ""
   annotations: {}
 
 # Where workers keep models and profiles. Unless it is persistent, each pod downloads its own copy.

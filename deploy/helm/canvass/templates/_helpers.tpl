@@ -73,26 +73,34 @@ helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace 
 {{- end }}
 {{- end }}
 
+{{/* Takes (list MAP CHANGES), and gives JSON. */}}
+{{- define "canvass.patched" -}}
+{{- $map := first . -}}
+{{- range $key, $value := last . -}}
+{{- $_ := set $map $key $value -}}
+{{- end -}}
+{{- toJson $map -}}
+{{- end }}
+
+{{/* Takes (list SELECTOR_ARGUMENTS SETTINGS). The selector's labels cannot be replaced. */}}
+{{- define "canvass.podLabels" -}}
+{{- merge (include "canvass.selector" (first .) | fromYaml) ((last .).podLabels | default dict) | toYaml -}}
+{{- end }}
+
 {{/* What every pod has. Takes (list ROOT SETTINGS), with the scheduler's settings or a pool's. */}}
 {{- define "canvass.pod" -}}
 automountServiceAccountToken: false
 # Its variables would look like flags.
 enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  fsGroupChangePolicy: OnRootMismatch
-  seccompProfile:
-    type: RuntimeDefault
+{{- $restricted := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") }}
+securityContext: {{ include "canvass.patched" (list $restricted (last .).podSecurityContext) }}
 {{- with (first .).Values.image.pullSecrets }}
 imagePullSecrets:
 {{- range . }}
   - name: {{ . | quote }}
 {{- end }}
 {{- end }}
-{{- range $key, $value := pick (last .) "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- range $key, $value := pick (last .) "serviceAccountName" "initContainers" "priorityClassName" "runtimeClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- if $value }}
 {{ dict $key $value | toYaml }}
 {{- end }}
@@ -109,14 +117,12 @@ topologySpreadConstraints:
       matchLabels: {{- include "canvass.selector" . | nindent 8 }}
 {{- end }}
 
+{{/* Takes the arguments of canvass.pod. */}}
 {{- define "canvass.container" -}}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities:
-    drop: [ALL]
+{{- $restricted := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+securityContext: {{ include "canvass.patched" (list $restricted (last .).securityContext) }}
 {{- end }}
 
 {{/* Takes the most seconds that starting may take. The metrics port needs no TLS and no key. */}}

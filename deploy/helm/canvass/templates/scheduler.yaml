@@ -33,7 +33,9 @@ metadata:
   name: {{ $name }}-scheduler
   labels: {{- include "canvass.labels" $self | nindent 4 }}
 spec:
+  {{- if not ($scheduler.autoscaling).enabled }}
   replicas: {{ $scheduler.replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   # A scheduler is not ready until a worker is.
@@ -44,7 +46,7 @@ spec:
     matchLabels: {{- include "canvass.selector" $self | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "canvass.selector" $self | nindent 8 }}
+      labels: {{- include "canvass.podLabels" (list $self $scheduler) | nindent 8 }}
       annotations: {{- toYaml $scheduler.podAnnotations | nindent 8 }}
     spec:
       {{- include "canvass.pod" (list . $scheduler) | nindent 6 }}
@@ -95,7 +97,7 @@ spec:
             - {name: metrics, containerPort: 9090}
           resources: {{- toYaml $scheduler.resources | nindent 12 }}
           {{- include "canvass.probes" 60 | nindent 10 }}
-          {{- include "canvass.container" . | nindent 10 }}
+          {{- include "canvass.container" (list . $scheduler) | nindent 10 }}
           volumeMounts:
             - {name: aliases, mountPath: /etc/canvass/aliases, readOnly: true}
             {{- if .Values.calibration.configMap }}
@@ -141,3 +143,20 @@ spec:
   ports:
     - {name: grpc, port: 50051, targetPort: grpc}
     - {name: metrics, port: 9090, targetPort: metrics}
+{{- if ($scheduler.autoscaling).enabled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: {{ $name }}-scheduler
+  labels: {{- include "canvass.labels" $self | nindent 4 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ $name }}-scheduler}
+  minReplicas: {{ $scheduler.autoscaling.minReplicas | default 2 }}
+  maxReplicas: {{ $scheduler.autoscaling.maxReplicas | default 8 }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: {{ $scheduler.autoscaling.cpuPercent | default 70 }}}
+{{- end }}

@@ -9,6 +9,9 @@
 {{- $_ := mergeOverwrite $pool.resources (dict "limits" (dict $pool.gpuResource $pool.tensorParallel)) }}
 {{- $_ := set $pool "tolerations" (append $pool.tolerations (dict "key" $pool.gpuResource "operator" "Exists" "effect" "NoSchedule")) }}
 {{- end }}
+{{- if and $pool.cacheStorage (not $claim) (not (hasKey ($pool.resources.limits | default dict) "ephemeral-storage")) }}
+{{- $_ := merge $pool.resources (dict "requests" (dict "ephemeral-storage" $pool.cacheStorage)) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -33,7 +36,7 @@ spec:
     matchLabels: {{- include "canvass.selector" $self | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "canvass.selector" $self | nindent 8 }}
+      labels: {{- include "canvass.podLabels" (list $self $pool) | nindent 8 }}
       annotations: {{- toYaml $pool.podAnnotations | nindent 8 }}
     spec:
       {{- include "canvass.pod" (list $ $pool) | nindent 6 }}
@@ -67,7 +70,7 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: {{ $pool.discoverySeconds }}}
-          {{- include "canvass.container" $ | nindent 10 }}
+          {{- include "canvass.container" (list $ $pool) | nindent 10 }}
           volumeMounts:
             - {name: cache, mountPath: /cache}
             - {name: tmp, mountPath: /tmp}
