@@ -6,6 +6,25 @@
 #include "common/base/status.h"
 
 namespace canvass {
+namespace {
+
+absl::Status CheckContents(const TokenTree& tree, int index, int vocab_size) {
+  const TokenTree::Node& node = tree.nodes[index];
+  const bool read = !node.labels.empty() || !node.extras.empty();
+  if (tree.reading == TokenTree::Reading::kTwoWay && (node.parent > 0 || (index == 0 && read)))
+    return Invalid("node ", index, " is neither a state that is not read nor a block after it");
+  for (const auto* list : {&node.tokens, &node.labels}) {
+    if (list == &node.labels && tree.reading == TokenTree::Reading::kPointer) break;
+    for (const Token token : *list) {
+      if (token < 0 || token >= vocab_size)
+        return Invalid("node ", index, " has token ", token, ", but the model has only ",
+                       vocab_size);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 int TokenTree::NumTokens() const {
   size_t total = 0;
@@ -47,17 +66,7 @@ absl::Status TokenTree::Validate(int vocab_size) const {
     if (node.tokens.empty()) return Invalid("node ", i, " has no tokens");
     if (node.lasting && node.parent > 0 && !nodes[node.parent].lasting)
       return Invalid("node ", i, " is lasting, and its parent is not");
-    if (reading == Reading::kTwoWay &&
-        (node.parent > 0 || (i == 0 && !(node.labels.empty() && node.extras.empty()))))
-      return Invalid("node ", i, " is neither a state that is not read nor a block after it");
-    for (const auto* list : {&node.tokens, &node.labels}) {
-      if (list == &node.labels && reading == Reading::kPointer) break;
-      for (const Token token : *list) {
-        if (token < 0 || token >= vocab_size) {
-          return Invalid("node ", i, " has token ", token, ", but the model has only ", vocab_size);
-        }
-      }
-    }
+    CANVASS_RETURN_IF_ERROR(CheckContents(*this, i, vocab_size));
   }
   return absl::OkStatus();
 }

@@ -74,6 +74,19 @@ absl::StatusOr<Json> PredictFor(const Answerer& answerer, Call& call, const std:
   return reply;
 }
 
+absl::Status ListPrompts(const Answerer& answerer, Call& call, const std::string& body,
+                         std::function<std::string()>& format) {
+  IgnoredFields ignored;
+  CANVASS_ASSIGN_OR_RETURN(const v1::AnswerRequest request, ParseSystemOneRequest(body, ignored));
+  v1::ShowPromptsResponse shown;
+  CANVASS_RETURN_IF_ERROR(answerer.ShowPrompts(call, request, shown));
+  Json prompts = Json::object();
+  for (const v1::ShownPrompt& prompt : shown.prompts())
+    AppendMember(prompts, prompt.id(), prompt.text());
+  format = [text = prompts.dump()] { return text; };
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answerer) {
@@ -83,7 +96,9 @@ std::vector<HttpRoute> PlaygroundRoutes(FrontDoor& door, const Answerer& answere
     format = [text = reply.dump()] { return text; };
     return absl::OkStatus();
   };
-  std::vector<HttpRoute> routes = {JsonRoute("POST", "/playground/crossovers", door, predict)};
+  std::vector<HttpRoute> routes = {JsonRoute("POST", "/playground/crossovers", door, predict),
+                                   JsonRoute("POST", "/playground/prompts", door,
+                                             std::bind_front(ListPrompts, std::cref(answerer)))};
   for (const WebFile& file : std::initializer_list<WebFile>{
 #include "web_files.inc"
        }) {

@@ -15,7 +15,7 @@ absl::StatusOr<std::shared_ptr<const Prompter>> DecisionPrompter::Create(
   stock.version = format.version;
   stock.state_style = format.state_text.json;
   CANVASS_ASSIGN_OR_RETURN(ChatFrame frame, ChatFrame::Create(tokenizer, chat, model_type, stock));
-  const auto prompter = std::make_shared<DecisionPrompter>(
+  auto prompter = std::make_shared<DecisionPrompter>(
       tokenizer, std::make_shared<const PromptFormat>(std::move(stock)), std::move(frame));
   prompter->decision_ = std::move(format);
   CANVASS_RETURN_IF_ERROR(Within("this decision checkpoint", prompter->Prepare(chat)));

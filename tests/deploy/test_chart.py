@@ -64,7 +64,9 @@ def test_the_api_server_accepts_each_example(cluster, example):
 
 
 def test_the_api_server_accepts_an_ingress_and_a_scheduler_autoscaler(cluster):
-    flags = ["--set=ingress.host=a.example,ingress.tlsSecret=tls,scheduler.autoscaling.enabled=true"]
+    flags = [
+        "--set=ingress.host=a.example,ingress.tlsSecret=tls,scheduler.autoscaling.enabled=true"
+    ]
     options = ["--dry-run=server", "--validate=strict", "--output=name"]
     accepted = cluster.kubectl("create", "-f-", *options, stdin=render("cpu", *flags))
     assert "ingress.networking.k8s.io/canvass" in accepted
@@ -90,7 +92,10 @@ def test_a_gpu_pool_asks_for_a_gpu_for_each_rank_and_for_no_spare():
     assert "nvidia.com/gpu" not in cpu["resources"]["limits"]
     assert (gpu["image"], cpu["image"]) == (cpu["image"] + "-cuda", "canvass:0.1.0")
     assert "/dev/shm" in [mount["mountPath"] for mount in gpu["volumeMounts"]]
-    for pool, model in {"large": "Qwen/Qwen3-32B", "small": "HuggingFaceTB/SmolLM2-360M-Instruct"}.items():
+    for pool, model in {
+        "large": "Qwen/Qwen3-32B",
+        "small": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    }.items():
         [fetch] = found["Job", f"canvass-fetch-{pool}"]["spec"]["template"]["spec"]["containers"]
         assert fetch["args"] == [model]
 

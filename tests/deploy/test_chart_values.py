@@ -50,13 +50,18 @@ def test_pods_take_labels_an_account_contexts_and_init_containers():
         "initContainers": [{"name": "first", "image": "first"}],
     }
     flags = [f"--set-json={part}={json.dumps(own)}" for part in ("scheduler", "poolDefaults")]
-    deployments = [item for (kind, _), item in objects("cpu", *flags).items() if kind == "Deployment"]
+    deployments = [
+        item for (kind, _), item in objects("cpu", *flags).items() if kind == "Deployment"
+    ]
     assert len(deployments) == 2
     for deployment in deployments:
         labels = deployment["spec"]["template"]["metadata"]["labels"]
         assert labels == deployment["spec"]["selector"]["matchLabels"] | {"team": "search"}
         pod = deployment["spec"]["template"]["spec"]
-        assert (pod["serviceAccountName"], pod["initContainers"]) == ("runner", own["initContainers"])
+        assert (pod["serviceAccountName"], pod["initContainers"]) == (
+            "runner",
+            own["initContainers"],
+        )
         assert {"fsGroup": 7, "runAsNonRoot": True}.items() <= pod["securityContext"].items()
         assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"] is False
 

@@ -139,7 +139,8 @@ def test_a_failure_to_get_a_file_is_not_its_absence(hub, ask):
 def test_only_the_hubs_own_word_marks_a_file_as_absent(hub, env, tmp_path):
     hub.faults = {"chat_template.jinja": [404]}
     assert canvass("fetch", MODEL, env=env).returncode == 0
-    assert [path.name for path in tmp_path.glob("**/.no_exist/*/*")] == ["chat_template.json"]
+    marked = tmp_path.glob("**/.no_exist/*/chat_template.*")
+    assert [path.name for path in marked] == ["chat_template.json"]
     done = canvass("ask", EXAMPLE, "--show-prompt", "--model", MODEL, env=env)
     assert "<|im_start|>user" in done.stdout
 

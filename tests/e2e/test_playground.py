@@ -241,3 +241,36 @@ def test_a_set_is_asked_by_name_and_its_cautions_show(browser, server, tiny_mode
         request, _ = press_ask(page)
         assert set(request) == {"state", "x_set"}
         expect(page.locator(".caution")).to_have_text("It abstains, as unfamiliar.")
+
+
+def load_file(page, contents):
+    file = {"name": "q.json", "mimeType": "application/json", "buffer": contents.encode()}
+    page.set_input_files("#file", file)
+
+
+def test_a_file_of_questions_is_asked_as_it_is_and_outlasts_a_reload(page):
+    questions = {
+        "late": {
+            "type": "noul",
+            "instructions": MARKUP,
+            "criteria": {"true": "Late", "false": None},
+        },
+        "team": {"type": "choice", "criteria": {"b": "Second", "a": None}},
+        "mood": {"type": "score", "instructions": "How?", "criteria": ["low", "high"]},
+    }
+    load_file(page, "\ufeff" + json.dumps({"questions": questions}))
+    expect(page.get_by_label("If yes")).to_have_value("Late")
+    page.fill("#state", "Kept.")
+    load_file(page, json.dumps({"q": {"type": "noul", "instructions": {"a": 1}}}))
+    expect(page.locator("#error")).to_contain_text('q.json was not loaded: question "q" has JSON')
+    page.reload()
+    request, _ = press_ask(page)
+    assert request == {"state": "Kept.", "questions": questions}
+
+
+def test_it_shows_the_prompts_as_text(page):
+    type_markup(page)
+    page.get_by_text("What the model reads").click()
+    expect(page.locator("#prompts pre")).to_have_count(3)
+    expect(page.locator("#prompts pre").first).to_contain_text(MARKUP)
+    expect(page.locator("#prompts img")).to_have_count(0)

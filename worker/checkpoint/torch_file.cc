@@ -1,7 +1,6 @@
 #include "worker/checkpoint/torch_file.h"
 
 #include <bit>
-#include <cstring>
 #include <set>
 #include <stdexcept>
 
@@ -14,10 +13,14 @@ namespace {
 constexpr size_t kMaxPickleBytes = 1 << 20;
 
 // The bytes of one number, and the name that safetensors has for the type.
-const std::map<std::string, std::pair<int64_t, std::string>> kStorages = {
-    {"torch FloatStorage", {4, "F32"}},
-    {"torch HalfStorage", {2, "F16"}},
-    {"torch BFloat16Storage", {2, "BF16"}}};
+const std::map<std::string, std::pair<int64_t, std::string>>& Storages() {
+  static const std::map<std::string, std::pair<int64_t, std::string>> kStorages = {
+      {"torch FloatStorage", {4, "F32"}},
+      {"torch HalfStorage", {2, "F16"}},
+      {"torch BFloat16Storage", {2, "BF16"}}};
+  return kStorages;
+}
+
 constexpr std::string_view kOrderedDict = "collections OrderedDict";
 constexpr std::string_view kRebuildTensor = "torch._utils _rebuild_tensor_v2";
 
@@ -33,7 +36,7 @@ struct ByteReader {
   template <typename Number>
   Number Next() {
     Number number;
-    std::memcpy(&number, Take(sizeof(Number)).data(), sizeof(Number));
+    Take(sizeof(Number)).copy(reinterpret_cast<char*>(&number), sizeof(Number));
     return number;
   }
   std::string Line() {
@@ -109,7 +112,7 @@ class Pickle {
   void PushFunction() {
     std::string name = input_.Line();
     name += " " + input_.Line();
-    if (name != kOrderedDict && name != kRebuildTensor && !kStorages.contains(name))
+    if (name != kOrderedDict && name != kRebuildTensor && !Storages().contains(name))
       throw std::invalid_argument("its pickle calls for " + Quoted(name) + ", which is never run");
     Push({.function = std::move(name)});
   }
@@ -179,7 +182,8 @@ class Pickle {
       case 'Q':  // BINPERSID, whose tuple already says where the storage is.
         return;
       default:
-        throw std::invalid_argument(absl::StrCat("its pickle has the opcode ", uint8_t(code)));
+        throw std::invalid_argument(
+            absl::StrCat("its pickle has the opcode ", static_cast<uint8_t>(code)));
     }
   }
 
@@ -196,7 +200,7 @@ StoredTensor RebuildTensor(const Pickle& pickle, const Pickle::Value& call,
                            const std::map<std::string, std::string_view>& members) {
   const Pickle::Value& arguments = pickle.Item(call, 0);
   const Pickle::Value& storage = pickle.Item(arguments, 0);
-  const auto& [item_bytes, dtype] = kStorages.at(pickle.Item(storage, 1).function);
+  const auto& [item_bytes, dtype] = Storages().at(pickle.Item(storage, 1).function);
   const std::string_view bytes =
       members.at("data/" + pickle.Item(storage, 2).scalar.get<std::string>());
   StoredTensor tensor{.dtype = dtype, .file = file.file};

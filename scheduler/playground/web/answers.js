@@ -35,6 +35,16 @@ function cautionsOf({ x_calibration: said }) {
   return cautions.map((text) => html("p", { class: "caution" }, html("strong", {}, text)));
 }
 
+function calibrationOf({ x_calibration: said }) {
+  if (!said) return [];
+  const facts = [`Calibration: ${said.method}.`];
+  if (said.prediction_set) facts.push(`Prediction set: ${said.prediction_set.join(", ")}.`);
+  if (said.threshold !== undefined) {
+    facts.push(`It ${said.meets_threshold ? "meets" : "misses"} its threshold of ${said.threshold.toFixed(2)}.`);
+  }
+  return html("p", { class: "note" }, facts.join(" "));
+}
+
 export function drawAnswers(questions, answers) {
   return Object.entries(answers).map(([id, answer]) => {
     const outcomes = outcomesOf(answer);
@@ -49,6 +59,7 @@ export function drawAnswers(questions, answers) {
         html("span", { class: "note" }, verdictOf(answer)),
       ),
       cautionsOf(answer),
+      calibrationOf(answer),
       outcomes.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`, p === most)),
     );
   });

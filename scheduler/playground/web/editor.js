@@ -31,9 +31,9 @@ function outcomeRow(type, name, description) {
   return row;
 }
 
-// Each of `outcomes` is [name, description].
-export function addQuestion(type, instructions = "", outcomes = [[], []]) {
-  const card = html("div", { class: "question", "data-type": type });
+// Each of `outcomes` is [name, description]. Those of a yes/no question are shown if it has any.
+export function addQuestion(type, instructions = "", outcomes = [[], []], id = "") {
+  const card = html("div", { class: "question", "data-type": type, "data-id": id });
   const text = field("instructions", "Question", instructions);
   const kind = html("span", { class: "kind" }, KINDS[type]);
   card.append(html("div", { class: "row" }, kind, text, removable(card, "Remove this question")));
@@ -45,14 +45,19 @@ export function addQuestion(type, instructions = "", outcomes = [[], []]) {
     };
     const label = type === "choice" ? "+ Option" : "+ Higher level";
     card.append(rows, html("button", { type: "button", class: "more", click }, label));
+  } else if (outcomes.some(([, description]) => description)) {
+    const meanings = ["If yes", "If no"].map((label, i) => field("description", label, outcomes[i][1]));
+    card.append(html("div", { class: "row outcome" }, meanings));
   }
   byId("questions").append(card);
   changed();
   return text;
 }
 
+const valuesIn = (card, name) => [...card.querySelectorAll(`.${name}`)].map((input) => input.value);
+
 function readQuestion(card, number) {
-  const values = (name) => [...card.querySelectorAll(`.${name}`)].map((input) => input.value);
+  const values = (name) => valuesIn(card, name);
   const question = { type: card.dataset.type };
   const [instructions] = values("instructions");
   if (instructions) question.instructions = instructions;
@@ -60,6 +65,9 @@ function readQuestion(card, number) {
   const outcomes = values("name")
     .map((name, i) => [name, descriptions[i] || null])
     .filter(([name, description]) => name || description);
+  if (question.type === "noul" && descriptions.some(Boolean)) {
+    question.criteria = { true: descriptions[0] || null, false: descriptions[1] || null };
+  }
   if (question.type === "score") question.criteria = outcomes.map(([name]) => name);
   if (question.type === "choice") {
     question.criteria = Object.fromEntries(outcomes);
@@ -86,7 +94,10 @@ function readState() {
 // Throws if the form cannot be a request.
 export function readRequest() {
   const cards = [...byId("questions").children];
-  const own = () => cards.map((card, i) => [`q${i + 1}`, readQuestion(card, i + 1)]);
+  const taken = new Set(cards.map((card) => card.dataset.id));
+  const freeId = (id) => (taken.has(id) ? freeId(`${id}_`) : id);
+  const own = () =>
+    cards.map((card, i) => [card.dataset.id || freeId(`q${i + 1}`), readQuestion(card, i + 1)]);
   const set = byId("set").value;
   const fields = set ? { x_set: set } : { questions: Object.fromEntries(own()) };
   if (byId("model").value) fields.model = byId("model").value;
@@ -108,7 +119,62 @@ export function offer(id, names) {
   changed();
 }
 
-export function loadExample() {
+// The form lasts as long as its tab. The key is never kept.
+export function saveForm() {
+  const questions = [...byId("questions").children].map((card) => {
+    const [names, descriptions] = [valuesIn(card, "name"), valuesIn(card, "description")];
+    const rows = names.length ? names : descriptions;
+    const outcomes = rows.map((_, i) => [names[i] ?? "", descriptions[i] ?? ""]);
+    return [card.dataset.type, valuesIn(card, "instructions")[0], outcomes, card.dataset.id];
+  });
+  const form = { state: byId("state").value, json: byId("state-is-json").checked, questions };
+  try {
+    sessionStorage.setItem("form", JSON.stringify(form));
+  } catch {
+    sessionStorage.removeItem("form"); // It is too large, and an older one must not come back.
+  }
+}
+
+export function restoreForm() {
+  const form = JSON.parse(sessionStorage.getItem("form"));
+  if (!form) return loadExample();
+  byId("state").value = form.state;
+  byId("state-is-json").checked = form.json;
+  for (const question of form.questions) addQuestion(...question);
+}
+
+// Takes a request or only its questions, as `--questions` does. If it throws, the form is unchanged.
+export function loadQuestions(text) {
+  const file = JSON.parse(text);
+  const entries = Object.entries(file?.questions ?? file ?? {});
+  if (entries.length === 0) throw new Error("it has no questions");
+  const questions = entries.map(([id, question]) => {
+    const { type, instructions, criteria, ...others } = question ?? {};
+    if (!Object.hasOwn(KINDS, type)) throw new Error(`question "${id}" has no known type`);
+    const [other] = Object.keys(others);
+    if (other) throw new Error(`question "${id}" has the unknown field "${other}"`);
+    if (criteria != null && (typeof criteria !== "object" || Array.isArray(criteria) !== (type === "score"))) {
+      throw new Error(`the criteria of question "${id}" do not suit its type`);
+    }
+    const { true: yes, false: no, ...neither } = criteria ?? {};
+    if (type === "noul" && Object.keys(neither).length > 0) {
+      throw new Error(`the criteria of question "${id}" must be "true" and "false"`);
+    }
+    const outcomes =
+      type === "noul" ? [["", yes], ["", no]]
+      : type === "score" ? (criteria ?? []).map((level) => [level])
+      : Object.entries(criteria ?? {});
+    const fits = (part) => part == null || (typeof part === "string" && !/[\r\n]/.test(part));
+    if (![instructions, ...outcomes.flat()].every(fits)) {
+      throw new Error(`question "${id}" has JSON or a line break, which this form cannot hold`);
+    }
+    return [type, instructions ?? "", outcomes.map((parts) => parts.map((part) => part ?? "")), id];
+  });
+  byId("questions").replaceChildren();
+  for (const question of questions) addQuestion(...question);
+}
+
+function loadExample() {
   byId("state").value =
     "I was charged twice for my March invoice and nobody has replied for a week. " +
     "This is unacceptable. I want a refund of the second charge today.";

@@ -2,7 +2,7 @@
 import { drawAnswers, drawTrace } from "./answers.js";
 import { LANGUAGES } from "./code.js";
 import { byId, html } from "./dom.js";
-import { addQuestion, loadExample, offer, readRequest } from "./editor.js";
+import { addQuestion, loadQuestions, offer, readRequest, restoreForm, saveForm } from "./editor.js";
 import { drawPlot } from "./plot.js";
 
 const server = { url: new URL("v1/systemone", location.href).href, needsKey: false };
@@ -94,13 +94,36 @@ async function ask() {
     byId("results").classList.remove("stale");
     const { top } = byId("results").getBoundingClientRect();
     if (top < 0 || top > innerHeight / 2) byId("results").scrollIntoView();
-    await showPlot(request, signal);
+    await Promise.all([showPlot(request, signal), showPrompts()]);
     byId("status").textContent = `Answered in ${took} ms`;
   } catch (error) {
     if (signal.aborted) return;
     byId("status").textContent = "";
     showError(error);
   }
+}
+
+async function showPrompts() {
+  if (!byId("prompt-section").open) return;
+  try {
+    const prompts = Object.entries(await call("playground/prompts", readRequest().body));
+    byId("prompts").replaceChildren(
+      ...prompts.flatMap(([id, text]) => [html("h3", {}, id), html("pre", {}, text)]),
+    );
+  } catch (error) {
+    byId("prompts").textContent = error.message;
+  }
+}
+
+async function loadFile() {
+  const [file] = byId("file").files;
+  try {
+    loadQuestions(await file.text());
+    showError(null);
+  } catch (error) {
+    showError(new Error(`${file.name} was not loaded: ${error.message}`));
+  }
+  byId("file").value = "";
 }
 
 async function copy() {
@@ -133,5 +156,9 @@ byId("request").addEventListener("keydown", (event) => {
 for (const button of document.querySelectorAll("[data-add]")) {
   button.addEventListener("click", () => addQuestion(button.dataset.add).focus());
 }
-loadExample();
+byId("load").addEventListener("click", () => byId("file").click());
+byId("file").addEventListener("change", loadFile);
+byId("prompt-section").addEventListener("toggle", showPrompts);
+restoreForm();
+byId("request").addEventListener("input", saveForm);
 discover();

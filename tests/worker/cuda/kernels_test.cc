@@ -23,7 +23,7 @@ std::set<std::string> SwitchedOff(GpuKernels& kernels) {
   return names;
 }
 
-const ModelShapes kSmallModel = {{{2, 1, 16}}, {{1, 2, 8, 8}}, {{48, 104}}, {{48, 16, 5, 2}}};
+ModelShapes SmallModel() { return {{{2, 1, 16}}, {{1, 2, 8, 8}}, {{48, 104}}, {{48, 16, 5, 2}}}; }
 
 // The self-check's inputs are the awkward sizes.
 TEST(GpuKernelsTest, EachMatchesThePlainVersion) {
@@ -33,7 +33,7 @@ TEST(GpuKernelsTest, EachMatchesThePlainVersion) {
   if (emulated != nullptr) emulated->tamper = [&](Call& call) { launched.insert(call.index()); };
   for (const c10::ScalarType dtype : {at::kFloat, at::kBFloat16}) {
     GpuKernels kernels(gpu, dtype);
-    const std::map<std::string, double> discrepancies = SelfCheck(kernels, kSmallModel);
+    const std::map<std::string, double> discrepancies = SelfCheck(kernels, SmallModel());
     EXPECT_EQ(discrepancies.size(), kPathNames.size());
     for (const auto& [name, discrepancy] : discrepancies) {
       std::cout << gpu->name() << ", " << dtype << ", " << name << ": " << discrepancy << '\n';
@@ -240,7 +240,7 @@ TEST(SelfCheckTest, SwitchesOffAndLogsEachWrongPath) {
 TEST(SelfCheckTest, FindsAFaultThatOnlyTheModelsShapesShow) {
   const auto gpu = std::make_shared<EmulatedGpu>();
   Tampering<DeltaCall>([](auto& call) { call.num_walks -= call.key_dim == 8 ? 1 : 0; })(*gpu);
-  for (const ModelShapes& model : {ModelShapes(), kSmallModel}) {
+  for (const ModelShapes& model : {ModelShapes(), SmallModel()}) {
     GpuKernels kernels(gpu, at::kFloat);
     kernels.paths().SetAll(false);
     kernels.paths().Set(Path::kDeltaRule, true);
