@@ -41,16 +41,19 @@ def test_two_schedulers_share_the_workers(workers):
         connect(other) as second,
     ):
         eventually(lambda: metric(one, "worker_up") + metric(other, "worker_up") == 4)
-        used = []
-        for i in range(24):
-            request = yes_no(f"{i} shared parcels are late. " * 20)
-            first.Answer(request)
-            after = second.Answer(request).trace
-            if after.cached_tokens >= first.CountTokens(request).state_tokens:
-                used.append(after.worker)
-        # A check that meets the other's request in progress makes that worker look busy.
-        assert len(used) >= 18
-        assert len(set(used)) == 2
+
+        def workers_that_had_it_cached(trial):
+            for i in range(24):
+                request = yes_no(f"{trial}.{i} shared parcels are late. " * 20)
+                first.Answer(request)
+                after = second.Answer(request).trace
+                if after.cached_tokens >= first.CountTokens(request).state_tokens:
+                    yield after.worker
+
+        # A check that meets the other's request in progress makes that worker look busy until the
+        # next check, which on a busy machine can spoil a trial. By chance, 0.1% of trials pass.
+        trials = (list(workers_that_had_it_cached(trial)) for trial in range(10))
+        assert any(len(used) >= 20 and len(set(used)) == 2 for used in trials)
 
         with ThreadPoolExecutor() as pool:
             loads = pool.map(lambda s: send_load(s, "--concurrency=4", "--seconds=1"), (one, other))

@@ -37,7 +37,7 @@ def assert_refused(folder, message, *flags):
         ("qwen2", {"architectures": ["Qwen2ForSequenceClassification"]}, "needs a language model"),
         ("phi3", {"rope_parameters": {"rope_type": "longrope"}}, "short_factor must have a number"),
         ("smollm3", {"no_rope_layers": [1]}, "no_rope_layers must have an entry for each layer"),
-        ("ministral3", {"quantization_config": {"quant_method": "fp8"}}, "checkpoints (fp8)"),
+        ("ministral3", {"quantization_config": {"quant_method": "hqq"}}, 'is "hqq" are not'),
         ("qwen3.5", {"rope_parameters": {"rope_type": "dynamic"}}, 'RoPE type "dynamic"'),
         ("qwen3.5", {"layer_types": ["mamba"] * 4}, 'unsupported layer type "mamba"'),
         ("qwen3.5", {"num_hidden_layers": 5}, "layer_types has 4 entries for 5 layers"),

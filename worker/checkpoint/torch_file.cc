@@ -35,7 +35,7 @@ struct ByteReader {
   }
   template <typename Number>
   Number Next() {
-    Number number;
+    Number number{};
     Take(sizeof(Number)).copy(reinterpret_cast<char*>(&number), sizeof(Number));
     return number;
   }
