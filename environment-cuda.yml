@@ -22,7 +22,7 @@ dependencies:
   - libtorch=2.10=cuda130* # The solver takes MKL's build on x86-64, and the generic one on aarch64.
   - nccl=2.29
   - mpich=5.0
-  - libgrpc=1.80
+  - libgrpc=1.78
   - libprotobuf=6.33
   - libabseil=20260107
   - pcre2=10.47
@@ -37,4 +37,5 @@ dependencies:
   - libboost-headers=1.91
   - liblbfgs=1.10
   - prometheus-cpp=1.3
+  - libopentelemetry-cpp=1.27
   - gtest=1.18

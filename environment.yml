@@ -16,7 +16,7 @@ dependencies:
   - onednn=3.13=omp*
   - libhwy=1.4
   - mpich=5.0
-  - libgrpc=1.83
+  - libgrpc=1.82
   - libprotobuf=7.35
   - libabseil=20260526
   - pcre2=10.47
@@ -31,6 +31,7 @@ dependencies:
   - libboost-headers=1.91
   - liblbfgs=1.10
   - prometheus-cpp=1.3
+  - libopentelemetry-cpp=1.27
   # Tests and lint; the Python packages are in tests/requirements.txt
   - gtest=1.18
   - python=3.13

@@ -13,9 +13,9 @@ int main(int argc, char** argv) {
     app.require_subcommand(1);
     const std::vector<Command> commands = {
         AddServeCommand(app),    AddAskCommand(app),       AddBatchCommand(app),
-        AddEvalCommand(app),     AddCalibrateCommand(app), AddTuneCommand(app),
-        AddGenerateCommand(app), AddProfileCommand(app),   AddCapacityCommand(app),
-        AddModelsCommand(app),   AddFetchCommand(app),
+        AddEvalCommand(app),     AddCalibrateCommand(app), AddDistillCommand(app),
+        AddTuneCommand(app),     AddGenerateCommand(app),  AddProfileCommand(app),
+        AddCapacityCommand(app), AddModelsCommand(app),    AddFetchCommand(app),
     };
     AddExamples(app,
                 {"canvass ask --state 'My card was charged twice.' --yes-no 'Is this a complaint?'",

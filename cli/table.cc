@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/text/unicode.h"
 #include "scheduler/api/fields.h"
 
@@ -76,6 +77,12 @@ Block Describe(const v1::Question& question, const v1::Answer& answer) {
     verdict =
         absl::StrFormat("%s (confidence %.2f)", OneLine(answer.choice().choice(), kMaxNameColumns),
                         answer.choice().confidence());
+  } else if (answer.has_multi()) {
+    for (const v1::Answer& label : answer.multi().labels())
+      block.rows.push_back({label.id(), label.yes_no().probability()});
+    std::ranges::stable_sort(block.rows, std::greater<>(), &Row::probability);
+    const auto& selected = answer.multi().selected();
+    verdict = selected.empty() ? "(no label)" : OneLine(absl::StrJoin(selected, ", "), 200);
   } else {
     const v1::ScoreAnswer& score = answer.score();
     for (int i = 0; i < score.probabilities_size(); ++i) {

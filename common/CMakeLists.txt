@@ -49,7 +49,7 @@ target_link_libraries(canvass_hub PUBLIC
   absl::crc32c canvass_chat canvass_digest canvass_tokenizer CURL::libcurl)
 target_compile_definitions(canvass_hub PRIVATE CANVASS_VERSION="${PROJECT_VERSION}")
 
-add_library(canvass_profile STATIC cost/choice.cc cost/cost_model.cc cost/profile.cc)
+add_library(canvass_profile STATIC cost/choice.cc cost/cost_model.cc cost/fit.cc cost/profile.cc)
 target_link_libraries(canvass_profile PUBLIC canvass_digest canvass_profile_proto)
 
 add_library(canvass_frames STATIC net/frame_socket.cc)
@@ -68,3 +68,8 @@ find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
 add_library(canvass_http STATIC net/http_connection.cc net/http_server.cc net/monitoring.cc)
 target_include_directories(canvass_http SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_link_libraries(canvass_http PUBLIC canvass_rpc prometheus-cpp::core PRIVATE OpenSSL::SSL)
+
+find_package(opentelemetry-cpp CONFIG REQUIRED COMPONENTS api sdk exporters_otlp_http GLOBAL)
+add_library(canvass_tracing STATIC net/tracing.cc)
+target_link_libraries(canvass_tracing PUBLIC canvass_common
+  PRIVATE opentelemetry-cpp::trace opentelemetry-cpp::otlp_http_exporter)

@@ -5,9 +5,12 @@ import contextlib
 import gzip
 import itertools
 import json
+import math
 import random
 import socket
 import statistics
+import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -333,9 +336,49 @@ def soak(options: argparse.Namespace) -> None:
             print({key: total[key] for key in ("sent", "answered", "refused", "errors")})
 
 
+def ratios(options: argparse.Namespace) -> None:
+    """fork_kv's time over single_pass's: as a profile beside a busy process has it, and in quiet."""
+    with tempfile.TemporaryDirectory() as folder:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+            try:
+                with run_worker(f"--model={options.model}", f"--profile-dir={folder}"):
+                    pass
+            finally:
+                busy.kill()
+        with serving(options, f"--profile-dir={folder}") as server:
+            asker = Asker(server)
+            fork_kv, single_pass = (
+                asker.messages.STRATEGY_FORK_KV,
+                asker.messages.STRATEGY_SINGLE_PASS,
+            )
+            counts = (1, 4, 16, 64, 256)
+            # The predictions come first, and cheaply, since every answer corrects the profile.
+            body = {"state": words(28), "questions": {"q": {"type": "noul", "instructions": "So?"}}}
+            plot = post_json(f"{server.url}/playground/crossovers", body)["plots"][0]["ms"]
+            print("| Questions | Predicted | Measured |\n|--:|--:|--:|")
+            for count in counts:
+                least = dict.fromkeys((fork_kv, single_pass), math.inf)
+                for strategy in list(least) * (options.repeats if count < 64 else 2):
+                    trace = asker.ask(words(28), count, 12, strategy)[1].trace
+                    least[strategy] = min(least[strategy], trace.compute_ms)
+                predicted = plot["fork_kv"][count - 1] / plot["single_pass"][count - 1]
+                print(f"| {count} | {predicted:.3f} | {least[fork_kv] / least[single_pass]:.3f} |")
+
+
 MEASUREMENTS: dict[str, Callable[[argparse.Namespace], None]] = {
     f.__name__: f
-    for f in (choice, overhead, decoding, batching, routing, interleaving, overload, refusals, soak)
+    for f in (
+        choice,
+        ratios,
+        overhead,
+        decoding,
+        batching,
+        routing,
+        interleaving,
+        overload,
+        refusals,
+        soak,
+    )
 }
 
 

@@ -38,6 +38,7 @@ outputs:
         - zlib
         - zstd
         - prometheus-cpp
+        - libopentelemetry-cpp
         - libboost-headers
         - liblbfgs
         - nlohmann_json
@@ -76,7 +77,7 @@ outputs:
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
       host: [libgrpc, libprotobuf, libabseil, libcurl, openssl, pcre2, libutf8proc, libiconv, zlib,
-             zstd, prometheus-cpp, liblbfgs]
+             zstd, prometheus-cpp, libopentelemetry-cpp, liblbfgs]
     tests:
       - script:
           - canvass --version

@@ -9,7 +9,7 @@ embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/forma
 target_link_libraries(canvass_prompt PUBLIC absl::crc32c canvass_chat canvass_tokenizer)
 
 add_library(canvass_api STATIC
-  api/fields.cc api/generate_json.cc api/json_fields.cc api/messages.cc api/open_ai.cc
+  api/fields.cc api/generate_json.cc api/json_fields.cc api/messages.cc api/multi.cc api/open_ai.cc
   api/system_one.cc api/unknown_fields.cc)
 set_target_properties(canvass_api PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass_api PUBLIC canvass_profile canvass_prompt canvass_proto)
@@ -29,9 +29,10 @@ target_link_libraries(canvass_dispatch PUBLIC canvass_profile canvass_worker_pro
 add_executable(canvass-scheduler
   dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc decision/question_sets.cc
   service/catalog.cc service/fair_pool.cc service/front_door.cc service/generate.cc service/sizes.cc
-  service/grpc_service.cc service/http_errors.cc service/http_routes.cc service/metrics.cc service/serve.cc)
+  service/grpc_service.cc service/http_errors.cc service/http_routes.cc service/metrics.cc service/serve.cc
+  service/state_job.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http
-  canvass_worker_proto canvass_flags)
+  canvass_tracing canvass_worker_proto canvass_flags)
 embed_files(canvass-scheduler openapi.inc api/openapi.json)
 add_subdirectory(playground)

@@ -19,7 +19,7 @@ namespace {
 
 struct AskOptions {
   struct FlagQuestion {
-    std::string flag;  // "--yes-no", "--choice" or "--score".
+    std::string flag;  // "--yes-no", "--choice", "--score" or "--multi".
     std::string value;
   };
 
@@ -59,6 +59,8 @@ absl::Status FillQuestion(const AskOptions::FlagQuestion& given, v1::Question& q
     if (item.empty()) return Invalid(given.flag, " has an empty item in ", Quoted(given.value));
     if (given.flag == "--choice") {
       question.mutable_choice()->add_options()->set_name(item);
+    } else if (given.flag == "--multi") {
+      question.mutable_multi()->add_labels()->set_name(item);
     } else {
       question.mutable_score()->add_levels()->set_text(item);
     }
@@ -147,6 +149,7 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   add_question("--yes-no", "QUESTION", "A yes/no question; each kind of question may be repeated");
   add_question("--choice", "QUESTION=A,B,C", "A question and its options");
   add_question("--score", "QUESTION=LOW,...,HIGH", "A question and its levels");
+  add_question("--multi", "QUESTION=A,B,C", "A question and its labels, of which any may hold");
   const auto add = [&]<typename Value>(const std::string& key, const Value& /*type*/,
                                        const char* help) {
     return ask.add_option_function<Value>(
@@ -156,7 +159,7 @@ void AddAskFlags(CLI::App& ask, AskOptions& options) {
   ask.add_flag_callback(
       "--strict", [&options] { options.overrides["strict"] = true; },
       "Refuse a question that nearly matches a calibrated one");
-  add("strategy", std::string(), "auto, fork_kv, single_pass or diffusion_canvas");
+  add("strategy", std::string(), "auto, fork_kv, single_pass, diffusion_canvas or probe");
   add("consistency", std::string(), "exact, isolated or joint");
   add("layout", std::string(), "state_first or questions_first");
   add("steps", 0, "The steps in which a joint canvas settles its answers")->check(Positive());

@@ -17,6 +17,7 @@ Command AddAskCommand(CLI::App& app);
 Command AddBatchCommand(CLI::App& app);
 Command AddCalibrateCommand(CLI::App& app);
 Command AddCapacityCommand(CLI::App& app);
+Command AddDistillCommand(CLI::App& app);
 Command AddEvalCommand(CLI::App& app);
 Command AddFetchCommand(CLI::App& app);
 Command AddGenerateCommand(CLI::App& app);

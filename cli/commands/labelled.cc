@@ -1,10 +1,12 @@
-// The flags of `canvass eval` and `canvass calibrate`.
+// The flags of `canvass eval`, `canvass calibrate` and `canvass distill`.
 #include "cli/commands/cluster_flags.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/input_flags.h"
 #include "cli/outputs.h"
 #include "learn/calibrate/calibrate.h"
+#include "learn/calibrate/distill.h"
 #include "learn/eval/eval.h"
+#include "scheduler/api/messages.h"
 
 namespace canvass {
 namespace {
@@ -19,8 +21,21 @@ void AddReadingFlags(CLI::App& command, ReadingOptions& options) {
   AddWorkersFlag(command, options.client.cluster);
 }
 
+CLI::Validator Rate() { return CLI::Range(1e-6, 1 - 1e-6).description(""); }
+
+CLI::Option* AddDepthsFlag(CLI::App& command, CascadeOptions& options) {
+  return command
+      .add_option("--probe-depths", options.depth_percents,
+                  "The percentages of the layers to try probes after; by default 10,25,50")
+      ->delimiter(',')
+      ->expected(1, kMaxMeanDepths)
+      ->allow_extra_args(false)
+      ->type_name("A,B")
+      ->check(CLI::Range(1, 100).description(""));
+}
+
 void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
-  const CLI::Validator rate = CLI::Range(1e-6, 1 - 1e-6).description("");
+  const CLI::Validator rate = Rate();
   AddOutputFlag(command, "-o,--output", options.output_path, "The calibration file to write")
       ->required();
   CLI::Option* name =
@@ -45,6 +60,16 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
       command.add_option("--target-recall", options.target_recall, "Or one with this recall")
           ->check(rate)
           ->excludes(precision);
+  CLI::Option* loss = command
+                          .add_option("--max-loss", options.cascade.max_loss,
+                                      "Add probes, which may get this share of the answers wrong "
+                                      "that the full reading gets right")
+                          ->check(rate)
+                          ->excludes(most)
+                          ->excludes(error)
+                          ->excludes(precision)
+                          ->excludes(recall);
+  AddDepthsFlag(command, options.cascade)->needs(loss);
   AddNumber(command, "--min-labels", options.min_labels, 5, kMaxCount,
             "Skip a question that has fewer");
   AddNumber(command, "--head-depth", options.head_depth_percent, 0, 100,
@@ -53,6 +78,7 @@ void AddFitFlags(CLI::App& command, CalibrateOptions& options) {
       .add_flag("--general", options.general,
                 "Fit only a temperature for each kind, to apply to any question")
       ->excludes(name)
+      ->excludes(loss)
       ->excludes(most)
       ->excludes(error)
       ->excludes(precision)
@@ -92,6 +118,31 @@ Command AddCalibrateCommand(CLI::App& app) {
   AddExamples(calibrate, {"canvass calibrate labelled.csv --questions q.json --name triage "
                           "--max-error 0.05 -o triage.json"});
   return {&calibrate, [=] { return RunCalibrate(*options); }};
+}
+
+Command AddDistillCommand(CLI::App& app) {
+  CLI::App& distill = *app.add_subcommand(
+      "distill", "Learn from unlabelled states to answer a set of questions with less work");
+  const auto options = std::make_shared<DistillOptions>();
+  AddReadingFlags(distill, options->reading);
+  distill.remove_option(distill.get_option("--map-label"));
+  AddOutputFlag(distill, "-o,--output", options->output_path, "The calibration file to write")
+      ->required();
+  distill.add_option("--name", options->name, "What callers will ask for these questions by")
+      ->check(PlainName());
+  distill
+      .add_option("--max-disagreement", options->cascade.max_loss,
+                  "The share of the answers that may differ from the teacher's, with 90% "
+                  "confidence; by default 0.02")
+      ->check(Rate());
+  AddDepthsFlag(distill, options->cascade);
+  distill.add_option("--teacher", options->teacher,
+                     "Learn from the server at this HOST:PORT or URL instead of the model itself");
+  AddServerFlag(distill, options->reading.client);
+  AddClientFlags(distill, "Link to the teacher", "--teacher-", options->teacher_connection);
+  AddExamples(distill, {"canvass distill states.csv --questions q.json --name triage "
+                        "--max-disagreement 0.02 -o triage.json"});
+  return {&distill, [=] { return RunDistill(*options); }};
 }
 
 }  // namespace canvass

@@ -51,10 +51,13 @@ std::string FormatCrossovers(const Profile& profile, const Scenario& scenario) {
                           crossovers[i].strategy);
     const char* separator = "";
     for (const int questions : {crossovers[i].questions, last}) {
-      const auto candidates = scenario.ChoiceAt(profile.strategies, questions)->candidates;
-      absl::StrAppendFormat(&text, "%s%.1f ms", std::exchange(separator, " to "),
-                            candidates[0].predicted_ms);
-      if (candidates.size() > 1) {
+      const Choice choice = *scenario.ChoiceAt(profile.strategies, questions);
+      const auto& candidates = choice.candidates;
+      absl::StrAppendFormat(&text, "%s%.1f ms ±%.0f%%", std::exchange(separator, " to "),
+                            choice.chosen().predicted_ms, 100 * choice.chosen().error);
+      if (choice.reason == Choice::Reason::kTie) {
+        text += " (a tie)";
+      } else if (candidates.size() > 1) {
         absl::StrAppendFormat(&text, " (next best +%.0f%%)",
                               100 * (candidates[1].predicted_ms / candidates[0].predicted_ms - 1));
       }

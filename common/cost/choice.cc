@@ -1,6 +1,7 @@
 #include "common/cost/choice.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -31,19 +32,41 @@ absl::Status Impossible(std::span<const StrategyCost> costs,
                  "; it can run ", absl::StrJoin(possible, ", "));
 }
 
+// The errors of one family's predictions mostly cancel. Those of two are about normal and
+// independent, and a lead of less than a third of their 90% interval is wrong three times in ten.
+bool Ties(const Choice::Candidate& quickest, const Choice::Candidate& other) {
+  constexpr double kWithinFamily = 0.02;
+  const double margin =
+      quickest.family == other.family ? kWithinFamily : std::hypot(quickest.error, other.error) / 3;
+  return other.latency_ms() <= (1 + margin) * quickest.latency_ms();
+}
+
+void SettleTies(std::span<const StrategyCost> costs, Choice& choice) {
+  const auto rank = [&](size_t i) {
+    return std::ranges::find(costs, choice.candidates[i].strategy, &StrategyCost::name);
+  };
+  for (size_t i = 1; i < choice.candidates.size(); ++i) {
+    if (!Ties(choice.candidates[0], choice.candidates[i])) continue;
+    choice.reason = Choice::Reason::kTie;
+    if (rank(i) < rank(choice.index)) choice.index = i;
+  }
+}
+
 }  // namespace
 
 const char* Choice::ReasonName() const {
-  constexpr std::array kNames = {"fastest", "only", "forced", "remeasure"};
+  constexpr std::array kNames = {"fastest", "only", "forced", "remeasure", "tie", "probe"};
   return kNames[static_cast<int>(reason)];
 }
 
 std::string Choice::Explain() const {
   if (reason == Reason::kForced) return "forced by the request";
   if (reason == Reason::kOnly) return "the only strategy that the model and the options allow";
+  if (reason == Reason::kProbe) return "the question set has probes";
   const Candidate& other = candidates[index == 0 ? 1 : 0];
   return absl::StrFormat("%s: %.1f ms, against %.1f ms for %s",
                          reason == Reason::kFastest ? "the lowest predicted latency"
+                         : reason == Reason::kTie   ? "a tie, as far as the profile can tell"
                                                     : "run to keep its prediction true",
                          chosen().latency_ms(), other.latency_ms(), other.strategy);
 }
@@ -59,7 +82,8 @@ absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& 
       continue;
     const Shape& own = is_joint ? *joint : shape;
     candidates.push_back({cost.name, cost.PredictMs(own), cost.consistency,
-                          cost.Amounts(own)[kPerPass] * constraints.shared_pass_ms});
+                          cost.Amounts(own)[kPerPass] * constraints.shared_pass_ms, cost.Family(),
+                          cost.error});
   }
   std::ranges::stable_sort(candidates, {}, &Choice::Candidate::latency_ms);
   if (constraints.strategy != "auto") {
@@ -72,6 +96,8 @@ absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& 
     }
   } else if (candidates.size() == 1) {
     choice.reason = Choice::Reason::kOnly;
+  } else {
+    SettleTies(costs, choice);
   }
   if (choice.index == candidates.size()) return Impossible(costs, constraints);
   return choice;

@@ -30,11 +30,13 @@ struct Choice {
     double predicted_ms = 0;
     Consistency consistency = Consistency::kExact;
     double shared_ms = 0;  // What other requests add to that.
+    std::string family;    // These two are as in StrategyCost.
+    double error = 0;
 
     double latency_ms() const { return predicted_ms + shared_ms; }
     bool joint() const { return consistency == Consistency::kJoint; }
   };
-  enum class Reason { kFastest, kOnly, kForced, kRemeasure };
+  enum class Reason { kFastest, kOnly, kForced, kRemeasure, kTie, kProbe };
 
   std::vector<Candidate> candidates;  // All that the consistency allows, quickest first.
   size_t index = 0;                   // Of the chosen one.
@@ -48,7 +50,8 @@ struct Choice {
 };
 
 // The allowed strategy with the lowest predicted latency, or the loosest allowed variant of the
-// forced one. A tie goes to the earlier of `costs`. A joint strategy reads another prompt, of shape
+// forced one. Of those that the profile cannot tell from the quickest, it is the earliest of
+// `costs`. A joint strategy reads another prompt, of shape
 // `joint`, and is left out if there is none. INVALID_ARGUMENT says what is possible, if the
 // constraints are not.
 absl::StatusOr<Choice> Choose(std::span<const StrategyCost> costs, const Shape& shape,

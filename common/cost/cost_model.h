@@ -14,6 +14,7 @@ struct Shape {
   int cached_tokens = 0;  // Those of the state that need not be computed.
   int questions = 0;
   int question_tokens = 0;  // Of all questions together.
+  int layers_percent = 100;
 
   int computed_tokens() const { return state_tokens - cached_tokens + question_tokens; }
   // The same request once `tokens` are known to be cached. Any beyond the state are of questions.
@@ -44,6 +45,12 @@ struct StrategyCost {
   int pass_tokens = 1024;
   int wave_tokens = 0;  // If not zero, questions run apart from the state, this many tokens a pass.
   Terms ms{};           // For one of each term. None is negative.
+  // Strategies of one family run the same kinds of passes. They have the same `ms`, and differ only
+  // in their amounts. It is empty for one that stands alone.
+  std::string family;
+  double error = 0;  // About nine in ten timings are within this share of their predictions.
+
+  const std::string& Family() const { return family.empty() ? name : family; }
 
   // How many of each term a request has.
   Terms Amounts(const Shape& shape) const;
@@ -58,9 +65,5 @@ struct Timing {
   Shape shape;
   double ms = 0;  // Positive.
 };
-
-// Sets `cost.ms` to the non-negative values with the least squared relative error on the timings of
-// that strategy, of which there must be at least one. A token is never free.
-void Fit(std::span<const Timing> timings, StrategyCost& cost);
 
 }  // namespace canvass

@@ -26,6 +26,9 @@ absl::StatusOr<StrategyCost> ReadStrategyCost(const profile::v1::StrategyCost& m
       return Invalid(kTermNames[i], " must be a number from 0 to ", 1 << 30);
     cost.ms[i] = ms->second;
   }
+  cost.family = message.family();
+  cost.error = message.error();
+  if (!(cost.error >= 0 && cost.error <= 1)) return Invalid("error must be a number from 0 to 1");
   if (cost.pass_tokens > 0 && cost.wave_tokens >= 0 && cost.FullPassMs() > 0) return cost;
   return Invalid("pass_tokens and ms_per must give a pass that takes time");
 }
@@ -46,6 +49,8 @@ profile::v1::Profile ToMessage(const Profile& profile) {
     entry.set_consistency(kConsistencyNames[static_cast<int>(cost.consistency)]);
     entry.set_pass_tokens(cost.pass_tokens);
     entry.set_wave_tokens(cost.wave_tokens);
+    entry.set_family(cost.family);
+    entry.set_error(cost.error);
     for (int i = 0; i < kNumTerms; ++i) (*entry.mutable_ms_per())[kTermNames[i]] = cost.ms[i];
   }
   for (const auto& [strategy, shape, ms] : profile.timings) {
@@ -61,8 +66,8 @@ profile::v1::Profile ToMessage(const Profile& profile) {
 }
 
 absl::StatusOr<Profile> FromMessage(const profile::v1::Profile& message) {
-  if (message.format_version() == 0) return Invalid("it is no profile: it has no format_version");
-  if (message.format_version() != kProfileFormatVersion) {
+  if (message.format_version() <= 0) return Invalid("it is no profile: it has no format_version");
+  if (message.format_version() > kProfileFormatVersion) {
     return Invalid("it has format version ", message.format_version(),
                    ", and this release reads up to ", kProfileFormatVersion);
   }

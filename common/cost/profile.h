@@ -11,7 +11,7 @@
 
 namespace canvass {
 
-inline constexpr int kProfileFormatVersion = 1;
+inline constexpr int kProfileFormatVersion = 2;
 
 struct Profile {
   std::string model;

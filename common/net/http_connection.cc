@@ -160,6 +160,8 @@ class Connection final : public HttpConnection, public std::enable_shared_from_t
     const auto& request = parser_->get();
     call->peer = peer_;
     call->authorization = request[http::field::authorization];
+    call->traceparent = request["traceparent"];
+    call->OfferId(request["x-request-id"]);
     for (auto [at, end] = request.equal_range(http::field::content_encoding); at != end; ++at)
       absl::StrAppend(&call->encoding, call->encoding.empty() ? "" : ", ",
                       absl::AsciiStrToLower(at->value()));

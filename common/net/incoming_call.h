@@ -1,10 +1,12 @@
 // What a server knows of one call, whether it came by gRPC or HTTP.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <stop_token>
 #include <string>
 #include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
 #include "common/base/digest.h"
 #include "common/base/time.h"
 #include "common/net/memory_budget.h"
@@ -36,7 +38,14 @@ class IncomingCall {
   // What any call takes, in the transport and in the server.
   static constexpr size_t kOwnBytes = 24 << 10;
 
-  const std::string id = "req_" + RandomId();  // It is sent back with the reply.
+  // Takes the caller's own id for the call, unless it could break a header or a line of the log.
+  void OfferId(std::string_view own) {
+    const auto plain = [](char c) { return absl::ascii_isgraph(c) && c != '"' && c != '\\'; };
+    if (!own.empty() && own.size() <= 128 && std::ranges::all_of(own, plain)) id = own;
+  }
+
+  std::string id = "req_" + RandomId();  // It is sent back with the reply.
+  std::string traceparent;
   std::string authorization;
   std::string peer;  // It names the connection.
   // The handler may set it before Receive(). It is held until the reply has been sent.

@@ -28,8 +28,13 @@ class Reactor final : public grpc::ServerBidiReactor<ByteBuffer, ByteBuffer>, pu
       : context_(context), stalls_(stalls) {
     peer = context.peer();
     const auto& metadata = context.client_metadata();
-    if (const auto found = metadata.find("authorization"); found != metadata.end())
-      authorization.assign(found->second.data(), found->second.size());
+    const auto header = [&](const char* name) {
+      const auto found = metadata.find(name);
+      return found == metadata.end() ? "" : std::string(found->second.begin(), found->second.end());
+    };
+    authorization = header("authorization");
+    traceparent = header("traceparent");
+    OfferId(header("x-request-id"));
     if (const auto left = context.deadline() - std::chrono::system_clock::now();
         left < std::chrono::years(1))
       deadline = Clock::now() + left;

@@ -13,6 +13,10 @@ absl::Status CheckContents(const TokenTree& tree, int index, int vocab_size) {
   const bool read = !node.labels.empty() || !node.extras.empty();
   if (tree.reading == TokenTree::Reading::kTwoWay && (node.parent > 0 || (index == 0 && read)))
     return Invalid("node ", index, " is neither a state that is not read nor a block after it");
+  if (tree.reading == TokenTree::Reading::kMean &&
+      (tree.nodes.size() != 2 || !node.labels.empty() || node.extras.empty() != (index == 0) ||
+       std::ranges::count(node.extras, Extra()) > 0))
+    return Invalid("a mean needs a prefix that is not read, and one node with hidden states");
   for (const auto* list : {&node.tokens, &node.labels}) {
     if (list == &node.labels && tree.reading == TokenTree::Reading::kPointer) break;
     for (const Token token : *list) {

@@ -34,7 +34,10 @@ struct TokenTree {
     kTwoWay,
     // A label is a length of its node's prompt at which an ancestor ends. Its logit is the score
     // that the model's pointer head gives the token there.
-    kPointer
+    kPointer,
+    // There are two nodes, and only the second is read. Its extras are hidden states, each averaged
+    // over all its tokens.
+    kMean
   };
 
   struct Node {

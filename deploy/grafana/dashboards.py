@@ -48,6 +48,38 @@ def callers() -> list[Panel]:
     ]
 
 
+def question_sets() -> list[Panel]:
+    def by_outcome(name: str) -> dict[str, str]:
+        return {"{{set}}, {{outcome}}": rate(series(name, by_model=False), "set, outcome")}
+
+    spent, full = (
+        rate(series("probe_tokens_total", f'reading="{reading}"', by_model=False), "set")
+        for reading in ("spent", "full")
+    )
+    return [
+        graph(
+            "Decisions",
+            "ops",
+            by_outcome("decisions_total"),
+            "More unfamiliar ones mean that the states have drifted.",
+            stacked=True,
+        ),
+        graph(
+            "Probes",
+            "ops",
+            by_outcome("probe_questions_total"),
+            "Questions answered from the state alone, or escalated.",
+            stacked=True,
+        ),
+        graph(
+            "Work saved by probes",
+            "percentunit",
+            {"{{set}}": f"1 - {spent} / {full}"},
+            "In tokens times layers, against the full reading.",
+        ),
+    ]
+
+
 def overview() -> Rows:
     calls = series("requests_total", by_model=False)
     faults = series(
@@ -232,6 +264,7 @@ def strategies() -> Rows:
                 stacked=True,
             ),
         ],
+        "Question sets": question_sets(),
         "Latency by question count": [
             by_questions("Median", 0.5),
             by_questions("p90", 0.9),

@@ -19,6 +19,8 @@ std::vector<std::string> ColumnSuffixes(const v1::Question& question) {
   std::vector<std::string> suffixes = {"", ".confidence"};
   for (const v1::ChoiceOption& option : question.choice().options())
     suffixes.push_back(".p." + option.name());
+  for (const v1::ChoiceOption& label : question.multi().labels())
+    suffixes.push_back(".p." + label.name());
   for (int level = 0; level < question.score().levels_size(); ++level)
     suffixes.push_back(absl::StrCat(".p.", level));
   return suffixes;
@@ -43,6 +45,13 @@ void AddCells(const v1::Answer& answer, char delimiter, std::vector<std::string>
                                Decimal(answer.choice().confidence())});
     for (const v1::OptionProbability& option : answer.choice().probabilities())
       cells.push_back(Decimal(option.probability()));
+  } else if (answer.has_multi()) {
+    const auto& selected = answer.multi().selected();
+    cells.insert(cells.end(),
+                 {CsvText(selected.empty() ? "[]" : absl::StrJoin(selected, " | "), delimiter),
+                  Decimal(answer.multi().set_confidence())});
+    for (const v1::Answer& label : answer.multi().labels())
+      cells.push_back(Decimal(label.yes_no().probability()));
   } else {
     cells.insert(cells.end(),
                  {Decimal(answer.score().score()), Decimal(answer.score().confidence())});

@@ -8,10 +8,9 @@
 #include "common/base/log.h"
 #include "common/base/quote.h"
 #include "common/text/unicode.h"
-#include "learn/calibrate/fit.h"
+#include "learn/calibrate/fit_inputs.h"
 #include "learn/calibrate/set_file.h"
 #include "learn/calibrate/thresholds.h"
-#include "scheduler/prompt/prompt_format.h"
 
 namespace canvass {
 namespace {
@@ -73,15 +72,6 @@ bool CanFit(const QuestionGroup& group, int min_labels, std::set<std::string>& w
   return false;
 }
 
-FitCase InNameOrder(const CaseReading& reading) {
-  FitCase one{.hidden = reading.hidden};
-  for (const size_t outcome : reading.question().ByName()) {
-    if (outcome == reading.label()) one.label = one.probabilities.size();
-    one.probabilities.push_back(reading.probabilities[outcome]);
-  }
-  return one;
-}
-
 void AddThresholds(const CalibrateOptions& options, const FitCases& held_out,
                    QuestionCalibration& entry) {
   const Question::Kind kind = entry.question.kind;
@@ -125,10 +115,11 @@ std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_
 }
 
 // Returns a line about each.
-std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup> groups,
-                      std::span<const CaseReading> readings, Calibration& calibration) {
+absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
+                                      std::vector<QuestionGroup> groups, const Readings& readings,
+                                      Calibration& calibration) {
   std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*> answered;
-  for (const CaseReading& reading : readings)
+  for (const CaseReading& reading : readings.answers)
     answered[{reading.labelled, reading.index}] = &reading;
   std::set<std::string> warnings;
   for (QuestionGroup& group : groups)
@@ -148,17 +139,12 @@ std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup
   for (const auto& [outcomes, questions] : alike) priors[outcomes] = FitSharedPrior(questions);
 
   std::string summary;
+  std::vector<QuestionCalibration> entries;
+  std::vector<std::vector<CascadeCase>> probed(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) {
     QuestionCalibration& entry = groups[i].entry;
     const FittedCorrection fitted = FitCorrection(cases[i], priors[OutcomesKey(entry.question)]);
-    if (const std::vector<size_t> by_name = entry.question.ByName();
-        calibration.binding.prompt_version >= kFirstFileVersion &&
-        !std::ranges::is_sorted(by_name)) {
-      entry.question.listing.resize(by_name.size());
-      for (size_t place = 0; place < by_name.size(); ++place)
-        entry.question.listing[by_name[place]] = place;
-    }
-    std::ranges::stable_sort(entry.question.outcomes, {}, &Question::Outcome::name);
+    entry.question = AsStored(entry.question, calibration.binding);
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
     const std::string abstention = AddAbstention(options, fitted.held_out, groups.size(), entry);
@@ -176,8 +162,19 @@ std::string FitGroups(const CalibrateOptions& options, std::vector<QuestionGroup
         !entry.correction.weights.empty() && entry.correction.scale == 0 ? " that stops early" : "",
         entry.cases, MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
         entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "", abstention);
-    calibration.Add(std::move(entry));
+    for (size_t j = 0; j < cases[i].size(); ++j) {
+      probed[i].push_back(
+          {groups[i].members[j].first, cases[i][j], Likeliest(fitted.held_out[j].probabilities)});
+    }
+    entries.push_back(std::move(entry));
   }
+  if (options.cascade.max_loss && !entries.empty()) {
+    CANVASS_ASSIGN_OR_RETURN(const std::string report,
+                             FitCascade(options.cascade, /*against_labels=*/true, readings, probed,
+                                        entries, calibration));
+    summary += report;
+  }
+  for (QuestionCalibration& entry : entries) calibration.Add(std::move(entry));
   return summary;
 }
 
@@ -203,17 +200,6 @@ std::string FitGeneral(std::span<const CaseReading> readings, int min_labels,
   return summary;
 }
 
-absl::Status CheckCases(std::span<const LabelledCase> cases) {
-  for (const LabelledCase& labelled : cases) {
-    const v1::Options& own = labelled.request.options();
-    const v1::Options& first = cases[0].request.options();
-    if (own.layout() != first.layout() || own.rotations() != first.rotations())
-      return Invalid("line ", labelled.line, " has another layout or rotations than line ",
-                     cases[0].line, "; a calibration holds for one");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status RunCalibrate(const CalibrateOptions& options) {
@@ -221,14 +207,14 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases,
                            ReadCases(reading.cases, reading.Limits()));
   cases = SampleCases(std::move(cases), reading.cases);
-  CANVASS_RETURN_IF_ERROR(CheckCases(cases));
+  CANVASS_RETURN_IF_ERROR(CheckOneLayout(cases));
+  CANVASS_RETURN_IF_ERROR(options.cascade.CheckEnough(cases));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<Calibration> earlier,
                            ReadOwnFits(options.output_path, options.name, cases));
-  std::vector<const v1::Content*> states;
-  states.reserve(cases.size());
-  for (const LabelledCase& labelled : cases) states.push_back(&labelled.request.state());
-  const StateShape shape = options.general ? StateShape() : StateShape::Of(states);
-  CANVASS_RETURN_IF_ERROR(FitStates(shape, reading.cases.input.path, cases));
+  StateShape shape;
+  if (!options.general) {
+    CANVASS_ASSIGN_OR_RETURN(shape, ShapeStates(reading.cases.input.path, cases));
+  }
   absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
   std::vector<QuestionGroup> groups;
   if (!options.general) {
@@ -240,6 +226,9 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
     if (groups.empty()) return nothing;
     std::set<std::string> ids;
     for (const QuestionGroup& group : groups) {
+      if (group.entry.by_prefix && options.cascade.max_loss)
+        return Invalid("question ", Quoted(group.entry.question.id),
+                       " differs from case to case, and a probe reads only the state");
       if (const std::string& id = group.entry.question.id;
           !options.name.empty() && !ids.insert(id).second)
         return Invalid("the cases have two questions with the id ", Quoted(id),
@@ -247,11 +236,10 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
     }
   }
 
-  v1::Options extra;
-  extra.set_uncalibrated(true);
-  extra.set_consistency(v1::CONSISTENCY_EXACT);
-  extra.set_hidden_depth_percent(
-      options.head_depth_percent);  // Even if general, so that --replies serves both.
+  v1::Options extra =
+      RawReading(options.cascade.max_loss ? options.cascade.depth_percents : std::vector<int>());
+  // It does so even if general, so that --replies serves both.
+  extra.set_hidden_depth_percent(options.head_depth_percent);
   CANVASS_ASSIGN_OR_RETURN(const Readings readings, ReadAnswers(reading, cases, extra));
 
   Calibration calibration;
@@ -262,9 +250,10 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   calibration.target_error = options.target_error;
   calibration.target_precision = options.target_precision;
   calibration.target_recall = options.target_recall;
-  const std::string summary =
-      options.general ? FitGeneral(readings.answers, options.min_labels, calibration)
-                      : FitGroups(options, std::move(groups), readings.answers, calibration);
+  CANVASS_ASSIGN_OR_RETURN(const std::string summary,
+                           options.general
+                               ? FitGeneral(readings.answers, options.min_labels, calibration)
+                               : FitGroups(options, std::move(groups), readings, calibration));
   if (summary.empty()) return readings.refusals.ok() ? nothing : readings.refusals;
   CANVASS_RETURN_IF_ERROR(WriteResult(
       options.output_path, FormatWithEarlierFit(calibration, earlier), readings.refusals.ok()));

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "learn/replies/readings.h"
+#include "learn/calibrate/cascade.h"
 
 namespace canvass {
 
@@ -15,6 +15,7 @@ struct CalibrateOptions {
   int head_depth_percent = 67;  // 0 tries no head.
   bool general = false;         // Fit one temperature for all questions, known or not.
   std::optional<double> max_error, target_error, target_precision, target_recall;
+  CascadeOptions cascade;
 };
 
 absl::Status RunCalibrate(const CalibrateOptions& options);

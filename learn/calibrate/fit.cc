@@ -40,11 +40,20 @@ Numbers Centre(std::span<Numbers> rows) {
   return mean;
 }
 
+double TargetOf(const FitCase& one, size_t outcome) {
+  if (!one.teacher.empty()) return one.teacher[outcome];
+  return outcome == one.label ? 1 : 0;
+}
+
 // Turns logits into the slopes of their log loss, and returns that.
-double LossAndSlopes(Numbers& logits, size_t label) {
+double LossAndSlopes(Numbers& logits, const FitCase& one) {
   ToProbabilities(logits);
-  const double loss = -std::log(std::max(logits[label], 1e-300));
-  logits[label] -= 1;
+  double loss = 0;
+  for (size_t k = 0; k < logits.size(); ++k) {
+    const double target = TargetOf(one, k);
+    if (target > 0) loss -= target * std::log(std::max(logits[k], 1e-300));
+    logits[k] -= target;
+  }
   return loss;
 }
 
@@ -101,7 +110,7 @@ class HiddenFeatures {
 // Logits of scale * logs + biases + weights . features, with those parameters end to end.
 struct LinearFit {
   const std::vector<Numbers>& logs;  // Centred.
-  const std::vector<size_t>& labels;
+  const std::vector<const FitCase*>& targets;
   FitPrior prior;
   bool use_logs = true;
   const std::vector<Numbers>* features = nullptr;
@@ -132,7 +141,7 @@ struct LinearFit {
       double loss = 0;
       for (const size_t i : which) {
         Numbers slopes = Logits(x, i);
-        loss += LossAndSlopes(slopes, labels[i]);
+        loss += LossAndSlopes(slopes, *targets[i]);
         if (use_logs) gradient[0] += Dot(slopes, logs[i]);
         AddScaled(1, slopes, gradient.subspan(1));
         for (size_t k = 0; features != nullptr && k < slopes.size(); ++k)
@@ -217,22 +226,43 @@ class CrossValidation {
   std::vector<size_t> order_;
 };
 
-// Appends the cases' centred log probabilities and their labels, and returns the mean of the
+// Appends the cases' centred log probabilities and the cases, and returns the mean of the
 // former.
 Numbers AddCentredLogs(const FitCases& cases, std::vector<Numbers>& logs,
-                       std::vector<size_t>& labels) {
+                       std::vector<const FitCase*>& targets) {
   for (const FitCase& one : cases) {
     logs.push_back(Logarithms(one.probabilities));
-    labels.push_back(one.label);
+    targets.push_back(&one);
   }
   return Centre(std::span(logs).last(cases.size()));
+}
+
+// Fits the winner again, to all the cases.
+Correction Refit(const Contender& best, const CrossValidation& validation,
+                 const HiddenFeatures& features, const Numbers& mean_logs) {
+  const LinearFit& fit = *best.fit;
+  Numbers x = fit.Start();
+  fit.Fit(validation.all(), x);
+  for (double& parameter : x) parameter *= best.sharpening;
+  Correction correction{x[0]};
+  for (size_t k = 0; k < fit.outcomes(); ++k) {
+    const double shift =
+        fit.features == nullptr
+            ? 0
+            : features.Export(std::span(x).subspan(fit.RowOf(k), fit.width()), correction.weights);
+    correction.biases.push_back(x[1 + k] - x[0] * mean_logs[k] + shift);
+  }
+  return correction;
 }
 
 }  // namespace
 
 double MeanLogLoss(std::span<const FitCase> cases) {
   double sum = 0;
-  for (const FitCase& one : cases) sum -= SafeLog(one.probabilities[one.label]);
+  for (const FitCase& one : cases) {
+    for (size_t k = 0; k < one.probabilities.size(); ++k)
+      sum -= TargetOf(one, k) * SafeLog(one.probabilities[k]);
+  }
   return sum / static_cast<double>(cases.size());
 }
 
@@ -244,7 +274,7 @@ double FitScale(std::span<const FitCase> cases) {
       const Numbers logs = Logarithms(one.probabilities);
       Numbers slopes(logs.size());
       AddScaled(x[0], logs, slopes);
-      loss += LossAndSlopes(slopes, one.label);
+      loss += LossAndSlopes(slopes, one);
       gradient[0] += Dot(slopes, logs);
     }
     return loss;
@@ -257,11 +287,11 @@ double FitScale(std::span<const FitCase> cases) {
 FitPrior FitSharedPrior(std::span<const FitCases* const> questions) {
   if (questions.size() < 2) return {};
   std::vector<Numbers> logs;
-  std::vector<size_t> labels;
-  for (const FitCases* cases : questions) AddCentredLogs(*cases, logs, labels);
-  std::vector<size_t> all(labels.size());
+  std::vector<const FitCase*> targets;
+  for (const FitCases* cases : questions) AddCentredLogs(*cases, logs, targets);
+  std::vector<size_t> all(targets.size());
   std::iota(all.begin(), all.end(), 0);
-  const LinearFit fit{logs, labels};
+  const LinearFit fit{logs, targets};
   Numbers x = fit.Start();
   fit.Fit(all, x);
   return {x[0], {x.begin() + 1, x.end()}};
@@ -269,8 +299,8 @@ FitPrior FitSharedPrior(std::span<const FitCases* const> questions) {
 
 FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior) {
   std::vector<Numbers> logs;
-  std::vector<size_t> labels;
-  const Numbers mean_logs = AddCentredLogs(cases, logs, labels);
+  std::vector<const FitCase*> targets;
+  const Numbers mean_logs = AddCentredLogs(cases, logs, targets);
   const HiddenFeatures features(cases);
   const CrossValidation validation(cases);
 
@@ -280,29 +310,42 @@ FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior) {
       best.emplace(std::move(next));
   };
   std::array<Numbers, kFolds> starts;
-  consider({logs, labels, prior}, starts);
+  consider({logs, targets, prior}, starts);
   for (const bool use_logs : {true, false}) {
     starts = {};
     for (const double precision : kHeadPrecisions) {
       if (!features.rows.back().empty())
-        consider({logs, labels, prior, use_logs, &features.rows, precision}, starts);
+        consider({logs, targets, prior, use_logs, &features.rows, precision}, starts);
     }
   }
   if (!best->fit) return {{FitScale(cases)}, best->held_out};
 
-  const LinearFit& fit = *best->fit;
-  Numbers x = fit.Start();
-  fit.Fit(validation.all(), x);
-  for (double& parameter : x) parameter *= best->sharpening;
-  Correction correction{x[0]};
-  for (size_t k = 0; k < fit.outcomes(); ++k) {
-    const double shift =
-        fit.features == nullptr
-            ? 0
-            : features.Export(std::span(x).subspan(fit.RowOf(k), fit.width()), correction.weights);
-    correction.biases.push_back(x[1 + k] - x[0] * mean_logs[k] + shift);
+  return {Refit(*best, validation, features, mean_logs), best->held_out};
+}
+
+std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions) {
+  std::vector<FittedCorrection> heads;
+  std::optional<HiddenFeatures> features;
+  const auto state_of = [](const FitCase& one) { return one.hidden.data(); };
+  for (const FitCases& cases : questions) {
+    if (!features ||
+        !std::ranges::equal(cases, questions[heads.size() - 1], {}, state_of, state_of))
+      features.emplace(cases);
+    std::vector<Numbers> logs;
+    std::vector<const FitCase*> targets;
+    const Numbers mean_logs = AddCentredLogs(cases, logs, targets);
+    const CrossValidation validation(cases);
+    std::optional<Contender> best;
+    std::array<Numbers, kFolds> starts;
+    for (const double precision : kHeadPrecisions) {
+      Contender next =
+          validation.Linear({logs, targets, {}, false, &features->rows, precision}, starts);
+      if (best && !(next.loss < best->loss)) break;
+      best.emplace(std::move(next));
+    }
+    heads.push_back({Refit(*best, validation, *features, mean_logs), best->held_out});
   }
-  return {correction, best->held_out};
+  return heads;
 }
 
 }  // namespace canvass

@@ -13,6 +13,8 @@ struct FitCase {
   std::vector<double> probabilities;
   std::span<const float> hidden;  // Empty if no head is to be tried.
   size_t label = 0;
+  // If it is not empty, the fit is to these probabilities, and `label` is the likeliest outcome.
+  std::vector<double> teacher;
 };
 using FitCases = std::vector<FitCase>;
 
@@ -35,6 +37,9 @@ struct FittedCorrection {
 
 // Picks a temperature, biases or a head by five-fold cross-validation.
 FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior);
+
+// Fits a head on the hidden states alone to each question. Its scale is 0.
+std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions);
 
 double MeanLogLoss(std::span<const FitCase> cases);
 

@@ -9,6 +9,7 @@
 #include "learn/cases/problems.h"
 #include "learn/cases/questions_file.h"
 #include "scheduler/api/messages.h"
+#include "scheduler/api/multi.h"
 
 namespace canvass {
 namespace {
@@ -18,7 +19,7 @@ class CaseReader {
  public:
   CaseReader(const CaseOptions& options, const v1::AnswerRequest& asked,
              const RequestLimits& limits)
-      : asked_(asked), limits_(limits) {
+      : asked_(asked), limits_(limits), unlabelled_(options.unlabelled) {
     for (const auto& [from, to] : options.label_map) {
       mapped_from_.push_back(from);
       mapped_to_.push_back(to);
@@ -38,7 +39,7 @@ class CaseReader {
   absl::StatusOr<std::vector<LabelledCase>> Finish(const std::string& file) {
     LogIgnoredFields(file, {ignored_.begin(), ignored_.end()});
     std::map<std::string, LabelReader> readers;
-    for (size_t i = 0; i < cases_.size(); ++i) {
+    for (size_t i = 0; i < texts_.size(); ++i) {
       LabelledCase& labelled = cases_[i];
       for (size_t j = 0; j < labelled.questions.size(); ++j) {
         const std::string key = KeyOf(labelled.questions[j]);
@@ -63,15 +64,33 @@ class CaseReader {
     return key;
   }
 
-  // Empty for a blank.
-  std::string TextOf(const std::string& question, const Json& label) const {
+  // It is empty for no label, and nothing for a blank cell that --map-label does not explain.
+  std::optional<std::string> TextOf(const std::string& question, const Json& label) const {
     if (label.is_null()) return "";
     std::string text = label.is_string() ? label.get<std::string>() : label.dump();
     for (const std::string& from : {absl::StrCat(question, ":", text), text}) {
       if (const std::vector<size_t> found = map_->Find(from); found.size() == 1)
         return mapped_to_[found[0]];
     }
-    return absl::StripAsciiWhitespace(text).empty() ? "" : text;
+    return absl::StripAsciiWhitespace(text).empty() ? std::nullopt : std::optional(text);
+  }
+
+  // The label of each of the questions that one message gave, or none.
+  static absl::StatusOr<std::vector<std::string>> LabelsOf(std::span<const Question> group,
+                                                           const std::optional<std::string>& text) {
+    std::vector<std::string> labels;
+    if (!text && group[0].multi) {
+      const std::string& id = group[0].multi->id;
+      return Invalid("question ", Quoted(id),
+                     " has a blank, which may mean that no label holds or that "
+                     "none was given; add --map-label ",
+                     id, ":=none or --map-label ", id, ":=");
+    }
+    if (!text || text->empty()) return labels;
+    if (!group[0].multi) return std::vector{*text};
+    CANVASS_ASSIGN_OR_RETURN(const std::vector<bool> named, ReadLabelList(group, *text));
+    for (const bool holds : named) labels.emplace_back(holds ? "yes" : "no");
+    return labels;
   }
 
   absl::Status Gather(InputRow row) {
@@ -86,26 +105,39 @@ class CaseReader {
     CANVASS_ASSIGN_OR_RETURN(std::vector<Question> questions,
                              ReadQuestions(request.questions(), limits_));
 
+    if (unlabelled_) {
+      labelled.request = std::move(request);
+      labelled.labels.resize(questions.size());
+      labelled.questions = std::move(questions);
+      cases_.push_back(std::move(labelled));
+      return absl::OkStatus();
+    }
+
     std::vector<std::string> ids;
     for (const v1::Question& question : request.questions()) ids.push_back(question.id());
     const NameIndex index(ids);
-    std::vector<std::string> texts(ids.size());
+    std::vector<std::optional<std::string>> cells(ids.size(), "");
     for (const auto& label : row.labels.items()) {
       const std::vector<size_t> found = index.Find(label.key());
-      if (found.size() == 1) texts[found[0]] = TextOf(ids[found[0]], label.value());
+      if (found.size() == 1) cells[found[0]] = TextOf(ids[found[0]], label.value());
       // Shared questions may be only some of those that were labelled.
       if (found.size() != 1 && asked_.questions().empty())
         problems_.Add(row.line, "it has a label for " + Quoted(label.key()) +
                                     ", which is not one of its questions");
     }
+    std::vector<std::string> texts;
+    std::span<const Question> rest = questions;
     for (int i = 0; i < request.questions_size(); ++i) {
-      if (texts[i].empty()) continue;
-      labels_[KeyOf(questions[i])].insert(texts[i]);
-      labelled.questions.push_back(std::move(questions[i]));
-      *labelled.request.add_questions() = request.questions(i);
+      const std::span<const Question> group = rest.first(GroupSize(rest));
+      rest = rest.subspan(group.size());
+      CANVASS_ASSIGN_OR_RETURN(const std::vector<std::string> labels, LabelsOf(group, cells[i]));
+      for (size_t j = 0; j < labels.size(); ++j) {
+        labels_[KeyOf(group[j])].insert(texts.emplace_back(labels[j]));
+        labelled.questions.push_back(group[j]);
+      }
+      if (!labels.empty()) *labelled.request.add_questions() = request.questions(i);
     }
     if (labelled.questions.empty()) return absl::OkStatus();
-    std::erase(texts, "");
     texts_.push_back(std::move(texts));
     cases_.push_back(std::move(labelled));
     return absl::OkStatus();
@@ -113,6 +145,7 @@ class CaseReader {
 
   const v1::AnswerRequest& asked_;
   const RequestLimits limits_;
+  const bool unlabelled_;
   std::vector<std::string> mapped_from_, mapped_to_;
   std::optional<NameIndex> map_;
 
@@ -151,6 +184,7 @@ absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
 
   const std::string& name = rows->file().name();
   CANVASS_ASSIGN_OR_RETURN(std::vector<LabelledCase> cases, reader.Finish(name));
+  if (cases.empty() && options.unlabelled) return Invalid(name, " has no states");
   if (cases.empty()) {
     return Invalid(
         name,
@@ -159,7 +193,7 @@ absl::StatusOr<std::vector<LabelledCase>> ReadCases(const CaseOptions& options,
   }
   for (const v1::Question& question : asked.questions()) {
     const auto has_it = [&](const LabelledCase& one) {
-      return std::ranges::count(one.questions, question.id(), &Question::id) > 0;
+      return std::ranges::count(one.request.questions(), question.id(), &v1::Question::id) > 0;
     };
     if (std::ranges::none_of(cases, has_it))
       Log(name, " has no labels for question ", Quoted(question.id()),

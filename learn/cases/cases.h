@@ -16,15 +16,16 @@ struct CaseOptions {
   std::map<std::string, std::string> label_map;  // By "LABEL" or "QUESTION:LABEL".
   int limit = 0;                                 // If positive, a seeded sample of this many cases.
   int seed = 0;
+  bool unlabelled = false;  // If so, every question is kept, and its label means nothing.
 };
 
 struct LabelledCase {
   int64_t line = 0;
-  std::string id;             // Its row's, or else "line N".
-  v1::AnswerRequest request;  // With only the questions that have a label.
-  std::string state;          // As the model reads it.
-  std::vector<Question> questions;
-  std::vector<size_t> labels;  // For each question, the index of its true outcome.
+  std::string id;                   // Its row's, or else "line N".
+  v1::AnswerRequest request;        // With only the questions that have a label.
+  std::string state;                // As the model reads it.
+  std::vector<Question> questions;  // With one for each label of a multi question.
+  std::vector<size_t> labels;       // For each question, the index of its true outcome.
 };
 
 // All the cases, whatever the limit. INVALID_ARGUMENT lists every bad row and unknown label. Rows

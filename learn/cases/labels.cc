@@ -7,6 +7,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/base/json.h"
 #include "common/base/quote.h"
 #include "common/base/status.h"
 
@@ -118,6 +120,34 @@ absl::StatusOr<size_t> LabelReader::Read(const std::string& label) const {
   }
   if (found.size() == 1) return found[0];
   return refuse(found.empty() ? "unknown" : "ambiguous", "");
+}
+
+absl::StatusOr<std::vector<bool>> ReadLabelList(std::span<const Question> questions,
+                                                const std::string& cell) {
+  Question whole{.id = questions[0].multi->id, .kind = Question::Kind::kChoice};
+  for (const Question& question : questions) whole.outcomes.push_back(question.multi->label);
+  const LabelReader reader(whole, {});
+  std::vector<std::string> names;
+  if (reader.Read(cell).ok()) {
+    names = {cell};
+  } else if (const Json list = ParseJson(cell).value_or(Json()); list.is_array()) {
+    for (const Json& name : list)
+      names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
+  } else if (LooseName(cell) != "none") {
+    names = absl::StrSplit(cell, absl::ByAnyChar(",;|\n"), absl::SkipWhitespace());
+  }
+  std::vector<bool> named(questions.size());
+  for (std::string& name : names) {
+    // pandas writes a list as ['a', 'b'].
+    if (!reader.Read(name).ok() && cell.starts_with("['")) {
+      name.erase(name.find_last_not_of("']") + 1);
+      name.erase(0, name.find_first_not_of("[' "));
+    }
+    absl::StripAsciiWhitespace(&name);
+    CANVASS_ASSIGN_OR_RETURN(const size_t label, reader.Read(name));
+    named[label] = true;
+  }
+  return named;
 }
 
 }  // namespace canvass

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,5 +34,10 @@ class LabelReader {
   bool places_count_ = false;                   // Whether a level's place names it too.
   bool in_doubt_ = false;                       // Whether a number could mean either.
 };
+
+// For each of the questions of one multi question, whether `cell` names its label. The cell is a
+// JSON array, "none", or names with commas, semicolons, bars or line breaks between them.
+absl::StatusOr<std::vector<bool>> ReadLabelList(std::span<const Question> questions,
+                                                const std::string& cell);
 
 }  // namespace canvass

@@ -23,11 +23,26 @@ v1::Options OptionsFor(const Calibration& calibration) {
     options.set_rotations(calibration.binding.rotations);
     if (entry.hidden_percent > 0) options.set_hidden_depth_percent(entry.hidden_percent);
   }
+  if (calibration.cascade) options.add_mean_depth_percents(calibration.cascade->depth_percent);
   return options;
 }
 
+// As the scheduler would decide.
+absl::StatusOr<Decision> DecideOn(const Calibration& calibration, const QuestionCalibration& entry,
+                                  const Readings& all, const CaseReading& reading) {
+  const bool blank = IsBlank(reading.labelled->request.state());
+  if (const std::optional<Cascade>& cascade = calibration.cascade) {
+    const std::vector<float>& mean = all.states.at(reading.labelled).means[0];
+    CANVASS_ASSIGN_OR_RETURN(const bool known, cascade->Knows(mean, blank));
+    if (const auto probed = known ? cascade->Decide(entry, reading.question(), mean) : std::nullopt)
+      return *probed;
+  }
+  return entry.Decide(reading.question(), reading.probabilities, reading.hidden, blank);
+}
+
 absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibration,
-                                                    std::vector<CaseReading> readings) {
+                                                    const Readings& raw) {
+  std::vector<CaseReading> readings = raw.answers;
   const auto built_in = BuiltInTemperatures(calibration.binding);
   NearMisses near_misses;
   near_misses.Add(calibration);
@@ -35,10 +50,8 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
   for (CaseReading& reading : readings) {
     const QuestionCalibration* entry = calibration.Find(reading.question());
     if (entry != nullptr) {
-      CANVASS_ASSIGN_OR_RETURN(
-          static_cast<Decision&>(reading),
-          entry->Decide(reading.question(), reading.probabilities, reading.hidden,
-                        IsBlank(reading.labelled->request.state())));
+      CANVASS_ASSIGN_OR_RETURN(static_cast<Decision&>(reading),
+                               DecideOn(calibration, *entry, raw, reading));
     } else if (const auto general = calibration.general.find(reading.question().kind);
                general != calibration.general.end()) {
       reading.probabilities = general->second.Apply(reading.probabilities, {});
@@ -90,7 +103,7 @@ absl::Status Run(ReadingOptions reading, const std::string& calibration_path,
   run.evaluations = {Evaluate(raw ? "raw" : "served", run.readings.answers, file)};
   if (calibration) {
     CANVASS_ASSIGN_OR_RETURN(std::vector<CaseReading> calibrated,
-                             Calibrated(*calibration, run.readings.answers));
+                             Calibrated(*calibration, run.readings));
     run.evaluations.push_back(Evaluate("calibrated", std::move(calibrated), file));
   }
   return absl::OkStatus();

@@ -14,7 +14,9 @@ std::map<std::string, double> NotesOn(std::span<const CaseReading* const> readin
   const auto add = [&](const char* name, double value) {
     sums[name] = {sums[name].first + value, sums[name].second + 1};
   };
+  const bool any_probed = std::ranges::any_of(readings, &CaseReading::probed);
   for (const CaseReading* reading : readings) {
+    if (any_probed) add("probed", reading->probed ? 1 : 0);
     if (reading->label_mass) add("outside_labels", 1 - *reading->label_mass);
     if (reading->disagreement) add("disagreement", *reading->disagreement);
     const std::vector<size_t>& set = reading->prediction_set;

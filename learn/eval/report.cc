@@ -161,6 +161,9 @@ std::vector<std::string> ScoreRemarks(const Evaluation& evaluation) {
   if (notes.contains("outside_labels"))
     remarks.push_back(absl::StrFormat("%.1f%% of the model's probability fell outside the labels.",
                                       100 * notes.at("outside_labels")));
+  if (notes.contains("probed"))
+    remarks.push_back(
+        absl::StrFormat("Probes gave %.1f%% of the answers.", 100 * notes.at("probed")));
   if (notes.contains("disagreement"))
     remarks.push_back(
         absl::StrFormat("The rotations disagreed by %.3f.", notes.at("disagreement")));

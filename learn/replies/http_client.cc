@@ -20,6 +20,7 @@ Json ContentAsJson(const v1::Content& content) {
 Json QuestionAsJson(const v1::Question& question) {
   Json json = {{"type", question.has_yes_no()   ? "noul"
                         : question.has_choice() ? "choice"
+                        : question.has_multi()  ? "multi"
                                                 : "score"}};
   const auto add = [](Json& object, const char* key, Json value) {
     if (!value.is_null()) object[key] = std::move(value);
@@ -29,6 +30,8 @@ Json QuestionAsJson(const v1::Question& question) {
   add(criteria, "false", ContentAsJson(question.yes_no().if_no()));
   for (const v1::ChoiceOption& option : question.choice().options())
     criteria[option.name()] = ContentAsJson(option.description());
+  for (const v1::ChoiceOption& label : question.multi().labels())
+    criteria[label.name()] = ContentAsJson(label.description());
   for (const v1::Content& level : question.score().levels())
     criteria.push_back(ContentAsJson(level));
   add(json, "instructions", ContentAsJson(question.instructions()));
@@ -54,10 +57,17 @@ absl::Status ReadHttpAnswer(const v1::Question& question, const Json& json, v1::
         probability(Member(each, option.name())));
   for (int level = 0; level < question.score().levels_size(); ++level)
     answer.mutable_score()->add_probabilities(probability(Member(each, absl::StrCat(level))));
-  if (!fine || (question.has_yes_no() ? !Member(json, "noul").is_number() : total == 0))
+  for (const v1::ChoiceOption& label : question.multi().labels()) {
+    fine = fine && Member(each, label.name()).is_number();
+    answer.mutable_multi()->add_labels()->mutable_yes_no()->set_probability(
+        probability(Member(each, label.name())));
+  }
+  const bool sums_to_one = question.has_choice() || question.has_score();
+  if (!fine || (sums_to_one && total == 0) ||
+      (question.has_yes_no() && !Member(json, "noul").is_number()))
     return absl::DataLossError("the reply has no probabilities for question " +
                                Quoted(question.id()));
-  if (total < 0.99 && !question.has_yes_no()) answer.set_label_mass(total);
+  if (total < 0.99 && sums_to_one) answer.set_label_mass(total);
   return absl::OkStatus();
 }
 

@@ -15,6 +15,7 @@
 #include "learn/replies/http_client.h"
 #include "learn/replies/reply_store.h"
 #include "scheduler/api/messages.h"
+#include "scheduler/api/multi.h"
 #include "scheduler/dispatch/aliases.h"
 
 namespace canvass {
@@ -42,12 +43,26 @@ CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answ
   if (said.has_abstain()) reading.abstain = said.abstain();
   if (said.has_threshold()) reading.meets_threshold = said.meets_threshold();
   reading.unfamiliar = said.reason() == "unfamiliar";
+  reading.probed = said.method() == "probe";
   const auto& set = said.prediction_set();
   for (size_t outcome = 0; outcome < probabilities.size(); ++outcome) {
     if (std::ranges::count(set, reading.question().NameOf(outcome)) > 0)
       reading.prediction_set.push_back(outcome);
   }
   return reading;
+}
+
+void AddReadings(const LabelledCase& labelled, const v1::AnswerResponse& response,
+                 Readings& readings) {
+  const std::vector<const v1::Answer*> answers = SplitLabels(response);
+  for (size_t i = 0; i < answers.size(); ++i)
+    readings.answers.push_back(ReadingOf(labelled, i, *answers[i]));
+  for (const v1::MeanState& mean : response.mean_states()) {
+    StateReading& state = readings.states[&labelled];
+    state.means.emplace_back(mean.values().begin(), mean.values().end());
+    state.state_tokens = mean.tokens();
+    state.computed_tokens = response.usage().input_tokens() - response.trace().cached_tokens();
+  }
 }
 
 Binding BindingFor(const v1::Model& model, const v1::Options& options) {
@@ -106,8 +121,7 @@ absl::Status AskAll(const ReadingOptions& options, std::span<const LabelledCase>
           absl::StrCat("line ", cases[done].line,
                        " was answered by another model or revision than the lines before it"));
     }
-    for (int i = 0; i < response->answers_size(); ++i)
-      readings.answers.push_back(ReadingOf(cases[done], i, response->answers(i)));
+    AddReadings(cases[done], *response, readings);
     progress.Show(static_cast<int64_t>(done) + 1);
   }
   readings.refusals = Within(absl::StrCat(readings.refused_cases, " of ", cases.size(),
@@ -121,12 +135,12 @@ bool SameAnswers(const LabelledCase& labelled, const v1::AnswerResponse& kept,
   constexpr double kTolerance = 0.02;  // Some servers round to two decimals.
   if (!SameModel(kept, fresh)) return false;
   const auto near = [](double one, double other) { return std::abs(one - other) <= kTolerance; };
-  for (int i = 0; i < fresh.answers_size(); ++i) {
-    if (!std::ranges::equal(ReadingOf(labelled, i, kept.answers(i)).probabilities,
-                            ReadingOf(labelled, i, fresh.answers(i)).probabilities, near))
-      return false;
-  }
-  return true;
+  Readings before, now;
+  AddReadings(labelled, kept, before);
+  AddReadings(labelled, fresh, now);
+  return std::ranges::equal(before.answers, now.answers, [&](const auto& one, const auto& other) {
+    return std::ranges::equal(one.probabilities, other.probabilities, near);
+  });
 }
 
 // A URL does not say what stands behind it, so a few of the kept replies are asked for again.

@@ -1,6 +1,7 @@
 // Has a model answer labelled cases.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -36,9 +37,17 @@ struct CaseReading : Decision {
   size_t label() const { return labelled->labels[index]; }
 };
 
+// What probes need of one case.
+struct StateReading {
+  std::vector<std::vector<float>> means;  // One for each depth that was asked for.
+  int state_tokens = 0;
+  int computed_tokens = 0;  // Of the full reading.
+};
+
 struct Readings {
   Binding binding;  // Over HTTP, only the model's name.
   std::vector<CaseReading> answers;
+  std::map<const LabelledCase*, StateReading> states;
   int cases = 0;
   int refused_cases = 0;
   absl::Status refusals;  // Lists those, if there are any.

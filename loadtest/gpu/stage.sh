@@ -13,7 +13,7 @@ rm "$tree/build/bin/canvass-tune"
 cp --parents loadtest/{__init__,checkpoints,shapes}.py loadtest/gpu/*.py \
   tests/__init__.py tests/support/{__init__,processes}.py "$tree"
 mkdir -p "$bundle"
-tar -C "$tree" -c . | xz -2 -T0 >"$bundle/programs.tar.xz"
+tar -C "$tree" -c . | xz --x86 --lzma2=preset=3 -T0 >"$bundle/programs.tar.xz"
 cp loadtest/gpu/run "$bundle"
 
 mebibytes=$(du -cm --apparent-size "$bundle"/{programs.tar.xz,run} | tail -n 1 | cut -f 1)

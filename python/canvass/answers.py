@@ -14,8 +14,9 @@ class CanvassError(Exception):
 
 @dataclass(frozen=True)
 class Answer:
-    type: str  # "noul" for yes/no, "choice" or "score".
-    value: float | str  # The probability of yes, the choice, or the mean level.
+    type: str  # "noul" for yes/no, "choice", "score" or "multi".
+    # The probability of yes, the choice, the mean level, or the labels that hold.
+    value: float | str | list[str]
     probabilities: dict[str, float]  # By "yes" and "no", by option, or by the level's index.
     confidence: float | None = None
     # The rest come from a calibration.
@@ -29,12 +30,12 @@ class Answer:
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> "Answer":
         kind, said = json["type"], json.get("x_calibration", {})
-        value = json[kind]
+        value = json["selected" if kind == "multi" else kind]
         return cls(
             type=kind,
             value=value,
             probabilities=json.get("probabilities") or {"yes": value, "no": 1 - value},
-            confidence=json.get("confidence"),
+            confidence=json.get("confidence", json.get("set_confidence")),
             calibration=said.get("method"),
             abstain=said.get("abstain"),
             reason=said.get("reason"),

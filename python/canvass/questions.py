@@ -29,3 +29,12 @@ def score(instructions: Content, levels: Sequence[Content]) -> Question:
     if isinstance(levels, str):
         raise TypeError("the levels must be a list, not one string")
     return {"type": "score", "instructions": instructions, "criteria": list(levels)}
+
+
+def multi(
+    instructions: Content,
+    labels: Mapping[str, Content | None] | Sequence[str],
+    threshold: float | None = None,
+) -> Question:
+    """Any number of the labels may hold. They are given as the options of a choice are."""
+    return {**choice(instructions, labels), "type": "multi", "threshold": threshold}

@@ -88,7 +88,7 @@ absl::Status SetField(google::protobuf::Message& message, const FieldDescriptor&
 absl::Status SetOption(v1::Options& options, const std::string& key, const Json& value) {
   const FieldDescriptor* field = v1::Options::descriptor()->FindFieldByName(key);
   // JSON has no form for hidden states.
-  if (field == nullptr || key == "hidden_depth_percent")
+  if (field == nullptr || key == "hidden_depth_percent" || key == "mean_depth_percents")
     return Invalid("x_options has the unknown field ", Quoted(key));
   return SetField(options, *field, value, "x_options." + key);
 }

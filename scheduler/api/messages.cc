@@ -4,6 +4,7 @@
 #include <set>
 
 #include "scheduler/api/faults.h"
+#include "scheduler/api/multi.h"
 #include "scheduler/prompt/content.h"
 
 namespace canvass {
@@ -38,17 +39,19 @@ absl::Status ReadYesNo(const v1::YesNoQuestion& yes_no, Question& question) {
   return absl::OkStatus();
 }
 
-absl::Status ReadChoice(const v1::ChoiceQuestion& choice, int max_options, Question& question) {
+// `type` is "choice" or "multi".
+absl::Status ReadNamed(const google::protobuf::RepeatedPtrField<v1::ChoiceOption>& options,
+                       std::string_view type, int max_options, Question& question) {
   question.kind = Question::Kind::kChoice;
-  if (choice.options().empty())
-    return Fault(kPlainFault, {}, Invalid("a choice needs at least one option"));
-  if (choice.options_size() > max_options) {
-    return Fault("too_long", {"choice", "criteria"},
-                 Invalid("it has ", choice.options_size(), " options, and the limit is ",
-                         max_options, " (see --max-options)"));
+  if (options.empty())
+    return Fault(kPlainFault, {}, Invalid("a ", type, " needs at least one option"));
+  if (options.size() > max_options) {
+    return Fault("too_long", {type, "criteria"},
+                 Invalid("it has ", options.size(), " options, and the limit is ", max_options,
+                         " (see --max-options)"));
   }
   std::set<std::string_view> names;
-  for (const v1::ChoiceOption& option : choice.options()) {
+  for (const v1::ChoiceOption& option : options) {
     const std::string field = "option " + Quoted(option.name());
     if (!names.insert(option.name()).second) return Invalid(field, " is repeated");
     CANVASS_RETURN_IF_ERROR(AddOutcome(option.name(), option.description(), field, question));
@@ -76,9 +79,38 @@ absl::Status ReadQuestion(const v1::Question& message, int max_options, Question
   question.id = message.id();
   CANVASS_ASSIGN_OR_RETURN(question.instructions, Text(message.instructions(), "instructions"));
   if (message.has_yes_no()) return ReadYesNo(message.yes_no(), question);
-  if (message.has_choice()) return ReadChoice(message.choice(), max_options, question);
+  if (message.has_choice())
+    return ReadNamed(message.choice().options(), "choice", max_options, question);
+  if (message.has_multi())
+    return ReadNamed(message.multi().labels(), "multi", max_options, question);
   if (message.has_score()) return ReadScore(message.score(), question);
-  return Invalid("it has no kind; set yes_no, choice or score");
+  return Invalid("it has no kind; set yes_no, choice, score or multi");
+}
+
+// `whole` is the multi question, read as a choice. `bytes` counts the text that labels repeat.
+absl::Status AddLabels(const v1::MultiQuestion& message, const Question& whole, size_t& bytes,
+                       std::vector<Question>& questions) {
+  constexpr size_t kMaxRepeatedBytes = 2 << 20;
+  bytes += whole.outcomes.size() * (whole.id.size() + whole.instructions.size());
+  if (bytes > kMaxRepeatedBytes)
+    return Invalid("ids and instructions, counted for each label, come to over ", kMaxRepeatedBytes,
+                   " bytes");
+  if (!(message.threshold() >= 0 && message.threshold() <= 1))
+    return Invalid("threshold must be from 0 to 1, not ", message.threshold());
+  if (message.min() < 0 || message.min() > message.labels_size())
+    return Invalid("min must be from 0 to its ", message.labels_size(), " labels, not ",
+                   message.min());
+  if (message.has_max() && message.max() < message.min())
+    return Invalid("max must be at least ", message.min(), ", not ", message.max());
+  for (const Question::Outcome& label : whole.outcomes) {
+    if (label.name.empty()) return Invalid("a label has no name");
+    Question::Multi multi{
+        .id = whole.id, .instructions = whole.instructions, .label = label, .min = message.min()};
+    if (message.has_threshold()) multi.threshold = message.threshold();
+    if (message.has_max()) multi.max = message.max();
+    questions.push_back(LabelQuestion(std::move(multi)));
+  }
+  return absl::OkStatus();
 }
 
 void WriteChoice(const Question& question, std::span<const double> p, v1::ChoiceAnswer& answer) {
@@ -128,22 +160,36 @@ absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits) {
   if (messages.empty())
     return Fault("too_short", {"questions"}, Invalid("the request has no questions"));
-  if (messages.size() > limits.max_questions) {
+  int64_t count = 0;
+  for (const v1::Question& message : messages) count += std::max(1, message.multi().labels_size());
+  if (count > limits.max_questions) {
     return Fault("too_long", {"questions"},
-                 Invalid("the request has ", messages.size(), " questions, and the limit is ",
+                 Invalid("the request has ", count, " questions, and the limit is ",
                          limits.max_questions, " (see --max-questions)"));
   }
   std::vector<Question> questions;
   std::set<std::string_view> ids;
+  size_t repeated_bytes = 0;
   for (const v1::Question& message : messages) {
     if (message.id().empty())
       return Fault(kPlainFault, {}, Invalid("question number ", ids.size() + 1, " has no id"));
     if (!ids.insert(message.id()).second) {
       return Invalid("question id ", Quoted(message.id()), " is repeated");
     }
-    const absl::Status read = ReadQuestion(message, limits.max_options, questions.emplace_back());
+    Question question;
+    absl::Status read = ReadQuestion(message, limits.max_options, question);
+    if (read.ok() && message.has_multi()) {
+      read = AddLabels(message.multi(), question, repeated_bytes, questions);
+    } else {
+      questions.push_back(std::move(question));
+    }
     if (!read.ok())
       return At({"questions", message.id()}, Within("question " + Quoted(message.id()), read));
+  }
+  for (const Question& question : questions) {
+    if (question.multi && !ids.insert(question.id).second)
+      return Invalid("question id ", Quoted(question.id), " is also that of a label of ",
+                     Quoted(question.multi->id));
   }
   return questions;
 }
@@ -156,6 +202,12 @@ absl::StatusOr<StrategyConstraints> ReadOptions(const v1::Options& options) {
   CANVASS_RETURN_IF_ERROR(CheckRange("hidden_depth_percent", options.hidden_depth_percent(), 100));
   if (options.hidden_depth_percent() > 0 && !options.uncalibrated())
     return Invalid("hidden_depth_percent needs uncalibrated");
+  if (!options.mean_depth_percents().empty() && !options.uncalibrated())
+    return Invalid("mean_depth_percents needs uncalibrated");
+  if (options.mean_depth_percents_size() > kMaxMeanDepths ||
+      std::ranges::any_of(options.mean_depth_percents(),
+                          [](int one) { return one < 1 || one > 100; }))
+    return Invalid("mean_depth_percents takes up to ", kMaxMeanDepths, " numbers from 1 to 100");
   StrategyConstraints constraints{.strategy = StrategyName(options.strategy())};
   if (options.consistency() == v1::CONSISTENCY_EXACT) constraints.consistency = Consistency::kExact;
   if (options.consistency() == v1::CONSISTENCY_JOINT) constraints.consistency = Consistency::kJoint;

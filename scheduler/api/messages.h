@@ -18,10 +18,11 @@ namespace canvass {
 inline constexpr size_t kMaxSchemaBytes = 256 << 10;
 
 inline constexpr int kMaxLevels = 10;
+inline constexpr int kMaxMeanDepths = 8;
 
 // These check what they read and turn its content into text. INVALID_ARGUMENT names what is wrong
 // and where.
-// `style` is the prompt format's.
+// `style` is the prompt format's. A multi question gives one question for each label.
 absl::StatusOr<std::string> ReadState(const v1::Content& state, const JsonStyle& style = {});
 absl::StatusOr<std::vector<Question>> ReadQuestions(
     const google::protobuf::RepeatedPtrField<v1::Question>& messages, const RequestLimits& limits);

@@ -21,7 +21,12 @@ constexpr auto kRequestFields = std::to_array<KnownField>({{"state", "input text
 constexpr auto kQuestionFields = std::to_array<KnownField>(
     {{"type", "kind"},
      {"instructions", "question prompt query text description task"},
-     {"criteria", "criterion options choices levels labels legend scale rubric true false"}});
+     {"criteria", "criterion options choices levels labels legend scale rubric true false"},
+     {"threshold"},
+     {"min", "minimum min_labels"},
+     {"max", "maximum max_labels"},
+     {"objective"}});
+constexpr size_t kCommonQuestionFields = 3;  // The rest are of multi questions alone.
 
 absl::Status ParseYesNo(const Json& criteria, v1::YesNoQuestion& question) {
   if (criteria.is_null()) return absl::OkStatus();
@@ -37,12 +42,13 @@ absl::Status ParseYesNo(const Json& criteria, v1::YesNoQuestion& question) {
   return absl::OkStatus();
 }
 
-absl::Status ParseChoice(const Json& criteria, v1::ChoiceQuestion& question) {
+absl::Status ParseNamed(const Json& criteria,
+                        google::protobuf::RepeatedPtrField<v1::ChoiceOption>& options) {
   if (!criteria.is_object()) {
     return Mistyped("criteria", "an object of option names to descriptions or null", criteria);
   }
   for (const auto& [name, description] : Members(criteria)) {
-    v1::ChoiceOption& option = *question.add_options();
+    v1::ChoiceOption& option = *options.Add();
     option.set_name(name);
     CANVASS_RETURN_IF_ERROR(
         ParseContent(description, "option " + Quoted(name), *option.mutable_description()));
@@ -59,14 +65,30 @@ absl::Status ParseScore(const Json& criteria, v1::ScoreQuestion& question) {
   return absl::OkStatus();
 }
 
+absl::Status ParseMulti(const Json& json, v1::MultiQuestion& question) {
+  for (const char* key : {"objective", "exclusive", "fallback"}) {
+    if (!Member(json, key).is_null() && Member(json, key) != "threshold")
+      return Invalid(key, " is not supported; labels are selected by threshold, min and max");
+  }
+  for (const char* key : {"threshold", "min", "max"}) {
+    if (Member(json, key).is_null()) continue;
+    CANVASS_RETURN_IF_ERROR(
+        At({key}, SetField(question, *v1::MultiQuestion::descriptor()->FindFieldByName(key),
+                           Member(json, key), key)));
+  }
+  return At({"criteria"}, ParseNamed(Member(json, "criteria"), *question.mutable_labels()));
+}
+
 absl::Status ParseQuestion(const Json& json, v1::Question& question, IgnoredFields& ignored) {
   if (!json.is_object()) return Mistyped("it", "an object", json);
+  const bool multi = Member(json, "type") == "multi";
   CANVASS_RETURN_IF_ERROR(CheckUnknownFields(
-      json, kQuestionFields,
+      json,
+      std::span(kQuestionFields).first(multi ? kQuestionFields.size() : kCommonQuestionFields),
       absl::StrCat("questions.", question.id().size() <= kMaxIdBytesShown ? question.id() : "…",
                    "."),
       ignored));
-  constexpr std::string_view kTypes = R"("noul", "choice" or "score")";
+  constexpr std::string_view kTypes = R"("noul", "choice", "score" or "multi")";
   if (!Member(json, "type").is_string())
     return At({"type"}, Mistyped("type", kTypes, Member(json, "type")));
   const auto type = Member(json, "type").get<std::string_view>();
@@ -77,9 +99,11 @@ absl::Status ParseQuestion(const Json& json, v1::Question& question, IgnoredFiel
   if (type == "noul")
     return At({type, "criteria"}, ParseYesNo(criteria, *question.mutable_yes_no()));
   if (type == "choice")
-    return At({type, "criteria"}, ParseChoice(criteria, *question.mutable_choice()));
+    return At({type, "criteria"},
+              ParseNamed(criteria, *question.mutable_choice()->mutable_options()));
   if (type == "score")
     return At({type, "criteria"}, ParseScore(criteria, *question.mutable_score()));
+  if (multi) return At({type}, ParseMulti(json, *question.mutable_multi()));
   if (type == "box") return Invalid("images are not supported, and so neither is the type \"box\"");
   return Invalid("type must be ", kTypes, ", not ", Quoted(type));
 }
@@ -115,7 +139,26 @@ absl::Status ParseField(const std::string& key, const Json& value, v1::AnswerReq
   return SetField(request, *v1::AnswerRequest::descriptor()->FindFieldByName(key), value, key);
 }
 
+Json FormatMultiAnswer(const v1::MultiAnswer& answer) {
+  Json probabilities = Json::object();
+  Json calibrations = Json::object();
+  for (const v1::Answer& label : answer.labels()) {
+    AppendMember(probabilities, label.id(), label.yes_no().probability());
+    if (label.has_calibration())
+      AppendMember(calibrations, label.id(), FormatAnswerCalibration(label.calibration()));
+  }
+  Json json = {
+      {"type", "multi"},
+      {"selected", std::vector<std::string>(answer.selected().begin(), answer.selected().end())},
+      {"set_confidence", answer.set_confidence()},
+      {"threshold", answer.threshold()},
+      {"probabilities", std::move(probabilities)}};
+  if (!calibrations.empty()) json["x_label_calibrations"] = std::move(calibrations);
+  return json;
+}
+
 Json FormatAnswer(const v1::Question& question, const v1::Answer& answer) {
+  if (answer.has_multi()) return FormatMultiAnswer(answer.multi());
   if (answer.has_yes_no()) return {{"type", "noul"}, {"noul", answer.yes_no().probability()}};
   Json probabilities = Json::object();
   if (answer.has_choice()) {
@@ -146,13 +189,19 @@ Json FormatTrace(const v1::Trace& trace) {
   for (const v1::Candidate& candidate : trace.candidates()) {
     candidates.push_back({{"strategy", StrategyName(candidate.strategy())},
                           {"consistency", ConsistencyName(candidate.consistency())},
-                          {"predicted_ms", candidate.predicted_ms()}});
+                          {"predicted_ms", candidate.predicted_ms()},
+                          {"error", candidate.error()}});
   }
   Json json = {{"strategy", StrategyName(trace.strategy())},
                {"consistency", ConsistencyName(trace.consistency())},
                {"reason", trace.reason()},
                {"candidates", std::move(candidates)}};
   if (!trace.calibration().empty()) json["calibration"] = trace.calibration();
+  if (const v1::ProbeTrace& probe = trace.probe(); trace.has_probe()) {
+    json["probe"] = {{"probed", probe.probed()},
+                     {"escalated", probe.escalated()},
+                     {"saved_tokens", probe.saved_tokens()}};
+  }
   json.update(FormatTimings(trace));
   return json;
 }

@@ -74,8 +74,26 @@ absl::StatusOr<Decision> QuestionCalibration::Decide(const Question& asked,
   return decision;
 }
 
+absl::StatusOr<bool> Cascade::Knows(std::span<const float> mean, bool blank_state) const {
+  if (mean.size() == familiarity.mean.size()) return !blank_state && familiarity.Knows(mean);
+  return absl::InternalError(absl::StrCat("the set's probes do not fit a hidden state of ",
+                                          mean.size(), " numbers; distill it again"));
+}
+
+std::optional<Decision> Cascade::Decide(const QuestionCalibration& entry, const Question& asked,
+                                        std::span<const float> mean) const {
+  if (!entry.probe) return std::nullopt;
+  const std::vector<size_t> order = asked.ByName();
+  const std::vector<double> sorted = entry.probe->Apply(std::vector(order.size(), 1.0), mean);
+  if (std::ranges::max(sorted) < floor) return std::nullopt;
+  Decision decision{.probabilities = sorted, .probed = true};
+  for (size_t i = 0; i < order.size(); ++i) decision.probabilities[order[i]] = sorted[i];
+  if (entry.familiarity) decision.abstain = false;
+  return decision;
+}
+
 std::string OutcomesKey(const Question& question) {
-  std::string key = absl::StrCat(static_cast<int>(question.kind));
+  std::string key = absl::StrCat(static_cast<int>(question.kind), question.multi ? " label" : "");
   for (const size_t i : question.ByName()) {
     const auto& [name, description] = question.outcomes[i];
     absl::StrAppend(&key, " ", name.size(), " ", name, description.size(), " ", description);
@@ -93,6 +111,11 @@ Binding Binding::Of(std::string_view name, std::string_view revision, std::strin
 void Calibration::Add(QuestionCalibration entry) {
   by_outcomes_.emplace(OutcomesKey(entry.question), entries_.size());
   entries_.push_back(std::move(entry));
+}
+
+bool Calibration::HasLabels() const {
+  return !general.empty() ||
+         std::ranges::any_of(entries_, [](const auto& entry) { return entry.cases > 0; });
 }
 
 const QuestionCalibration* Calibration::Find(const Question& question) const {

@@ -34,6 +34,7 @@ struct Decision {
   std::optional<bool> abstain;
   bool unfamiliar = false;  // If so, it abstains.
   std::optional<bool> meets_threshold;
+  bool probed = false;
 };
 
 // Its outcomes are in the order of Question::ByName(), as are those of the correction. Its
@@ -49,10 +50,25 @@ struct QuestionCalibration {
   std::optional<double> threshold;
   std::optional<double> answer_floor;  // It abstains if the highest probability is below this.
   std::optional<Familiarity> familiarity;
+  std::optional<Correction> probe;  // On the state's mean hidden state. Its scale is 0.
 
   // For a question that it matches. INTERNAL if the hidden state does not fit.
   absl::StatusOr<Decision> Decide(const Question& asked, std::span<const double> probabilities,
                                   std::span<const float> hidden, bool blank_state) const;
+};
+
+// When the probes of a set answer, and when they leave a question to the full reading.
+struct Cascade {
+  int depth_percent = 0;
+  double floor = 0;  // For the highest probability.
+  Familiarity familiarity;
+  double max_loss = 0;  // What the floor was chosen for.
+
+  // Whether its probes may answer about this state. INTERNAL if `mean` is of another width.
+  absl::StatusOr<bool> Knows(std::span<const float> mean, bool blank_state) const;
+  // For a state that it knows. It is nothing if the entry has no probe, or if that is unsure.
+  std::optional<Decision> Decide(const QuestionCalibration& entry, const Question& asked,
+                                 std::span<const float> mean) const;
 };
 
 // What a calibration holds for.
@@ -83,9 +99,12 @@ class Calibration {
   std::optional<double> max_error, target_error, target_precision, target_recall;
   // For the questions that match no entry. A model is not equally bold about all kinds.
   std::map<Question::Kind, Correction> general;
-  std::string digest;  // Of the file that it was read from.
+  std::optional<Cascade> cascade;  // It is set if any entry has a probe.
+  std::string digest;              // Of the file that it was read from.
 
   void Add(QuestionCalibration entry);
+  // Whether any of it was fitted on labels, as a distilled set is not.
+  bool HasLabels() const;
   // For messages: the name, or else the digest.
   const std::string& title() const { return name.empty() ? digest : name; }
   const std::vector<QuestionCalibration>& entries() const { return entries_; }

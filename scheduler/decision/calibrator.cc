@@ -31,11 +31,15 @@ Calibrator::Calibrator(std::shared_ptr<const QuestionSets> sets, const Calibrati
                        const ServedModel& model, int prompt_version, const v1::Options& options,
                        std::vector<Question>& questions, StrategyConstraints& constraints)
     : matches_(questions.size()), near_misses_(questions.size()) {
-  if (options.uncalibrated()) return;
+  if (options.uncalibrated()) {
+    ChooseProbing(options, constraints);
+    return;
+  }
   const Binding served = BindingOf(model, prompt_version);
   sets_ = std::move(sets);
   calibration_ = calibration;
   if (calibration_ != nullptr) Match(served, model, options, questions, constraints);
+  ChooseProbing(options, constraints);
   built_in_ = BuiltInTemperatures(served);
   NoteBuiltIn(questions);
   for (size_t i = 0; i < questions.size(); ++i) {
@@ -83,6 +87,28 @@ void Calibrator::Match(const Binding& served, const ServedModel& model, const v1
   if (matched_ > 0 || general) constraints.consistency = Consistency::kExact;
   note_ = absl::StrCat(calibration_->digest, " was applied to ", matched_, " of ", questions.size(),
                        " questions", general ? ", and its general temperatures to others" : "");
+}
+
+void Calibrator::ChooseProbing(const v1::Options& options, StrategyConstraints& constraints) {
+  const bool forced = options.strategy() == v1::STRATEGY_PROBE;
+  if (!forced && options.strategy() != v1::STRATEGY_UNSPECIFIED) return;
+  probing_ = std::ranges::any_of(
+      matches_, [](const auto* match) { return match != nullptr && match->probe; });
+  constraints.strategy = "auto";  // For the questions that are escalated.
+  if (forced && !probing_)
+    refusal_.Update(Invalid(
+        "the strategy probe needs questions of a set that has probes; see `canvass distill`"));
+}
+
+std::optional<v1::Answer> Calibrator::Probe(size_t index, const Question& question,
+                                            std::span<const float> mean) const {
+  if (matches_[index] == nullptr) return std::nullopt;
+  const std::optional<Decision> decision = cascade()->Decide(*matches_[index], question, mean);
+  if (!decision) return std::nullopt;
+  v1::Answer answer = WriteAnswer(question, decision->probabilities);
+  answer.mutable_calibration()->set_method("probe");
+  if (decision->abstain) answer.mutable_calibration()->set_abstain(*decision->abstain);
+  return answer;
 }
 
 void Calibrator::NoteBuiltIn(std::span<const Question> questions) {

@@ -20,8 +20,8 @@ class Calibrator {
              const ServedModel& model, int prompt_version, const v1::Options& options,
              std::vector<Question>& questions, StrategyConstraints& constraints);
 
-  // INVALID_ARGUMENT if the options ask for a set that is not applied, or are strict about a near
-  // miss.
+  // INVALID_ARGUMENT if the options ask for a set that is not applied or for probes that there are
+  // not, or are strict about a near miss.
   const absl::Status& refusal() const { return refusal_; }
   // The fit that some question matches, or null.
   const Calibration* set() const { return matched_ > 0 ? calibration_ : nullptr; }
@@ -30,12 +30,20 @@ class Calibrator {
 
   absl::StatusOr<v1::Answer> Answer(size_t index, const Question& question,
                                     const Estimate& estimate, bool blank_state) const;
+
+  // The set's cascade, if the request is to be probed first. Otherwise null.
+  const Cascade* cascade() const { return probing_ ? &*calibration_->cascade : nullptr; }
+  // For a state that the cascade knows. It is nothing if the question must be escalated.
+  std::optional<v1::Answer> Probe(size_t index, const Question& question,
+                                  std::span<const float> mean) const;
+
   // For the trace.
   const std::string& note() const { return note_; }
 
  private:
   void Match(const Binding& served, const ServedModel& model, const v1::Options& options,
              std::vector<Question>& questions, StrategyConstraints& constraints);
+  void ChooseProbing(const v1::Options& options, StrategyConstraints& constraints);
   void NoteBuiltIn(std::span<const Question> questions);
   const Correction* General(Question::Kind kind) const;
 
@@ -48,6 +56,7 @@ class Calibrator {
   absl::Status refusal_;
   std::string note_;
   bool applied_ = false;
+  bool probing_ = false;
 };
 
 }  // namespace canvass

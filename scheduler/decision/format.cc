@@ -81,6 +81,41 @@ StateShape ParseShape(const Json& root, JsonFields& fields) {
   return shape;
 }
 
+Json FormatMulti(const Question::Multi& multi) {
+  return {{"id", multi.id},
+          {"instructions", multi.instructions},
+          {"name", multi.label.name},
+          {"description", multi.label.description},
+          {"threshold", OrNull(multi.threshold)},
+          {"min", multi.min},
+          {"max", multi.max ? Json(*multi.max) : Json()}};
+}
+
+Question::Multi ParseMulti(const Json& json, JsonFields& fields) {
+  Question::Multi multi{fields.Text(json, "id"),
+                        fields.Text(json, "instructions"),
+                        {fields.Text(json, "name"), fields.Text(json, "description")},
+                        OptionalNumber(json, "threshold", fields),
+                        fields.Count(json, "min")};
+  if (!Member(json, "max").is_null()) multi.max = fields.Count(json, "max");
+  return multi;
+}
+
+Json FormatCascade(const Cascade& cascade) {
+  return {{"depth_percent", cascade.depth_percent},
+          {"floor", cascade.floor},
+          {"max_loss", cascade.max_loss},
+          {"familiarity", FormatFamiliarity(cascade.familiarity)}};
+}
+
+Cascade ParseCascade(const Json& json, JsonFields& fields) {
+  Cascade cascade{fields.Count(json, "depth_percent", 1), fields.Number(json, "floor"),
+                  ParseFamiliarity(Member(json, "familiarity"), fields),
+                  fields.Number(json, "max_loss")};
+  fields.Check(cascade.depth_percent <= 100, "depth_percent", "from 1 to 100");
+  return cascade;
+}
+
 Json FormatEntry(const QuestionCalibration& entry) {
   const Correction& correction = entry.correction;
   Json outcomes = Json::array();
@@ -102,6 +137,11 @@ Json FormatEntry(const QuestionCalibration& entry) {
       {"answer_floor", OrNull(entry.answer_floor)},
       {"familiarity", entry.familiarity ? FormatFamiliarity(*entry.familiarity) : Json()}};
   if (!entry.question.listing.empty()) json["listing"] = entry.question.listing;
+  if (entry.question.multi) json["multi"] = FormatMulti(*entry.question.multi);
+  if (entry.probe) {
+    json["probe"] = {
+        {"scale", 0}, {"biases", entry.probe->biases}, {"weights", Packed(entry.probe->weights)}};
+  }
   return json;
 }
 
@@ -115,7 +155,8 @@ Correction ParseCorrection(const Json& json, size_t outcomes, JsonFields& fields
   return correction;
 }
 
-absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json) {
+absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json,
+                                               const std::optional<Cascade>& cascade) {
   JsonFields fields;
   QuestionCalibration entry{.by_prefix = !Member(json, "instructions_prefix").is_null()};
   Question& question = entry.question;
@@ -135,6 +176,14 @@ absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json) {
   fields.Check(
       question.listing.empty() || std::ranges::is_permutation(question.listing, question.ByName()),
       "listing", "the index of each outcome, once");
+  if (const Json& multi = Member(json, "multi"); !multi.is_null())
+    question.multi = ParseMulti(multi, fields);
+  if (const Json& probe = Member(json, "probe"); !probe.is_null()) {
+    entry.probe = ParseCorrection(probe, question.outcomes.size(), fields);
+    fields.Check(cascade && entry.probe->weights.size() ==
+                                question.outcomes.size() * cascade->familiarity.mean.size(),
+                 "probe", "as wide as the mean of the cascade");
+  }
   entry.cases = fields.Count(json, "cases");
   entry.correction = ParseCorrection(json, question.outcomes.size(), fields);
   entry.hidden_percent = fields.Count(json, "hidden_depth_percent");
@@ -175,6 +224,7 @@ Json FormatFit(const Calibration& calibration) {
           {"target_precision", OrNull(calibration.target_precision)},
           {"target_recall", OrNull(calibration.target_recall)},
           {"general_scales", std::move(general)},
+          {"cascade", calibration.cascade ? FormatCascade(*calibration.cascade) : Json()},
           {"questions", std::move(questions)}};
 }
 
@@ -207,10 +257,12 @@ absl::StatusOr<Calibration> ParseFit(const Json& root) {
   calibration.max_error = OptionalNumber(root, "max_error", fields);
   calibration.states = ParseShape(root, fields);
   if (!Member(root, "name").is_null()) calibration.name = fields.Text(root, "name");
+  if (const Json& cascade = Member(root, "cascade"); !cascade.is_null())
+    calibration.cascade = ParseCascade(cascade, fields);
   const Json& questions = fields.List(root, "questions");
   CANVASS_RETURN_IF_ERROR(fields.status());
   for (const Json& question : questions) {
-    CANVASS_ASSIGN_OR_RETURN(QuestionCalibration entry, ParseEntry(question));
+    CANVASS_ASSIGN_OR_RETURN(QuestionCalibration entry, ParseEntry(question, calibration.cascade));
     calibration.Add(std::move(entry));
   }
   return calibration;

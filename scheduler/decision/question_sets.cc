@@ -9,6 +9,26 @@
 #include "scheduler/decision/format.h"
 
 namespace canvass {
+namespace {
+
+void AddLabel(const Question::Multi& own,
+              google::protobuf::RepeatedPtrField<v1::Question>& questions) {
+  auto question = std::ranges::find(questions, own.id, &v1::Question::id);
+  if (question == questions.end()) {
+    questions.Add()->set_id(own.id);
+    question = std::prev(questions.end());
+    question->mutable_instructions()->set_text(own.instructions);
+  }
+  v1::MultiQuestion& multi = *question->mutable_multi();
+  v1::ChoiceOption& label = *multi.add_labels();
+  label.set_name(own.label.name);
+  label.mutable_description()->set_text(own.label.description);
+  if (own.threshold) multi.set_threshold(*own.threshold);
+  multi.set_min(std::min(own.min, multi.labels_size()));  // The set may lack some of the labels.
+  if (own.max) multi.set_max(*own.max);
+}
+
+}  // namespace
 
 Binding BindingOf(const ServedModel& model, int prompt_version) {
   return Binding::Of(BaseName(model.name(), model.id().adapter()), model.id().revision(),
@@ -74,6 +94,10 @@ void AddQuestionsOf(const Calibration& set,
   for (const QuestionCalibration& entry : set.entries()) {
     if (entry.by_prefix) continue;
     const Question& own = entry.question;
+    if (own.multi) {
+      AddLabel(*own.multi, questions);
+      continue;
+    }
     v1::Question& question = *questions.Add();
     question.set_id(own.id);
     question.mutable_instructions()->set_text(own.instructions);

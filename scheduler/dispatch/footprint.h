@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "scheduler/dispatch/prefix_index.h"
 #include "scheduler/dispatch/work.h"
 
@@ -16,11 +17,19 @@ struct Footprint {
     Shape shape;  // With nothing cached.
     int depth;
 
+    // Tokens that stop early are cached apart, as in the worker.
+    static std::string ScopeOf(const Work& work, const TokenTree& tree) {
+      const int percent = tree.LayersPercent();
+      const std::string& scope = work.caller.account.scope;
+      return percent == 100 ? scope : absl::StrCat(percent, "% of ", scope);
+    }
+
     OfTree(const Work& work, const TokenTree& tree)
-        : state(work.caller.account.scope, tree.nodes[0].tokens, work.CoarseAfter()),
+        : state(ScopeOf(work, tree), tree.nodes[0].tokens, work.CoarseAfter()),
           depth(tree.Depth()) {
       const int state_tokens = static_cast<int>(tree.nodes[0].tokens.size());
-      shape = {state_tokens, 0, work.questions, tree.NumTokens() - state_tokens};
+      shape = {state_tokens, 0, work.questions, tree.NumTokens() - state_tokens,
+               tree.LayersPercent()};
     }
   };
 

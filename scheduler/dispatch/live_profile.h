@@ -12,8 +12,8 @@ namespace canvass {
 // Not thread-safe.
 class LiveProfile {
  public:
-  // A strategy that has not run for this many requests is due for a run that costs it little, and
-  // after eight times as many for any run.
+  // A family of strategies that has not run for this many requests is due for a run that costs it
+  // little, and after eight times as many for any run.
   static constexpr int kStaleRequests = 64;
   // The share of all compute time that such runs may waste.
   static constexpr double kRemeasureShare = 0.01;
@@ -34,7 +34,7 @@ class LiveProfile {
   Profile profile_;
   int64_t requests_ = 0;
   double spare_ms_ = 0;
-  std::map<std::string, int64_t> last_sent_;  // The count of requests at the time.
+  std::map<std::string, int64_t> last_sent_;  // By family: the count of requests at the time.
   std::map<std::string, int64_t> last_observed_;
 };
 

@@ -38,6 +38,7 @@ struct Caller {
   bool shares_scope = false;  // Whether others may have the account's cache scope too.
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token cancelled;
+  std::string traceparent;  // Of the call's span; empty for none.
 
   // DEADLINE_EXCEEDED or CANCELLED, once there is no point in going on.
   absl::Status Waiting(Clock::time_point now = Clock::now()) const {

@@ -29,6 +29,7 @@ wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer, i
   request.set_background(work.background);
   request.set_stream(work.stream);
   request.set_request_id(work.caller.request_id);
+  request.set_traceparent(work.caller.traceparent);
   request.set_booked_tokens(work.background ? 0 : offer.shape.computed_tokens());
   if (work.generating) {
     const std::vector<Token>& prompt = work.tree.nodes[0].tokens;
@@ -197,7 +198,7 @@ void Worker::Run(const Work& work, const Offer& offer, int attempt,
     if (!status.ok()) return done(Explain(status, work.caller));
     // The profile is of answers in one step, with the default draws and every layer.
     if (!work.generating && work.denoising.steps <= 1 && work.denoising.draws == 0 &&
-        work.tree.LayersPercent() == 100) {
+        offer.shape.layers_percent == 100) {
       const std::scoped_lock lock(mutex_);
       costs_->Observe(offer.choice.chosen().strategy,
                       offer.shape.WithCached(timings->cached_tokens()), timings->own_ms(),

@@ -58,6 +58,10 @@ absl::StatusOr<ChatFrame> ChatFrame::Create(const Tokenizer& tokenizer, const Ch
     CANVASS_ASSIGN_OR_RETURN(frame.first_to_labels[kind],
                              Close(tokenizer, markup, format.first_wordings[kind].reply));
   }
+  if (format.multi_wording) {
+    CANVASS_ASSIGN_OR_RETURN(frame.multi_reply,
+                             Close(tokenizer, markup, format.multi_wording->reply));
+  }
   return frame;
 }
 

@@ -36,6 +36,7 @@ struct ChatFrame {
 
   // The question's layout must be settled.
   const Closing& ToLabels(const Question& question) const {
+    if (question.multi && multi_reply) return *multi_reply;
     const bool first = question.layout == Layout::kQuestionsFirst;
     return (first ? first_to_labels : to_labels)[static_cast<int>(question.kind)];
   }
@@ -47,6 +48,7 @@ struct ChatFrame {
   Closing closing;       // Up to the reply.
   // Up to the labels of each kind of question, when it comes after the state and before it.
   std::array<Closing, kKindNames.size()> to_labels, first_to_labels;
+  std::optional<Closing> multi_reply;  // Up to where a multi question's label is named.
 };
 
 }  // namespace canvass

@@ -86,9 +86,10 @@ absl::StatusOr<PromptFormat::ByKind> ReadWordings(const Json& file, std::string_
 
 absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json& json,
                                                                       int version) {
-  CANVASS_RETURN_IF_ERROR(CheckFields(
-      json, {"system", "own_systems", "base_reply", "before_state", "after_state", "array_item",
-             "natural_order", "questions_first_from", "state_first", "questions_first", "joint"}));
+  CANVASS_RETURN_IF_ERROR(
+      CheckFields(json, {"system", "own_systems", "base_reply", "before_state", "after_state",
+                         "array_item", "natural_order", "questions_first_from", "state_first",
+                         "questions_first", "multi", "joint"}));
   JsonFields fields;
   const Json& joint = Member(json, "joint");
   PromptFormat format{.version = version,
@@ -109,6 +110,10 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
   CANVASS_ASSIGN_OR_RETURN(format.wordings, ReadWordings(json, "state_first"));
   CANVASS_ASSIGN_OR_RETURN(format.first_wordings, ReadWordings(json, "questions_first"));
   CANVASS_ASSIGN_OR_RETURN(format.joint_wordings, ReadWordings(json, "joint"));
+  if (const Json& multi = Member(json, "multi"); !multi.is_null()) {
+    CANVASS_ASSIGN_OR_RETURN(format.multi_wording, Within("multi", ReadWording(multi, Json())));
+    if (format.multi_wording->reply.empty()) return Invalid("multi: reply must be some text");
+  }
   return std::make_shared<const PromptFormat>(std::move(format));
 }
 

@@ -37,6 +37,8 @@ struct PromptFormat {
   std::optional<int> questions_first_from;
   ByKind wordings;
   ByKind first_wordings;  // For a question that comes before the state.
+  // Its `outcome` names one label, and follows `reply`, so that all before it is read once.
+  std::optional<Wording> multi_wording;
 
   // A joint canvas has all the questions in one message, and one token for each answer.
   std::string joint_heading, joint_ending;

@@ -236,6 +236,19 @@ absl::StatusOr<Prompt> Prompter::WriteJoint(std::string_view state_text,
   return prompt;
 }
 
+absl::StatusOr<TokenTree> Prompter::WriteMeans(std::string_view state_text,
+                                               std::span<const int> depth_percents,
+                                               int max_tokens) const {
+  constexpr std::string_view kWhat = "the state is";
+  TokenTree tree{{{.tokens = before_state_}, {.parent = 0}}, TokenTree::Reading::kMean};
+  const std::string lines = StateLines(state_text);
+  CANVASS_RETURN_IF_ERROR(
+      Encode(lines.empty() ? "\n" : lines, kWhat, max_tokens, tree.nodes[1].tokens));
+  CANVASS_RETURN_IF_ERROR(CheckLength(kWhat, tree.NumTokens(), max_tokens));
+  for (const int percent : depth_percents) tree.nodes[1].extras.push_back({percent});
+  return tree;
+}
+
 absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
     const std::optional<std::string>& state_text, std::string_view text, bool raw,
     int max_tokens) const {
@@ -267,6 +280,7 @@ absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view stat
   CANVASS_ASSIGN_OR_RETURN(
       exchange.prompt, EncodeWhole(Message(*format_, worded, state_text), frame_.ToLabels(question),
                                    kWithState, INT_MAX));
+  CANVASS_RETURN_IF_ERROR(Encode(worded.reply_tail, kWithState, INT_MAX, exchange.prompt));
   CANVASS_ASSIGN_OR_RETURN(exchange.reply, EncodeLabel(question, worded.labels[outcome][0]));
   return exchange;
 }
@@ -280,7 +294,8 @@ absl::StatusOr<Prompter::Shown> Prompter::Show(std::string_view state_text,
     for (std::string& label : labels) label.insert(0, closing.label_lead);
   }
   return Shown{absl::StrCat(frame_.opening.markup, frame_.opening.text,
-                            Message(*format_, worded, state_text), closing.text, closing.markup),
+                            Message(*format_, worded, state_text), closing.text, closing.markup,
+                            worded.reply_tail),
                std::move(worded.labels)};
 }
 
@@ -305,6 +320,7 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
   }
   CANVASS_RETURN_IF_ERROR(
       EncodeLast(worded.tail, frame_.ToLabels(question), kWithState, max_tokens, tokens));
+  CANVASS_RETURN_IF_ERROR(Encode(worded.reply_tail, kWithState, max_tokens, tokens));
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
   end = builder.Extend(end, tokens);

@@ -52,6 +52,10 @@ class Prompter {
   absl::StatusOr<Prompt> WriteJoint(std::string_view state_text,
                                     std::span<const Question> questions, bool state_first,
                                     int max_tokens) const;
+  // The state alone, read for its mean hidden states after those percentages of the layers.
+  absl::StatusOr<TokenTree> WriteMeans(std::string_view state_text,
+                                       std::span<const int> depth_percents, int max_tokens) const;
+
   // One whole prompt, and the first way to spell an outcome after it.
   struct Exchange {
     std::vector<Token> prompt, reply;

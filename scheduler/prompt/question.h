@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,11 +34,23 @@ struct Question {
     auto operator<=>(const Outcome&) const = default;
   };
 
+  // A multi question is read as one yes/no question for each label, and these stand side by side.
+  struct Multi {
+    std::string id;
+    std::string instructions;
+    Outcome label;
+    std::optional<double> threshold;
+    int min = 0;
+    std::optional<int> max;
+  };
+
   std::string id;
   Kind kind = Kind::kYesNo;
   std::string instructions;
   // Yes then no; or the options in the caller's order; or the levels, lowest first.
   std::vector<Outcome> outcomes;
+  // If it is set, `id` and `instructions` have the label in them too.
+  std::optional<Multi> multi;
 
   // How to read it.
   Layout layout = Layout::kStateFirst;

@@ -63,9 +63,8 @@ struct FilledWording {
   std::vector<std::vector<std::string>> labels;
 };
 
-FilledWording Fill(const PromptFormat::ByKind& wordings, const Question& question,
-                   std::span<const size_t> order) {
-  const PromptFormat::Wording& wording = wordings[static_cast<int>(question.kind)];
+FilledWording Fill(const PromptFormat::Wording& wording, const Question& question,
+                   std::string_view instructions, std::span<const size_t> order) {
   // Models read a scale from 1 better than one from 0. Ten levels start at 0 even so, to keep each
   // label a single digit.
   const size_t lowest = order.size() == 10 ? 0 : 1;
@@ -92,7 +91,7 @@ FilledWording Fill(const PromptFormat::ByKind& wordings, const Question& questio
   const std::string reversed = absl::StrJoin(lines.rbegin(), lines.rend(), "");
   const std::string first = absl::StrCat(lowest);
   const std::string last = absl::StrCat(lowest + order.size() - 1);
-  const Fillings fillings = {{"{instructions}", question.instructions},
+  const Fillings fillings = {{"{instructions}", instructions},
                              {"{outcomes}", outcomes},
                              {"{reversed_outcomes}", reversed},
                              {"{names}", names},
@@ -117,12 +116,22 @@ std::string WordAfterState(const PromptFormat& format, std::string_view text) {
 WordedQuestion WordQuestion(const PromptFormat& format, const Question& question,
                             size_t first_option) {
   const bool first = question.layout == Layout::kQuestionsFirst;
-  auto [text, reminder, labels] = Fill(first ? format.first_wordings : format.wordings, question,
-                                       ListingOrder(question, format.natural_order, first_option));
-  if (!first) return {"", WordAfterState(format, text), std::move(labels)};
+  const bool multi = question.multi && format.multi_wording;
+  const PromptFormat::ByKind& wordings = first ? format.first_wordings : format.wordings;
+  auto [text, reminder, labels] =
+      Fill(multi ? *format.multi_wording : wordings[static_cast<int>(question.kind)], question,
+           multi ? question.multi->instructions : question.instructions,
+           ListingOrder(question, format.natural_order, first_option));
+  std::string reply_tail;
+  if (multi) {
+    const auto& [name, description] = question.multi->label;
+    reply_tail = format.multi_wording->outcome.Fill(
+        {{"{name}", Spelling(name)}, {"{description}", description}});
+  }
+  if (!first) return {"", WordAfterState(format, text), std::move(labels), std::move(reply_tail)};
   return {absl::StrCat(text, kGap, format.before_state),
           reminder.empty() ? format.after_state : WordAfterState(format, reminder),
-          std::move(labels)};
+          std::move(labels), std::move(reply_tail)};
 }
 
 // A question that comes first reads the state for itself. The limit on the state's length keeps
@@ -144,7 +153,8 @@ JointWording WordJointly(const PromptFormat& format, std::string_view state,
   for (const Question& question : questions) {
     if (question.outcomes.size() == 1) continue;
     FilledWording filled =
-        Fill(format.joint_wordings, question, ListingOrder(question, format.natural_order, 0));
+        Fill(format.joint_wordings[static_cast<int>(question.kind)], question,
+             question.instructions, ListingOrder(question, format.natural_order, 0));
     const size_t number = wording.lines.size() + 1;
     absl::StrAppend(&asked, number, ". ", filled.question, "\n");
     wording.lines.push_back(

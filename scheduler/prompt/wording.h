@@ -24,6 +24,7 @@ struct WordedQuestion {
   std::string lead;
   std::string tail;
   std::vector<std::vector<std::string>> labels;  // For each outcome, the ways of saying it.
+  std::string reply_tail;  // For a label of a multi question: what follows the format's `reply`.
 };
 
 // The order of a choice's options does not affect the text. They are listed by name, starting from

@@ -4,10 +4,9 @@
 #include <functional>
 
 #include "canvass/v1/canvass.pb.h"
-#include "scheduler/decision/calibrator.h"
 #include "scheduler/dispatch/dispatcher.h"
 #include "scheduler/service/catalog.h"
-#include "scheduler/service/front_door.h"
+#include "scheduler/service/state_job.h"
 
 namespace canvass {
 
@@ -20,9 +19,6 @@ inline constexpr int kMaxHiddenStates = 1024;
 // response must live as long as the call.
 class Answerer {
  public:
-  // If one is given, it gets what is ready early, and `response` gets the rest. It must not block.
-  using Emit = std::function<void(const google::protobuf::Message&)>;
-
   // All must outlive the answerer.
   Answerer(const WorkerPool& pool, Dispatcher& dispatcher, const Aliases& aliases,
            const QuestionSetFiles& sets, SchedulerMetrics& metrics, const RequestLimits& limits)
@@ -51,14 +47,10 @@ class Answerer {
   absl::Status AddQuestionsOfSet(const Call& call, v1::AnswerRequest& request) const;
 
  private:
-  struct CheckedQuestions;
-  class StateJob;
   struct BatchFeed;
   class GenerateJob;
 
-  // Fills in where and when the work ran, in the trace and in the log.
-  static void WriteTimings(const Dispatcher::Outcome& outcome, const Caller& caller,
-                           v1::Trace& trace);
+  // Notes where and when the work ran, for the log.
   static void NoteTimings(const v1::Usage& usage, const v1::Trace& trace, Call& call);
   // Starts the batch's next state that is valid, and another whenever that is done.
   absl::Status Feed(const std::shared_ptr<BatchFeed>& batch, Dispatcher::Refusal refusal);

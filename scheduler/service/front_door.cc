@@ -53,15 +53,18 @@ void FrontDoor::Serve(const char* method, const std::shared_ptr<IncomingCall>& i
   const absl::StatusOr<Account> account = keys_.Check(incoming->authorization, incoming->peer);
   const absl::Status admitted = permit.ok() ? account.status() : permit.status();
   const std::shared_ptr<Call> call(
-      new Call(pools_, incoming),
+      new Call(method, pools_, incoming),
       [this, method, permit = std::move(permit), reply = std::move(reply),
        start = Clock::now()](Call* ended) mutable {
         End(method, *std::unique_ptr<Call>(ended), start, std::exchange(reply, nullptr));
         permit = nullptr;
       });
-  call->caller = {incoming->id, account.value_or(Account{.name = "unknown"}),
+  call->caller = {incoming->id,
+                  account.value_or(Account{.name = "unknown"}),
                   settings_.server.api_keys_file.empty() && !settings_.single_caller,
-                  incoming->deadline, incoming->cancellation.get_token()};
+                  incoming->deadline,
+                  incoming->cancellation.get_token(),
+                  call->span.traceparent()};
   if (!admitted.ok()) return call->Fail(admitted);
   incoming->memory = std::make_shared<MemoryBudget::Lease>(budget_, account->id);
   if (const absl::Status room = incoming->TakeMemory(IncomingCall::kOwnBytes); !room.ok())
@@ -73,15 +76,15 @@ void FrontDoor::Serve(const char* method, const std::shared_ptr<IncomingCall>& i
 void FrontDoor::End(const char* method, Call& call, Clock::time_point start, const Replier& reply) {
   const absl::Status status = call.status();
   metrics_.CountCall(method, call.caller, status);
-  if (settings_.log_requests == "all" || (settings_.log_requests == "errors" && !status.ok())) {
-    // An error's message may quote the request, so only its code is logged.
-    call.notes.insert(call.notes.begin(), {{"request_id", call.caller.request_id},
-                                           {"method", method},
-                                           {"caller", call.caller.account.name},
-                                           {"code", absl::StatusCodeToString(status.code())},
-                                           {"total_ms", Milliseconds(Clock::now() - start)}});
+  // An error's message may quote the request, so only its code is noted.
+  call.notes.insert(call.notes.begin(), {{"request_id", call.caller.request_id},
+                                         {"method", method},
+                                         {"caller", call.caller.account.name},
+                                         {"code", absl::StatusCodeToString(status.code())},
+                                         {"total_ms", Milliseconds(Clock::now() - start)}});
+  call.span.End(status, call.notes);
+  if (settings_.log_requests == "all" || (settings_.log_requests == "errors" && !status.ok()))
     LogEvent("request", call.notes);
-  }
   const absl::Status formatted = Guarded([&] { return reply(status), absl::OkStatus(); });
   if (!formatted.ok()) reply(formatted);
 }

@@ -8,6 +8,7 @@
 #include "common/net/api_keys.h"
 #include "common/net/call_gate.h"
 #include "common/net/incoming_call.h"
+#include "common/net/tracing.h"
 #include "scheduler/service/fair_pool.h"
 #include "scheduler/service/metrics.h"
 
@@ -24,8 +25,8 @@ struct CallPools {
 // on it just holds one.
 class Call : public std::enable_shared_from_this<Call> {
  public:
-  Call(CallPools& pools, std::shared_ptr<IncomingCall> incoming)
-      : pools_(pools), incoming_(std::move(incoming)) {}
+  Call(const char* method, CallPools& pools, std::shared_ptr<IncomingCall> incoming)
+      : span(method, incoming->traceparent), pools_(pools), incoming_(std::move(incoming)) {}
 
   // Runs `step` on a pool. An error or an exception fails the call.
   void Post(absl::AnyInvocable<absl::Status()> step);
@@ -36,7 +37,8 @@ class Call : public std::enable_shared_from_this<Call> {
   absl::Status status() const;
 
   Caller caller;
-  LogFields notes;  // For its line in the log. One step at a time may add to them.
+  LogFields notes;  // For its span and its line in the log. One step at a time may add to them.
+  Span span;
 
  private:
   CallPools& pools_;

@@ -27,6 +27,10 @@ void SetCrossovers(const Profile& profile, prometheus::Labels labels, Gauges& ga
   }
 }
 
+const std::string& SetLabel(const v1::AnswerResponse& reply) {
+  return reply.set().empty() ? reply.set_digest() : reply.set();
+}
+
 }  // namespace
 
 SchedulerMetrics::SchedulerMetrics() {
@@ -55,7 +59,7 @@ void SchedulerMetrics::CountDecision(const v1::AnswerResponse& reply,
                                      const v1::AnswerCalibration& said) {
   if (!said.near_miss().empty()) near_misses_.Increment();
   if (!said.has_abstain()) return;
-  const std::string& set = reply.set().empty() ? reply.set_digest() : reply.set();
+  const std::string& set = SetLabel(reply);
   const std::string own = said.abstain() ? said.reason() : "answered";
   for (const char* outcome : {"answered", "unsure", "unfamiliar"})
     decisions_.Add({{"set", set}, {"outcome", outcome}}).Increment(outcome == own ? 1 : 0);
@@ -89,15 +93,24 @@ void SchedulerMetrics::CountGeneration(const Work& work, const v1::GenerateRespo
 }
 
 void SchedulerMetrics::CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,
-                                   double total_ms) {
+                                   const v1::AnswerResponse& response, double total_ms) {
   const wire::Timings& reply = outcome.timings;
   prometheus::Labels labels = {{"model", work.model.name()}};
   retries_.Add(labels);  // So that the first retry shows as a rise.
   questions_.Add(labels).Increment(work.questions);
-  const int tokens = work.Tree(outcome.choice.chosen().joint()).NumTokens();
+  const int tokens = response.usage().input_tokens();
   CountTokens(work.caller, tokens, reply.cached_tokens());
   input_tokens_.Add(labels).Increment(tokens);
   cached_tokens_.Add(labels).Increment(reply.cached_tokens());
+
+  if (const v1::ProbeTrace& probe = response.trace().probe(); response.trace().has_probe()) {
+    const std::string& set = SetLabel(response);
+    probe_questions_.Add({{"set", set}, {"outcome", "probed"}}).Increment(probe.probed());
+    probe_questions_.Add({{"set", set}, {"outcome", "escalated"}}).Increment(probe.escalated());
+    probe_tokens_.Add({{"set", set}, {"reading", "full"}}).Increment(tokens);
+    probe_tokens_.Add({{"set", set}, {"reading", "spent"}})
+        .Increment(tokens - probe.saved_tokens());
+  }
 
   labels["strategy"] = outcome.choice.chosen().strategy;
   if (reply.own_ms() > 0.9 * reply.compute_ms()) {

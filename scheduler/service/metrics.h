@@ -15,7 +15,8 @@ class SchedulerMetrics {
   SchedulerMetrics();
 
   void CountCall(const char* method, const Caller& caller, const absl::Status& status);
-  void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome, double total_ms);
+  void CountAnswer(const Work& work, const Dispatcher::Outcome& outcome,
+                   const v1::AnswerResponse& response, double total_ms);
   void CountGeneration(const Work& work, const v1::GenerateResponse& reply, double total_ms);
   void CountDecision(const v1::AnswerResponse& reply, const v1::AnswerCalibration& said);
   void CountRetry(const Work& work);
@@ -49,6 +50,10 @@ class SchedulerMetrics {
   prometheus::Counter& near_misses_ =
       set_.Counter("near_misses_total", "Answers to questions that nearly match a calibrated one.")
           .Add({});
+  Counters& probe_questions_ =
+      set_.Counter("probe_questions_total", "Questions of probed states, as probed or escalated.");
+  Counters& probe_tokens_ = set_.Counter(
+      "probe_tokens_total", "Tokens of probed states: of the full reading, and spent instead.");
   Counters& questions_ = set_.Counter("questions_total", "Questions answered.");
   Counters& input_tokens_ = set_.Counter("input_tokens_total", "Input tokens of answered states.");
   Counters& cached_tokens_ =

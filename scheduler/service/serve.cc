@@ -72,6 +72,7 @@ absl::Status ServeScheduler(const SchedulerSettings& settings) {
   CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
   if (!settings.http_address.empty())
     CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.http_address));
+  const Tracing tracing("canvass-scheduler");
   ApiKeys keys;
   Aliases aliases;
   CANVASS_ASSIGN_OR_RETURN(WorkerPool::Options pool_options, PoolOptions(settings));

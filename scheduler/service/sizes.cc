@@ -62,9 +62,12 @@ absl::StatusOr<int64_t> MessageMemory(std::string_view body,
 
 absl::StatusOr<int64_t> ReadingMemory(std::span<const Question> questions) {
   size_t readings = 0;
-  for (const Question& question : questions)
+  int64_t label_bytes = 0;  // Each label has its own copies of its question's text.
+  for (const Question& question : questions) {
     readings += RotationsOf(question) * question.outcomes.size();
-  if (readings <= kMaxReadings) return kValueBytes * static_cast<int64_t>(readings);
+    if (question.multi) label_bytes += kCopiesOfText * std::ssize(question.instructions);
+  }
+  if (readings <= kMaxReadings) return kValueBytes * static_cast<int64_t>(readings) + label_bytes;
   return Invalid("the questions have ", readings,
                  " outcomes over all their rotations, and the limit is ", kMaxReadings,
                  "; send fewer questions or rotations");

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.deploy.programs import CHART, DEPLOY, run
+from tests.deploy.programs import CHART, DEPLOY, need, run
 from tests.support.client import http
 from tests.support.processes import BIN, ROOT, run_server
 
@@ -22,7 +22,12 @@ def compose(*files):
 
 def test_the_dockerfile_and_the_scripts_pass_their_linters():
     run("hadolint", DEPLOY / "images" / "Dockerfile")
-    scripts = ["deploy/images/build.sh", "packaging/build.sh", "tests/deploy/tools.sh", ".ci/run"]
+    scripts = [
+        "deploy/images/build.sh",
+        "tests/deploy/tools.sh",
+        ".ci/run",
+        *ROOT.glob("packaging/*.sh"),
+    ]
     run("shellcheck", *scripts, *ROOT.glob("examples/clients/*.sh"))
 
 
@@ -71,3 +76,9 @@ def test_the_chart_and_compose_use_the_programs_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
     assert compose("compose.yaml")["worker"]["image"] == f"canvass:{version}"
     assert compose("compose.yaml", "cuda.yaml")["worker"]["image"] == f"canvass:{version}-cuda"
+
+
+def test_the_release_script_checks_the_versions_and_packs_the_chart(tmp_path):
+    need("helm")
+    run(ROOT / "packaging" / "release.sh", tmp_path, "chart")
+    assert run("sha256sum", "--check", "SHA256SUMS", cwd=tmp_path).endswith(".tgz: OK\n")

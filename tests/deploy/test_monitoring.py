@@ -11,11 +11,13 @@ import yaml
 
 from deploy.grafana import dashboards
 from tests.deploy.programs import CHART, DEPLOY, daemon, free_ports, need, run
+from tests.support import cases
 from tests.support.client import connect, eventually, http, yes_no
 from tests.support.processes import ROOT, run_scheduler, run_worker, send_load
 
 RULES = yaml.safe_load((CHART / "alerts.yml").read_text())["groups"][0]["rules"]
 ALERT_TESTS = ROOT / "tests" / "deploy" / "alerts_test.yml"
+TOPIC = {"topic": cases.QUESTIONS["topic"]}
 BOARDS = sorted(dashboards.FOLDER.glob("*.json"))
 
 
@@ -46,10 +48,15 @@ def query(tiny_model, tmp_path_factory):
         with contextlib.suppress(OSError, TypeError):  # While it starts.
             return query(expression)
 
+    sets = folder / "set.json"
+    labelled = cases.write(folder / "cases.jsonl", cases.make(100, 1, TOPIC, noise=0))
+    cases.succeed(
+        "calibrate", labelled, f"--model={tiny_model}", "--name=t", "--max-loss=0.2", "-o", sets
+    )
     exposed = "--metrics-listen=127.0.0.1:0"
     with (
         run_worker(f"--model={tiny_model}", "--threads=1", exposed) as worker,
-        run_scheduler(f"--worker={worker.address}", exposed) as scheduler,
+        run_scheduler(f"--worker={worker.address}", f"--calibration={sets}", exposed) as scheduler,
     ):
         config = yaml.safe_load((DEPLOY / "compose" / "prometheus.yml").read_text())
         config["global"] |= {"scrape_interval": "1s"}
@@ -70,7 +77,9 @@ def query(tiny_model, tmp_path_factory):
                     stub.Answer(yes_no("Late.", options={"strategy": "STRATEGY_FORK_KV"}))
                 prompt = {"prompt": "Hello", "max_new_tokens": 4, "ignore_eos": True}
                 assert http(f"{scheduler.url}/v1/generate", prompt)[0] == 200
-                answered += 2
+                by_name = {"state": "source object form", "x_set": "t"}
+                assert http(f"{scheduler.url}/v1/systemone", by_name)[0] == 200
+                answered += 3
                 for counter in ("requests_total{method!='CountTokens'}", "worker_requests_total"):
                     expression = f"sum(canvass_{counter}) == {answered}"
                     eventually(lambda expression=expression: has_scraped(expression))

@@ -59,7 +59,10 @@ def test_the_figures_are_those_of_the_replies(used):
 def test_the_manual_lists_every_metric_and_no_other(used):
     assert http(f"{used[0].url}/v1/generate", {"prompt": "Hello", "max_new_tokens": 1})[0] == 200
     exported = set(re.findall(r"# TYPE (\w+)", http(f"{used[0].url}/metrics")[2]))
-    exported.add("canvass_decisions_total")  # It needs a question set; test_sets.py reads it.
+    # These need a question set; test_sets.py and test_probes.py read them.
+    exported |= {
+        f"canvass_{name}_total" for name in ("decisions", "probe_questions", "probe_tokens")
+    }
     manual = (ROOT / "docs" / "monitoring.md").read_text()
     assert exported == set(re.findall(r"^\| `(canvass_\w+)`", manual, re.MULTILINE))
 

@@ -274,3 +274,14 @@ def test_it_shows_the_prompts_as_text(page):
     expect(page.locator("#prompts pre")).to_have_count(3)
     expect(page.locator("#prompts pre").first).to_contain_text(MARKUP)
     expect(page.locator("#prompts img")).to_have_count(0)
+
+
+def test_a_multi_question_marks_the_labels_that_hold(page):
+    question = {"type": "multi", "instructions": "Which?", "criteria": dict.fromkeys("abcdef")}
+    load_file(page, json.dumps({"t": question}))
+    expect(page.locator(".question")).to_have_count(1)
+    request, reply = press_ask(page)
+    assert request["questions"] == {"t": question}
+    expect(page.locator("#answers .label")).to_have_count(6)
+    marked = page.locator("#answers .marked .label").all_inner_texts()
+    assert marked == sorted(reply["answers"]["t"]["selected"])

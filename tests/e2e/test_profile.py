@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.client import assert_fails, canvass, connect, yes_no
+from tests.support.client import assert_fails, canvass, connect, eventually, yes_no
 from tests.support.processes import protocol, run_server, run_worker
 
 pb, _ = protocol("canvass/v1/canvass")
@@ -25,7 +25,7 @@ def test_it_prints_draws_and_stores_and_a_worker_then_uses_it(flags, tmp_path):
 
     [path] = (tmp_path / "profiles").iterdir()
     stored = json.loads(path.read_text())
-    assert (stored["format_version"], stored["kind"], stored["model"]) == (1, "full", "tiny-qwen3")
+    assert (stored["format_version"], stored["kind"], stored["model"]) == (2, "full", "tiny-qwen3")
     for dimension in ("state_tokens", "cached_tokens", "questions", "question_tokens"):
         assert len({timing[dimension] for timing in stored["timings"]}) >= 3
 
@@ -51,6 +51,29 @@ def test_the_stored_costs_decide_until_live_timings_correct_them(flags, tmp_path
         assert {trace.strategy for trace in traces} == {chosen}
         for first, last in zip(traces[0].candidates, traces[-1].candidates, strict=True):
             assert last.predicted_ms < first.predicted_ms / 10
+
+
+def test_version_1_is_fitted_again_and_a_profile_that_traffic_refutes_is_replaced(flags, tmp_path):
+    with run_worker(*flags):
+        [path] = (tmp_path / "profiles").iterdir()
+    old = json.loads(path.read_text()) | {"format_version": 1}
+    for strategy in old["strategies"]:
+        del strategy["family"], strategy["error"]
+    old["strategies"][1]["ms_per"]["state_token"] = 18
+    for timing in old["timings"]:
+        timing["ms"] *= 1e5
+    path.write_text(json.dumps(old))
+    with run_server(*flags) as server, connect(server) as stub:
+        served = canvass("profile", "--json", "--svg", "", "--server", server.address)
+        first, second = json.loads(served.stdout)["strategies"]
+        assert first["ms_per"] == second["ms_per"]
+        assert json.loads(path.read_text()) == old
+        predicted_ms = stub.Answer(yes_no("Ticket")).trace.predicted_ms
+        for i in range(200):
+            stub.Answer(yes_no(f"Ticket {i}"))
+        eventually(lambda: f"replaced {path}" in server.log())
+    with run_server(*flags) as server, connect(server) as stub:
+        assert stub.Answer(yes_no("Ticket")).trace.predicted_ms < predicted_ms / 100
 
 
 @pytest.mark.parametrize("contents", ['{"format_version": 99}', '{"format_version": 1, "mod'])

@@ -6,6 +6,7 @@
 
 #include "common/base/status.h"
 #include "common/base/time.h"
+#include "common/cost/fit.h"
 #include "worker/engine/engine.h"
 #include "worker/engine/strategies/strategies.h"
 
@@ -145,10 +146,11 @@ absl::Status MeasureProfile(Model& model, int pass_tokens, double seconds, Profi
     StrategyCost cost{.name = std::string(planner.name),
                       .consistency = planner.consistency,
                       .pass_tokens = pass_tokens,
-                      .wave_tokens = planner.wave_tokens};
-    Fit(profile.timings, cost);
+                      .wave_tokens = planner.wave_tokens,
+                      .family = std::string(planner.Family())};
     profile.strategies.push_back(cost);
   }
+  Fit(profile.timings, profile.strategies);
   return absl::OkStatus();
 }
 

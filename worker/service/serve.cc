@@ -12,6 +12,7 @@
 #include "common/base/status.h"
 #include "common/net/access.h"
 #include "common/net/tls.h"
+#include "common/net/tracing.h"
 #include "worker/checkpoint/adapter.h"
 #include "worker/engine/strategies/strategies.h"
 #include "worker/profile/store.h"
@@ -60,6 +61,7 @@ absl::Status ServeWorker(WorkerSettings settings) {
   }
   if (settings.pass_tokens == 0)
     settings.pass_tokens = gpu == kNoGpu ? kCpuPassTokens : kGpuPassTokens;
+  const Tracing tracing("canvass-worker");
   ApiKeys keys;
   CANVASS_RETURN_IF_ERROR(PrepareAccess(settings.server, settings.server.address));
   WatchedFile keys_file = WatchKeys(settings.server, keys);
@@ -84,9 +86,12 @@ absl::Status ServeWorker(WorkerSettings settings) {
       .device = absl::StrCat(CpuName(), ": ", loaded.summary, ", passes of ", settings.pass_tokens,
                              NameDiffusion(loaded.model->limits().diffusion))};
   // On a thread that ends, so that its OpenMP threads do not stay to compete with the engine's.
-  CANVASS_ASSIGN_OR_RETURN(const Profile profile, std::async(std::launch::async, [&] {
-                                                    return ObtainProfile(key, model, settings);
-                                                  }).get());
+  CANVASS_ASSIGN_OR_RETURN(const StoredProfile stored, std::async(std::launch::async, [&] {
+                                                         return ObtainProfile(key, model, settings);
+                                                       }).get());
+
+  const Profile& profile = stored.profile;
+  ProfileAudit audit(stored);
 
   Speculator speculator;
   if (draft.model != nullptr) speculator.draft_model.emplace(*draft.model);
@@ -116,8 +121,8 @@ absl::Status ServeWorker(WorkerSettings settings) {
       WatchForHangs(thread, settings.pass_timeout_seconds > 0 ? settings.pass_timeout_seconds
                                                               : 60 + 10 * slowest_pass_seconds);
 
-  WorkerService service(std::move(description), vocabulary, speculator, thread, metrics, keys,
-                        gate);
+  WorkerService service(std::move(description), vocabulary, speculator, thread, metrics, keys, gate,
+                        audit);
   CANVASS_ASSIGN_OR_RETURN(const auto server,
                            RpcServer::Start(settings.server, "canvass.worker.v1.Worker",
                                             service.Methods(), kMaxWorkerMessageBytes));

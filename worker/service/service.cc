@@ -2,9 +2,25 @@
 
 #include "common/base/log.h"
 #include "common/base/status.h"
+#include "common/net/tracing.h"
 #include "worker/service/messages.h"
 
 namespace canvass {
+namespace {
+
+// The job's shape with nothing cached, if it is of the kind that the profile predicts.
+std::optional<Shape> ProfiledShape(const Job& job) {
+  const std::vector<TokenTree::Node>& nodes = job.tree.nodes;
+  if (job.generation || job.denoising.steps > 1 || job.denoising.draws > 0 || nodes.empty() ||
+      job.tree.LayersPercent() < 100)
+    return std::nullopt;
+  const auto state = static_cast<int>(nodes[0].tokens.size());
+  const auto read =
+      std::ranges::count_if(nodes, [](const auto& node) { return !node.labels.empty(); });
+  return Shape{state, 0, static_cast<int>(read), job.tree.NumTokens() - state};
+}
+
+}  // namespace
 
 // A job from its arrival to its last message.
 struct WorkerService::Running {
@@ -12,6 +28,7 @@ struct WorkerService::Running {
   CallGate::Permit permit;
   wire::RunRequest request;
   OutputWriter writer{request.has_generate()};
+  Span span{"canvass.worker.v1.Worker/Run", request.traceparent()};
 };
 
 std::vector<RpcMethod> WorkerService::Methods() {
@@ -93,7 +110,7 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
   const int tokens = job.tree.NumTokens();
   metrics_.ChangeQueue(1, tokens);
   Book(request.scheduler(), request.booked_tokens());
-  job.finish = [this, running, tokens,
+  job.finish = [this, running, tokens, shape = ProfiledShape(job),
                 strategy = job.strategy](const absl::StatusOr<JobResult>& result) {
     // These come first, since they are what may throw.
     wire::RunResponse reply = result.ok() ? running->writer.Last(*result) : wire::RunResponse();
@@ -102,9 +119,19 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
     Book(running->request.scheduler(), -running->request.booked_tokens());
     metrics_.ChangeQueue(-1, -tokens);
     metrics_.CountRequest(strategy, tokens, result);
+    if (shape && result.ok() && result->own_ms > 0.9 * result->compute_ms)
+      audit_.Observe({strategy, shape->WithCached(result->cached_tokens), result->compute_ms});
+    const wire::Timings& timings = reply.timings();
+    LogFields notes = {{"request_id", running->request.request_id()},
+                       {"strategy", strategy},
+                       {"tokens", 1.0 * tokens},
+                       {"cached_tokens", 1.0 * timings.cached_tokens()},
+                       {"queue_ms", timings.queue_ms()},
+                       {"compute_ms", timings.compute_ms()}};
+    running->span.End(result.status(), notes);
     if (absl::IsInternal(result.status())) {
-      LogEvent("request failed", {{"request_id", running->request.request_id()},
-                                  {"error", std::string(result.status().message())}});
+      notes.emplace_back("error", std::string(result.status().message()));
+      LogEvent("request failed", notes);
     }
     running->call->Finish(result.status(), last);
   };

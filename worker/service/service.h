@@ -7,6 +7,7 @@
 #include "common/net/call_gate.h"
 #include "common/net/rpc_server.h"
 #include "common/net/wire.h"
+#include "worker/profile/audit.h"
 #include "worker/service/engine_thread.h"
 #include "worker/service/vocabulary.h"
 
@@ -18,14 +19,16 @@ class WorkerService {
   // `description` is all of a reply to Describe that never changes. The references must outlive
   // this.
   WorkerService(wire::DescribeResponse description, Vocabulary& vocabulary, Speculator& speculator,
-                EngineThread& engine, WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate)
+                EngineThread& engine, WorkerMetrics& metrics, const ApiKeys& keys, CallGate& gate,
+                ProfileAudit& audit)
       : description_(std::move(description)),
         vocabulary_(vocabulary),
         speculator_(speculator),
         engine_(engine),
         metrics_(metrics),
         keys_(keys),
-        gate_(gate) {}
+        gate_(gate),
+        audit_(audit) {}
 
   std::vector<RpcMethod> Methods();
 
@@ -48,6 +51,7 @@ class WorkerService {
   WorkerMetrics& metrics_;
   const ApiKeys& keys_;
   CallGate& gate_;
+  ProfileAudit& audit_;
   absl::Mutex mutex_;
   std::map<std::string, int64_t> booked_tokens_ ABSL_GUARDED_BY(mutex_);  // By scheduler.
   ThreadPool generations_{1};  // It reads the vocabulary, which the first generation waits for.

@@ -22,6 +22,7 @@ function outcomesOf(answer) {
 
 function verdictOf(answer) {
   if (answer.type === "noul") return "";
+  if (answer.type === "multi") return answer.selected.join(", ") || "no label";
   const confidence = `confidence ${answer.confidence.toFixed(2)}`;
   if (answer.type === "choice") return confidence;
   const highest = Object.keys(answer.probabilities).length - 1;
@@ -60,7 +61,7 @@ export function drawAnswers(questions, answers) {
       ),
       cautionsOf(answer),
       calibrationOf(answer),
-      outcomes.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`, p === most)),
+      outcomes.map(([name, p]) => bar(name, p, `${(100 * p).toFixed(1)}%`, answer.selected?.includes(name) ?? p === most)),
     );
   });
 }
@@ -73,6 +74,7 @@ export function drawTrace({ x_trace: trace, usage, model }) {
   return [
     html("p", { id: "reason" }, html("strong", {}, nameOf(trace)), `: ${trace.reason}`),
     ...trace.candidates.map(candidateBar),
+    ...(trace.probe ? [html("p", {}, `${trace.probe.probed} probed, and ${trace.probe.escalated} escalated.`)] : []),
     html(
       "p",
       { class: "note" },

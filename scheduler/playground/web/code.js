@@ -34,6 +34,7 @@ function protoQuestion(id, { type, instructions, criteria }) {
   if (type === "noul") return { ...question, yes_no: {} };
   if (type === "score") return { ...question, score: { levels: criteria.map(content) } };
   const options = mapValues(criteria, (name, text) => ({ name, description: content(text) }));
+  if (type === "multi") return { ...question, multi: { labels: options } };
   return { ...question, choice: { options } };
 }
 

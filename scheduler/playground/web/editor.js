@@ -1,7 +1,7 @@
 // The form, and the request that it stands for.
 import { byId, html } from "./dom.js";
 
-const KINDS = { noul: "Yes/no", choice: "Choice", score: "Score" };
+const KINDS = { noul: "Yes/no", choice: "Choice", score: "Score", multi: "Multi" };
 
 function changed() {
   byId("request").dispatchEvent(new Event("input"));
@@ -22,7 +22,7 @@ function removable(element, label) {
 
 function outcomeRow(type, name, description) {
   const row = html("div", { class: "row outcome" });
-  if (type === "choice") {
+  if (type !== "score") {
     row.append(field("name", "Option", name), field("description", "Description", description));
   } else {
     row.append(field("name", "Level", name));
@@ -43,7 +43,7 @@ export function addQuestion(type, instructions = "", outcomes = [[], []], id = "
       rows.appendChild(outcomeRow(type)).firstChild.focus();
       changed();
     };
-    const label = type === "choice" ? "+ Option" : "+ Higher level";
+    const label = type === "score" ? "+ Higher level" : "+ Option";
     card.append(rows, html("button", { type: "button", class: "more", click }, label));
   } else if (outcomes.some(([, description]) => description)) {
     const meanings = ["If yes", "If no"].map((label, i) => field("description", label, outcomes[i][1]));
@@ -69,7 +69,7 @@ function readQuestion(card, number) {
     question.criteria = { true: descriptions[0] || null, false: descriptions[1] || null };
   }
   if (question.type === "score") question.criteria = outcomes.map(([name]) => name);
-  if (question.type === "choice") {
+  if (question.type === "choice" || question.type === "multi") {
     question.criteria = Object.fromEntries(outcomes);
     if (Object.keys(question.criteria).length < outcomes.length) {
       throw new Error(`Question ${number} has two options of the same name.`);
@@ -152,7 +152,7 @@ export function loadQuestions(text) {
     const { type, instructions, criteria, ...others } = question ?? {};
     if (!Object.hasOwn(KINDS, type)) throw new Error(`question "${id}" has no known type`);
     const [other] = Object.keys(others);
-    if (other) throw new Error(`question "${id}" has the unknown field "${other}"`);
+    if (other) throw new Error(`question "${id}" has the field "${other}", which this form cannot hold`);
     if (criteria != null && (typeof criteria !== "object" || Array.isArray(criteria) !== (type === "score"))) {
       throw new Error(`the criteria of question "${id}" do not suit its type`);
     }

@@ -19,6 +19,9 @@ struct Layout {
     std::vector<Readout> readouts;
     std::vector<float> hint;  // Of a canvas, as in Segment.
     bool lasting = false;     // As in TokenTree.
+    // Whether each read-out is the mean over all its tokens. It must be the last node, and the only
+    // one that is read.
+    bool pooled = false;
   };
 
   std::vector<Node> nodes;  // In depth-first order. The first is the state.

@@ -32,6 +32,7 @@ class NextTokenTask : public Task {
                                .lasting = node.lasting});
       if (tree.reading == TokenTree::Reading::kTwoWay) MakeBlock(layout_.nodes.back());
     }
+    layout_.nodes.back().pooled = tree.reading == TokenTree::Reading::kMean;
   }
 
   void Take(std::span<const std::vector<float>> values) override {

@@ -21,6 +21,8 @@ struct Planner {
   bool canvas = false;  // Whether labels are read at denoised slots, and not as next tokens.
   Consistency consistency = Consistency::kExact;
 
+  // As in StrategyCost.
+  std::string_view Family() const { return canvas ? name : "causal"; }
   // `tree` must be valid, and outlive the task.
   absl::StatusOr<std::unique_ptr<Task>> Start(const TokenTree& tree, const Denoising& denoising,
                                               const Model::Limits& limits) const;

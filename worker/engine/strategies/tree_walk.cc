@@ -110,7 +110,7 @@ void TreeWalk::SkipCached() {
   if (pages_.size() > step.num_pages) return;
   const int matched = cache_.Match(step.end, RestKeys(), pages_, tree_->nodes[node_].block);
   const bool reread = matched == std::ssize(Rest()) && !tree_->nodes[node_].readouts.empty();
-  const int skipped = matched - (reread ? 1 : 0);
+  const int skipped = tree_->nodes[node_].pooled ? 0 : matched - (reread ? 1 : 0);
   if (skipped == 0) return;
   offset_ += skipped;
   step.num_pages += skipped;
@@ -194,12 +194,13 @@ int TreeWalk::AddKept(Pass& pass, int max_tokens) {
     if (inserted == 0) return 0;
     pages_.insert(pages_.end(), keep.begin(), keep.end());
   }
-  const int count = static_cast<int>(pages_.size() - step.num_pages);
+  int count = static_cast<int>(pages_.size() - step.num_pages);
+  if (tree_->nodes[node_].pooled) count = std::min(count, max_tokens);
   AddSegment(pass, count, std::move(keep));
-  step.num_pages = pages_.size();
+  step.num_pages += count;
   const bool continued = !past_state() || !Rest().empty() || tokens_below_[node_] > 0;
   if (snapshot_interval_ > 0 && continued) {
-    pass.segments.back().save = trail_.Save(pages_, WorthKeeping(pages_.size()));
+    pass.segments.back().save = trail_.Save(Prefix(step.num_pages), WorthKeeping(step.num_pages));
   }
   return count;
 }
@@ -225,13 +226,14 @@ void TreeWalk::AddSegment(Pass& pass, int num_tokens, std::vector<Page> keep) {
     segment.resume = trail_.Resume(Prefix(step.num_pages));
   }
   offset_ += num_tokens;
-  if (Rest().empty()) {
-    segment.readouts = node.readouts;
-    for (Readout& readout : segment.readouts) {
-      if (!node.canvas) readout.offset = num_tokens - 1;
+  const int read_tokens = node.pooled ? num_tokens : Rest().empty() ? 1 : 0;
+  for (int token = num_tokens - read_tokens; token < num_tokens; ++token) {
+    for (Readout readout : node.readouts) {
+      if (!node.canvas) readout.offset = token;
+      segment.readouts.push_back(readout);
     }
-    awaited_readouts_ += static_cast<int>(node.readouts.size());
   }
+  awaited_readouts_ += static_cast<int>(segment.readouts.size());
   step.segment = static_cast<int>(pass.segments.size());
   pass.segments.push_back(std::move(segment));
 }
@@ -248,7 +250,10 @@ std::span<const std::vector<float>> TreeWalk::Collect(std::span<const std::vecto
   // A next round would go on from the end of the first node.
   if (snapshot_interval_ > 0) trail_.Settle(Prefix(done() ? forks.front() : forks.back()), forks);
   in_use_.clear();
-  return own;
+  const Layout::Node& last = tree_->nodes.back();
+  if (!last.pooled) return own;
+  pool_.Add(own, last.readouts.size());
+  return done() ? pool_.Means(last.tokens.size()) : own.first(0);
 }
 
 }  // namespace canvass

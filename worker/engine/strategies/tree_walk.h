@@ -7,6 +7,7 @@
 
 #include "worker/engine/cache/cache_scope.h"
 #include "worker/engine/strategies/layout.h"
+#include "worker/engine/strategies/mean_pool.h"
 #include "worker/engine/strategies/snapshot_trail.h"
 
 namespace canvass {
@@ -84,6 +85,7 @@ class TreeWalk {
   std::vector<PrefixCache::Pin> in_use_;  // Left behind, but needed by the pass being planned.
   SnapshotTrail trail_;
   int awaited_readouts_ = 0;
+  MeanPool pool_;
 };
 
 }  // namespace canvass

@@ -1,0 +1,31 @@
+// Chooses which answers a set's probes may give, with a promise that holds for few states.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace canvass {
+
+// A probe's answer about a state that it was not fitted on.
+struct ProbedAnswer {
+  double confidence;  // The highest probability, or 0 if the state is unfamiliar.
+  // Whether it counts as a loss if the probe answers, and if the question is escalated.
+  bool lost_if_probed;
+  bool lost_if_escalated;
+};
+using ProbedState = std::vector<ProbedAnswer>;
+
+// The lowest floor on confidence with which a state's expected share of losses is at most
+// `max_loss`. That promise fails with a chance of at most `risk`. States must be independent, but
+// the answers about one need not be. It is nothing if no probe could answer under that promise.
+std::optional<double> FindProbeFloor(std::span<const ProbedState> states, double max_loss,
+                                     double risk);
+
+// The mean share of losses at that floor.
+double LossAt(std::span<const ProbedState> states, double floor);
+
+// How many states the promise needs even if none of them has a loss.
+int StatesNeeded(size_t questions, double max_loss, double risk);
+
+}  // namespace canvass
