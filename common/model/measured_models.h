@@ -1,4 +1,4 @@
-// What has been measured of some published models. docs/models.md gives the method.
+// What has been measured of some published models. docs/benchmarks.md gives the method.
 #pragma once
 
 #include <array>

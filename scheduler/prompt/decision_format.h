@@ -1,5 +1,5 @@
 // The prompt and the read-out that a decision checkpoint was trained on, as data.
-// docs/decision-models.md describes the files.
+// docs/models.md describes the files.
 #pragma once
 
 #include <array>

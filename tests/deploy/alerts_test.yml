@@ -16,7 +16,7 @@ tests:
           - exp_labels: {namespace: bad, severity: critical}
             exp_annotations:
               summary: No scheduler has a worker that can answer.
-              runbook: docs/runbook.md#canvassnotready
+              runbook: docs/monitoring.md#canvassnotready
 
   # In "good", a revision has been replaced by the next.
   - interval: 1m
@@ -31,7 +31,7 @@ tests:
           - exp_labels: {namespace: bad, id: a/b, severity: critical}
             exp_annotations:
               summary: a/b has no ready worker.
-              runbook: docs/runbook.md#canvassmodeldown
+              runbook: docs/monitoring.md#canvassmodeldown
 
   - interval: 1m
     input_series:
@@ -45,7 +45,7 @@ tests:
           - exp_labels: {job: canvass-worker, instance: stuck, severity: warning}
             exp_annotations:
               summary: stuck does not answer scrapes.
-              runbook: docs/runbook.md#canvasstargetdown
+              runbook: docs/monitoring.md#canvasstargetdown
 
   - interval: 1m
     input_series:
@@ -59,7 +59,7 @@ tests:
           - exp_labels: {namespace: bad, severity: critical}
             exp_annotations:
               summary: 10% of calls fail through no fault of the caller.
-              runbook: docs/runbook.md#canvassservererrors
+              runbook: docs/monitoring.md#canvassservererrors
 
   - interval: 1m
     input_series:
@@ -74,7 +74,7 @@ tests:
           - exp_labels: {namespace: bad, severity: warning}
             exp_annotations:
               summary: 20% of calls are refused for overload.
-              runbook: docs/runbook.md#canvassoverloaded
+              runbook: docs/monitoring.md#canvassoverloaded
 
   - interval: 1m
     input_series:
@@ -91,7 +91,7 @@ tests:
           - exp_labels: {model: slow, severity: warning}
             exp_annotations:
               summary: A tenth of the requests for slow wait over 2.5 s for a worker.
-              runbook: docs/runbook.md#canvassslowqueue
+              runbook: docs/monitoring.md#canvassslowqueue
 
   - interval: 1m
     input_series:
@@ -104,7 +104,7 @@ tests:
           - exp_labels: {model: flapping, severity: warning}
             exp_annotations:
               summary: Workers of flapping keep dying or stalling.
-              runbook: docs/runbook.md#canvassworkersfailing
+              runbook: docs/monitoring.md#canvassworkersfailing
 
   - interval: 1m
     input_series:
@@ -117,7 +117,7 @@ tests:
           - exp_labels: {worker: full, severity: warning}
             exp_annotations:
               summary: Running requests fill the cache of full.
-              runbook: docs/runbook.md#canvasscachefull
+              runbook: docs/monitoring.md#canvasscachefull
 
   - interval: 1m
     input_series:
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {model: "off", severity: info}
             exp_annotations:
               summary: Predicted times for off are off by more than half.
-              runbook: docs/runbook.md#canvasspredictionsoff
+              runbook: docs/monitoring.md#canvasspredictionsoff
 
   - interval: 1m
     input_series:
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {worker: w, kernel: attention, severity: warning}
             exp_annotations:
               summary: w switched its attention kernel off.
-              runbook: docs/runbook.md#canvasskerneldisabled
+              runbook: docs/monitoring.md#canvasskerneldisabled
 
   - interval: 1m
     input_series:
@@ -159,7 +159,7 @@ tests:
           - exp_labels: {file: api_keys, severity: warning}
             exp_annotations:
               summary: The api_keys file is at fault, and has not taken full effect.
-              runbook: docs/runbook.md#canvassreloadfailed
+              runbook: docs/monitoring.md#canvassreloadfailed
 
   - interval: 1m
     input_series:
@@ -171,4 +171,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Questions that nearly match a calibrated one are answered without its fit.
-              runbook: docs/runbook.md#canvassnearmisses
+              runbook: docs/monitoring.md#canvassnearmisses

@@ -121,6 +121,6 @@ def test_each_alert_fires():
 
 
 def test_each_alert_has_a_runbook_entry():
-    headings = re.findall(r"^## (Canvass\w+)", (ROOT / "docs" / "runbook.md").read_text(), re.M)
-    links = [f"docs/runbook.md#{heading.lower()}" for heading in headings]
+    headings = re.findall(r"^### (Canvass\w+)", (ROOT / "docs" / "monitoring.md").read_text(), re.M)
+    links = [f"docs/monitoring.md#{heading.lower()}" for heading in headings]
     assert [rule["annotations"]["runbook"] for rule in RULES] == links

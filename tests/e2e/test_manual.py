@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import flags
 from tests.deploy.manual import blocks
 from tests.deploy.programs import need_namespaces, run
 from tests.support import hub, models
@@ -19,7 +20,7 @@ PAGES = [
 ]
 # Other tests run these two.
 RUN_ELSEWHERE = {"docs/clients.md", "docs/operations.md"}
-NEED_A_SERVER = {"docs/api.md", "docs/capacity.md", "docs/commands.md", "docs/generation.md"}
+NEED_A_SERVER = {"docs/api.md", "docs/generation.md", "docs/scheduling.md"}
 TAKES_MINUTES = re.compile(r"\./dev (bench|gpu-check|test)|--cuda|--device cuda")
 
 
@@ -70,6 +71,13 @@ def test_the_flags_exist_even_in_commands_that_are_not_run(page):
     commands = r"(?:^|/)(canvass(?: [a-z]+|-load|-scheduler|-worker)) (.*)"
     for command, rest in re.findall(commands, text.replace("./dev run", "canvass"), re.MULTILINE):
         assert set(re.findall(r" (--[\w-]+)", f" {rest}")) <= flags_of(command), command
+
+
+def test_the_flag_reference_is_the_generated_one_and_has_every_flag():
+    assert flags.PAGE.read_text() == flags.generate()
+    listed = set(re.findall(r"^- `(--[\w-]+)", flags.PAGE.read_text(), re.MULTILINE))
+    for command in ("canvass serve", "canvass distill", "canvass tune", "canvass-scheduler"):
+        assert flags_of(command) - listed <= {"--some-flag", *flags.EVERYWHERE}
 
 
 @pytest.mark.parametrize("page", PAGES)

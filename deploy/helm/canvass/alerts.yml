@@ -1,4 +1,4 @@
-# Prometheus alert rules. Each has a section under its name in docs/runbook.md.
+# Prometheus alert rules. Each has a section under its name in docs/monitoring.md.
 groups:
   - name: canvass
     rules:
@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No scheduler has a worker that can answer.
-          runbook: docs/runbook.md#canvassnotready
+          runbook: docs/monitoring.md#canvassnotready
 
       # A model's series end when its last worker leaves DNS, so its absence is looked for too.
       - alert: CanvassModelDown
@@ -21,7 +21,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.id }} has no ready worker."
-          runbook: docs/runbook.md#canvassmodeldown
+          runbook: docs/monitoring.md#canvassmodeldown
 
       - alert: CanvassTargetDown
         expr: up{job=~"canvass.*"} == 0
@@ -29,7 +29,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
-          runbook: docs/runbook.md#canvasstargetdown
+          runbook: docs/monitoring.md#canvasstargetdown
 
       - alert: CanvassServerErrors
         expr: |
@@ -39,7 +39,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls fail through no fault of the caller."
-          runbook: docs/runbook.md#canvassservererrors
+          runbook: docs/monitoring.md#canvassservererrors
 
       - alert: CanvassOverloaded
         expr: |
@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls are refused for overload."
-          runbook: docs/runbook.md#canvassoverloaded
+          runbook: docs/monitoring.md#canvassoverloaded
 
       - alert: CanvassSlowQueue
         expr: |
@@ -59,7 +59,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A tenth of the requests for {{ $labels.model }} wait over 2.5 s for a worker."
-          runbook: docs/runbook.md#canvassslowqueue
+          runbook: docs/monitoring.md#canvassslowqueue
 
       - alert: CanvassWorkersFailing
         expr: sum by (namespace, model) (rate(canvass_retries_total[10m])) > 0
@@ -67,7 +67,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Workers of {{ $labels.model }} keep dying or stalling."
-          runbook: docs/runbook.md#canvassworkersfailing
+          runbook: docs/monitoring.md#canvassworkersfailing
 
       - alert: CanvassCacheFull
         expr: avg_over_time(canvass_worker_cache_pinned_ratio[5m]) > 0.9
@@ -75,7 +75,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Running requests fill the cache of {{ $labels.worker }}."
-          runbook: docs/runbook.md#canvasscachefull
+          runbook: docs/monitoring.md#canvasscachefull
 
       - alert: CanvassPredictionsOff
         expr: |
@@ -85,7 +85,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Predicted times for {{ $labels.model }} are off by more than half."
-          runbook: docs/runbook.md#canvasspredictionsoff
+          runbook: docs/monitoring.md#canvasspredictionsoff
 
       - alert: CanvassKernelDisabled
         # A group has no graphs, and most cards lack the library's grouped product.
@@ -94,7 +94,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.worker }} switched its {{ $labels.kernel }} kernel off."
-          runbook: docs/runbook.md#canvasskerneldisabled
+          runbook: docs/monitoring.md#canvasskerneldisabled
 
       - alert: CanvassReloadFailed
         expr: max by (namespace, file) (canvass_file_reload_failed) == 1
@@ -102,7 +102,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The {{ $labels.file }} file is at fault, and has not taken full effect."
-          runbook: docs/runbook.md#canvassreloadfailed
+          runbook: docs/monitoring.md#canvassreloadfailed
 
       - alert: CanvassNearMisses
         expr: sum by (namespace) (rate(canvass_near_misses_total[10m])) > 0
@@ -110,4 +110,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Questions that nearly match a calibrated one are answered without its fit.
-          runbook: docs/runbook.md#canvassnearmisses
+          runbook: docs/monitoring.md#canvassnearmisses
