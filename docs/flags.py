@@ -10,8 +10,9 @@ from tests.support.processes import BIN
 PAGE = Path(__file__).with_suffix(".md")
 HEAD = """# Flags
 
-This page is made from `--help`, which also has examples. Each heading names the commands of `canvass`, or the programs
-`canvass-scheduler`, `canvass-worker` and `canvass-load`, that take the flags under it.
+This page is made from `--help`, which also has examples. Each heading names the commands of
+`canvass`, or the programs `canvass-scheduler`, `canvass-worker` and `canvass-load`, that take the
+flags under it.
 """
 FLAG = re.compile(r"( {2}| {4})(?:-\w, {5}| {8})(--[\w-]+)")
 NEXT_FLAG = re.compile(r"\n(?= {2,4}-\w, | {10,12}--)")

@@ -1,4 +1,4 @@
-"""Times Canvass, OpenVINO GenAI and the limit in one run, on a dense model's real weights in int8."""
+"""Times Canvass, OpenVINO GenAI and the limit in one run, on a real dense model in int8."""
 
 import argparse
 import itertools
@@ -134,7 +134,7 @@ def main() -> None:
     options = parser.parse_args()
     shape, texts = shape_of(options.model), Texts(options.model)
     setting, peer = quickest_peer(options, texts)
-    command = [ROOT / "build" / "loadtest" / "matmul-limit", "int8"]
+    command = [str(ROOT / "build" / "loadtest" / "matmul-limit"), "int8"]
     limit = json.loads(
         subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": str(options.threads)})
     )

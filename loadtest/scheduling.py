@@ -337,7 +337,7 @@ def soak(options: argparse.Namespace) -> None:
 
 
 def ratios(options: argparse.Namespace) -> None:
-    """fork_kv's time over single_pass's: as a profile beside a busy process has it, and in quiet."""
+    """fork_kv's time over single_pass's, by a profile beside a busy process and then in quiet."""
     with tempfile.TemporaryDirectory() as folder:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
             try:

@@ -69,7 +69,7 @@ def query(tiny_model, tmp_path_factory):
         with daemon(folder / "log", "prometheus", *flags, f"--web.listen-address={address}"):
             # A rate needs two scrapes, with answers before the first and between them.
             answered = 0
-            for _ in range(2):
+            for rounds in (1, 2):
                 shapes = ["--shape=state=40,questions=1", "--shape=state=40,questions=8,states=1"]
                 answered += send_load(scheduler, "--seconds=0.5", *shapes)["total"]["answered"]
                 # However slow the machine, some series then has answers in both rounds.
@@ -77,11 +77,13 @@ def query(tiny_model, tmp_path_factory):
                     stub.Answer(yes_no("Late.", options={"strategy": "STRATEGY_FORK_KV"}))
                 prompt = {"prompt": "Hello", "max_new_tokens": 4, "ignore_eos": True}
                 assert http(f"{scheduler.url}/v1/generate", prompt)[0] == 200
-                by_name = {"state": "source object form", "x_set": "t"}
+                by_name = {"state": "", "x_set": "t"}  # It is escalated, and so makes two jobs.
                 assert http(f"{scheduler.url}/v1/systemone", by_name)[0] == 200
                 answered += 3
-                for counter in ("requests_total{method!='CountTokens'}", "worker_requests_total"):
-                    expression = f"sum(canvass_{counter}) == {answered}"
+                for expression in (
+                    f"sum(canvass_requests_total{{method!='CountTokens'}}) == {answered}",
+                    f"sum(canvass_worker_requests_total) == {answered + rounds}",
+                ):
                     eventually(lambda expression=expression: has_scraped(expression))
             yield query
 

@@ -102,7 +102,9 @@ BAD_FILES = {
         '{"type": "choice", "criteria": ["a"]}'
     ),
     "level 1 has no description": with_question('{"type": "score", "criteria": ["a", null]}'),
-    'type must be "noul", "choice" or "score", not "bool"': with_question('{"type": "bool"}'),
+    'type must be "noul", "choice", "score" or "multi", not "bool"': with_question(
+        '{"type": "bool"}'
+    ),
     'takes "true" and "false", not "yes"': with_question(
         '{"type": "noul", "criteria": {"yes": "y"}}'
     ),

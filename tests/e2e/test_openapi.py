@@ -30,7 +30,10 @@ def test_a_count_is_what_the_answer_then_uses(server):
 def test_the_document_has_every_option(server):
     schemas = http(f"{server.url}/openapi.json")[2]["components"]["schemas"]
     fields = protocol("canvass/v1/canvass")[0].Options.DESCRIPTOR.fields_by_name
-    assert set(schemas["Options"]["properties"]) == set(fields) - {"hidden_depth_percent"}
+    assert set(schemas["Options"]["properties"]) == set(fields) - {
+        "hidden_depth_percent",
+        "mean_depth_percents",
+    }
 
 
 def test_schemathesis_finds_no_reply_that_breaks_the_document(server, tmp_path):

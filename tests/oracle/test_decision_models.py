@@ -154,6 +154,34 @@ def test_a_set_is_asked_in_the_order_that_it_was_fitted_in(family, checkpoint_of
     assert json.loads(fit.read_text())["questions"][0]["listing"] == [2, 0, 1]
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_probes_and_multi_questions_work_on_it(family, checkpoint_of, tmp_path):
+    question = {
+        "type": "multi",
+        "instructions": "Where?",
+        "criteria": {"south": None, "east": None},
+    }
+    labelled = [
+        {"state": f"{label} {i % 3}", "questions": {"q": question}, "labels": {"q": [label]}}
+        for i, label in enumerate(["south", "east"] * 20)
+    ]
+    (tmp_path / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in labelled))
+    model = [f"--model={checkpoint_of(family).folder}", "--dtype=f32", "--threads=1"]
+    fit = tmp_path / "ways.json"
+    done = canvass(
+        "calibrate", tmp_path / "cases.jsonl", *model, "--name=w", "--max-loss=0.2", "-o", fit
+    )
+    assert done.returncode == 0, done.stderr
+    with run_server(*model, f"--calibration={fit}") as server:
+        replies = [
+            http(f"{server.url}/v1/systemone", {"state": s, "x_set": "w"})[2]
+            for s in ("", *(case["state"] for case in labelled[:6]))
+        ]
+    assert replies[0]["x_trace"]["probe"]["escalated"] == 2
+    assert any(reply["x_trace"]["probe"]["probed"] for reply in replies)
+    assert [reply["answers"]["q"]["selected"] for reply in replies[1:]] == [["south"], ["east"]] * 3
+
+
 def test_what_a_checkpoint_was_not_trained_for_is_refused(server_of):
     url = server_of("base-labs").url
     request = REQUESTS[0] | {"x_options": {"layout": "questions_first"}}
