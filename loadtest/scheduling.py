@@ -358,7 +358,7 @@ def ratios(options: argparse.Namespace) -> None:
             print("| Questions | Predicted | Measured |\n|--:|--:|--:|")
             for count in counts:
                 least = dict.fromkeys((fork_kv, single_pass), math.inf)
-                for strategy in list(least) * (options.repeats if count < 64 else 2):
+                for strategy in list(least) * options.repeats:
                     trace = asker.ask(words(28), count, 12, strategy)[1].trace
                     least[strategy] = min(least[strategy], trace.compute_ms)
                 predicted = plot["fork_kv"][count - 1] / plot["single_pass"][count - 1]
