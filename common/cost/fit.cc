@@ -11,7 +11,7 @@ namespace {
 
 // Other work on the machine only ever adds time. A timing that takes this many times its prediction
 // is taken to have been held up, unless a third of them have been rejected already.
-constexpr double kDisturbed = 1.15;
+constexpr double kDisturbed = 1.3;
 constexpr double kLeastError = 0.05;
 
 double Dot(const Terms& a, const Terms& b) {
@@ -42,6 +42,11 @@ Terms LeastSquares(std::span<const Sample> samples) {
   Terms prior{};
   prior[kPerPair] = kFaint * 4096 / token_ms;
   add_equation(prior, kFaint);
+  // Both kinds of token go through the same layers, so another holds that they cost the same.
+  Terms alike{};
+  alike[kPerStateToken] = 1 / token_ms;
+  alike[kPerQuestionToken] = -1 / token_ms;
+  add_equation(alike, 0);
   // A few timings on a busy machine can fit best with tokens that cost nothing.
   Terms least{};
   least[kPerStateToken] = least[kPerQuestionToken] = token_ms / 10;

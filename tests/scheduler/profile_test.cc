@@ -92,6 +92,23 @@ TEST(FitTest, TimingsThatWereHeldUpLeaveTheRatioOfTwoStrategiesTrue) {
   }
 }
 
+TEST(FitTest, RejectingOneSlowTimingDoesNotCondemnAllThatAreLikeIt) {
+  // These were measured on a quiet machine, on which a token of the state took about 1.3 ms.
+  const std::vector<std::tuple<Shape, double, double>> measured = {
+      {{8, 0, 1, 8}, 27.1, 42.4},         {{48, 0, 1, 12}, 83.5, 86.8},
+      {{8, 0, 6, 48}, 78.6, 94.4},        {{32, 32, 1, 16}, 31.9, 31.7},
+      {{56, 32, 1, 40}, 107.2, 115.9},    {{160, 0, 2, 32}, 341.8, 336.7},
+      {{32, 32, 4, 144}, 185.4, 186.4},   {{768, 768, 1, 28}, 86.8, 90.1},
+      {{768, 768, 7, 140}, 355.7, 360.1}, {{848, 768, 1, 12}, 171.3, 213.6},
+      {{24, 0, 18, 324}, 441.1, 469.0},   {{44, 32, 1, 12}, 35.6, 40.7}};
+  std::vector<Timing> timings;
+  for (const auto& [shape, together, waves] : measured)
+    timings.insert(timings.end(), {{"together", shape, together}, {"waves", shape, waves}});
+  std::vector<StrategyCost> fitted = OneFamily({});
+  Fit(timings, fitted);
+  EXPECT_NEAR(fitted[0].ms[kPerStateToken], 1.3, 0.2);
+}
+
 TEST(FitTest, ALeadThatTheProfileCannotBeSureOfIsATie) {
   std::vector<StrategyCost> costs = {{.name = "first", .ms = {105}},
                                      {.name = "second", .ms = {100}}};

@@ -37,6 +37,7 @@ constexpr std::array<Trial, 14> kFixedTrials = {{{8, 0, 1, 8},
                                                  {12, 32, 1, 12},
                                                  {1536, 0, 40, 20}}};
 constexpr size_t kMaxTrials = 120;
+constexpr int kMaxRounds = 5;
 
 class Sampler {
  public:
@@ -70,6 +71,25 @@ class Sampler {
         static_cast<int>(planners_.size()) * (trial.fresh + trial.questions * trial.length) +
         std::max(0, trial.cached - static_cast<int>(shared_.size()));
     return 1.1 * token_ms * tokens * (1 + (trial.cached + trial.fresh) / 4096.0);
+  }
+
+  // A short timing is the likeliest to be held up, and says the most about the cost of a pass. So
+  // it is repeated while `patience` lasts, and each strategy keeps its least.
+  absl::Status TimeRepeatedly(const Trial& trial, Clock::duration patience) {
+    const Clock::time_point end = Clock::now() + patience;
+    const auto first = std::ssize(timings_);
+    CANVASS_RETURN_IF_ERROR(Time(trial));
+    const size_t kept = timings_.size();
+    for (int round = 1; round < kMaxRounds && Clock::now() < end; ++round) {
+      CANVASS_RETURN_IF_ERROR(Time(trial));
+      for (; timings_.size() > kept; timings_.pop_back()) {
+        const Timing& again = timings_.back();
+        Timing& least = *std::ranges::find(timings_.begin() + first, timings_.end(), again.strategy,
+                                           &Timing::strategy);
+        if (again.ms < least.ms) least = again;
+      }
+    }
+    return absl::OkStatus();
   }
 
   // Times every strategy on one shape, back to back, so that a slow spell falls on all alike.
@@ -139,7 +159,8 @@ absl::Status MeasureProfile(Model& model, int pass_tokens, double seconds, Profi
     // No one trial may take most of what is left.
     if (i >= kRequiredTrials && sampler.GuessMs(trial) > Milliseconds(end - Clock::now()) / 2)
       continue;
-    CANVASS_RETURN_IF_ERROR(sampler.Time(trial));
+    CANVASS_RETURN_IF_ERROR(
+        sampler.TimeRepeatedly(trial, FromSeconds(std::min(seconds / 20, 1.0))));
   }
   profile.strategies.clear();
   for (const Planner& planner : Planners(model.limits().diffusion)) {
