@@ -176,6 +176,7 @@ def test_auto_changes_strategy_where_the_profile_says(denoiser_named, tmp_path):
         profile["strategies"], [(1, 10), (2, 20), (50, 5), (200, 0)], strict=True
     ):
         cost["ms_per"] = dict.fromkeys(cost["ms_per"], 0) | {"request": base, "question": each}
+        cost["error"] = 0
     stored.write_text(json.dumps(profile))
 
     with run_server(*flags) as server:
