@@ -11,6 +11,7 @@
 #include "learn/calibrate/fit_inputs.h"
 #include "learn/calibrate/set_file.h"
 #include "learn/calibrate/thresholds.h"
+#include "scheduler/decision/softmax.h"
 
 namespace canvass {
 namespace {
@@ -55,21 +56,37 @@ std::vector<QuestionGroup> GroupQuestions(std::span<const LabelledCase> cases, i
   return groups;
 }
 
-// Says why not.
-bool CanFit(const QuestionGroup& group, int min_labels, std::set<std::string>& warnings) {
+std::set<std::string> LabelsOf(const QuestionGroup& group) {
   std::set<std::string> labels;
   for (const auto& [labelled, i] : group.members)
     labels.insert(labelled->questions[i].NameOf(labelled->labels[i]));
-  const size_t count = group.members.size();
-  if (std::cmp_greater_equal(count, min_labels) && labels.size() > 1) return true;
-  const std::string why = std::cmp_less(count, min_labels)
-                              ? absl::StrCat("it has too few labels: ", count, ", and needs ",
-                                             min_labels, " (see --min-labels)")
-                              : "its labels are of a single class, " + Quoted(*labels.begin());
-  const auto [warning, fresh] = warnings.insert(
-      absl::StrCat("question ", Quoted(group.entry.question.id), " is skipped: ", why));
-  if (fresh) Log(*warning);
-  return false;
+  return labels;
+}
+
+// It says why. The labels of a multi question stay together, so that a set never lacks one.
+void DropUnfit(std::vector<QuestionGroup>& groups, int min_labels) {
+  std::set<std::string> varied_multis;
+  for (const QuestionGroup& group : groups) {
+    if (const auto& multi = group.entry.question.multi; multi && LabelsOf(group).size() > 1)
+      varied_multis.insert(multi->id);
+  }
+  std::set<std::string> warnings;
+  std::erase_if(groups, [&](const QuestionGroup& group) {
+    const Question& question = group.entry.question;
+    const std::set<std::string> labels = LabelsOf(group);
+    const size_t count = group.members.size();
+    const bool varied =
+        labels.size() > 1 || (question.multi && varied_multis.contains(question.multi->id));
+    if (std::cmp_greater_equal(count, min_labels) && varied) return false;
+    const std::string why = std::cmp_less(count, min_labels)
+                                ? absl::StrCat("it has too few labels: ", count, ", and needs ",
+                                               min_labels, " (see --min-labels)")
+                                : "its labels are of a single class, " + Quoted(*labels.begin());
+    const auto [warning, fresh] =
+        warnings.insert(absl::StrCat("question ", Quoted(question.id), " is skipped: ", why));
+    if (fresh) Log(*warning);
+    return true;
+  });
 }
 
 void AddThresholds(const CalibrateOptions& options, const FitCases& held_out,
@@ -107,7 +124,8 @@ std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_
   const AnswerFloor found = FindAnswerFloor(known, *options.max_error);
   entry.answer_floor = found.floor;
   if (found.answered > 0)
-    return absl::StrFormat("; it will answer about %.0f%%", 100.0 * found.answered / entry.cases);
+    return absl::StrFormat("; it will answer about %.0f%%",
+                           100.0 * found.answered / static_cast<double>(held_out.size()));
   if (found.cases_needed == 0)
     return "; it will always abstain, since even its surer half is wrong too often";
   return absl::StrCat("; it will always abstain until it has about ",
@@ -121,18 +139,21 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
   std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*> answered;
   for (const CaseReading& reading : readings.answers)
     answered[{reading.labelled, reading.index}] = &reading;
-  std::set<std::string> warnings;
   for (QuestionGroup& group : groups)
     std::erase_if(group.members, [&](const auto& member) { return !answered.contains(member); });
-  std::erase_if(groups, [&](const QuestionGroup& group) {
-    return !CanFit(group, options.min_labels, warnings);
-  });
+  DropUnfit(groups, options.min_labels);
 
   std::vector<FitCases> cases(groups.size());
   std::map<std::string, std::vector<const FitCases*>> alike;
   for (size_t i = 0; i < groups.size(); ++i) {
-    for (const auto& member : groups[i].members)
-      cases[i].push_back(InNameOrder(*answered.at(member)));
+    std::map<std::pair<std::string, std::string>, size_t> originals;
+    for (const auto& member : groups[i].members) {
+      const CaseReading& reading = *answered.at(member);
+      const auto [original, fresh] = originals.try_emplace(
+          {reading.labelled->StateKey(), reading.question().instructions}, cases[i].size());
+      FitCase& one = cases[i].emplace_back(InNameOrder(reading));
+      if (!fresh) one.repeat_of = original->second;
+    }
     alike[OutcomesKey(groups[i].entry.question)].push_back(&cases[i]);
   }
   std::map<std::string, FitPrior> priors;
@@ -147,7 +168,10 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
     entry.question = AsStored(entry.question, calibration.binding);
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
-    const std::string abstention = AddAbstention(options, fitted.held_out, groups.size(), entry);
+    FitCases independent = fitted.held_out;
+    const size_t repeats =
+        std::erase_if(independent, [](const FitCase& one) { return one.repeat_of.has_value(); });
+    const std::string abstention = AddAbstention(options, independent, groups.size(), entry);
     if (entry.familiarity) {
       entry.familiarity->has_blank = std::ranges::any_of(groups[i].members, [](const auto& member) {
         return IsBlank(member.first->request.state());
@@ -155,14 +179,17 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
     }
     if (!entry.correction.weights.empty() || entry.familiarity)
       entry.hidden_percent = options.head_depth_percent;
-    AddThresholds(options, fitted.held_out, entry);
+    AddThresholds(options, independent, entry);
     absl::StrAppendFormat(
-        &summary, "%s: %s%s, from %d labels; held-out log loss %.3f → %.3f%s%s\n",
+        &summary, "%s: %s%s, from %d labels%s; held-out log loss %.3f → %.3f%s%s\n",
         entry.question.id, entry.correction.Method(),
         !entry.correction.weights.empty() && entry.correction.scale == 0 ? " that stops early" : "",
-        entry.cases, MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
+        entry.cases,
+        repeats > 0 ? absl::StrCat(" of ", independent.size(), " different states") : "",
+        MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
         entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "", abstention);
     for (size_t j = 0; j < cases[i].size(); ++j) {
+      if (cases[i][j].repeat_of) continue;
       probed[i].push_back(
           {groups[i].members[j].first, cases[i][j], Likeliest(fitted.held_out[j].probabilities)});
     }
@@ -208,21 +235,18 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
                            ReadCases(reading.cases, reading.Limits()));
   cases = SampleCases(std::move(cases), reading.cases);
   CANVASS_RETURN_IF_ERROR(CheckOneLayout(cases));
-  CANVASS_RETURN_IF_ERROR(options.cascade.CheckEnough(cases));
   CANVASS_ASSIGN_OR_RETURN(const std::vector<Calibration> earlier,
                            ReadOwnFits(options.output_path, options.name, cases));
   StateShape shape;
   if (!options.general) {
     CANVASS_ASSIGN_OR_RETURN(shape, ShapeStates(reading.cases.input.path, cases));
   }
+  CANVASS_RETURN_IF_ERROR(options.cascade.CheckEnough(cases));
   absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
   std::vector<QuestionGroup> groups;
   if (!options.general) {
     groups = GroupQuestions(cases, options.min_labels);
-    std::set<std::string> warnings;
-    std::erase_if(groups, [&](const QuestionGroup& group) {
-      return !CanFit(group, options.min_labels, warnings);
-    });
+    DropUnfit(groups, options.min_labels);
     if (groups.empty()) return nothing;
     std::set<std::string> ids;
     for (const QuestionGroup& group : groups) {

@@ -1,12 +1,18 @@
 #include "learn/calibrate/cascade.h"
 
+#include <ranges>
+#include <set>
+
 #include "absl/strings/str_format.h"
 #include "learn/calibrate/escalation.h"
+#include "scheduler/decision/softmax.h"
 
 namespace canvass {
 namespace {
 
 constexpr size_t kMaxFamiliarStates = 1000;
+
+using States = std::map<const LabelledCase*, const StateReading*>;
 
 // The depths share the chance of 10% that the promise fails.
 double RiskOf(const CascadeOptions& options) {
@@ -18,37 +24,36 @@ struct DepthTrial {
   Cascade cascade;
   std::vector<FittedCorrection> probes;
   std::vector<ProbedState> states;  // In the order of the readings' states.
-  bool keeps_promise = false;
-  double escalated = 0;  // The share of the answers.
+  double escalated = 0;             // The share of the answers.
   double speed_up = 0;
 };
 
 // It goes by tokens times layers. An escalation reads the state again.
-void Price(const Readings& readings, DepthTrial& trial) {
+void Price(const States& states, DepthTrial& trial) {
   double full = 0;
   double spent = 0;
   auto state = trial.states.begin();
-  for (const auto& [labelled, read] : readings.states) {
+  for (const auto& [labelled, read] : states) {
     const auto unsure = std::ranges::count_if(*state, [&](const ProbedAnswer& answer) {
       return answer.confidence < trial.cascade.floor;
     });
     const double share = static_cast<double>(unsure) / static_cast<double>(state++->size());
-    const double tokens = std::max(read.computed_tokens, read.state_tokens);
+    const double tokens = std::max(read->computed_tokens, read->state_tokens);
     full += tokens;
-    spent += read.state_tokens * trial.cascade.depth_percent / 100.0;
-    if (unsure > 0) spent += read.state_tokens + share * (tokens - read.state_tokens);
+    spent += read->state_tokens * trial.cascade.depth_percent / 100.0;
+    if (unsure > 0) spent += read->state_tokens + share * (tokens - read->state_tokens);
     trial.escalated += share / static_cast<double>(trial.states.size());
   }
   trial.speed_up = full / spent;
 }
 
 DepthTrial TryDepth(const CascadeOptions& options, size_t depth, bool against_labels,
-                    const Readings& readings, std::span<const std::vector<CascadeCase>> cases) {
+                    const States& states, std::span<const std::vector<CascadeCase>> cases) {
   std::map<const LabelledCase*, size_t> places;
   std::vector<std::span<const float>> means;
-  for (const auto& [labelled, read] : readings.states) {
+  for (const auto& [labelled, read] : states) {
     places[labelled] = means.size();
-    means.emplace_back(read.means[depth]);
+    means.emplace_back(read->means[depth]);
   }
   std::vector<bool> familiar;
   DepthTrial trial{{.depth_percent = options.depth_percents[depth],
@@ -74,37 +79,35 @@ DepthTrial TryDepth(const CascadeOptions& options, size_t depth, bool against_la
                                      full_misses && !against_labels});
     }
   }
-  const std::optional<double> floor =
-      FindProbeFloor(trial.states, *options.max_loss, RiskOf(options));
-  trial.keeps_promise = floor.has_value();
-  trial.cascade.floor = floor.value_or(2);
-  Price(readings, trial);
+  // If no floor keeps the promise, every answer is escalated, and so nothing is saved.
+  trial.cascade.floor =
+      FindProbeFloor(trial.states, *options.max_loss, RiskOf(options)).value_or(2);
+  Price(states, trial);
   return trial;
 }
 
-// Only those that some question of the set was answered about.
-Readings WithAnswers(const Readings& readings, std::span<const std::vector<CascadeCase>> cases) {
-  Readings some;
-  for (const std::vector<CascadeCase>& own : cases) {
-    for (const CascadeCase& one : own)
-      some.states.try_emplace(one.state, readings.states.at(one.state));
+// The share of the answers that differ from the teacher's even if every one is escalated.
+double FullDisagreement(std::span<const std::vector<CascadeCase>> cases) {
+  double differing = 0;
+  double count = 0;
+  for (const CascadeCase& one : std::views::join(cases)) {
+    differing += one.full_answer != one.target.label ? 1 : 0;
+    ++count;
   }
-  return some;
+  return differing / count;
 }
 
 }  // namespace
-
-size_t Likeliest(std::span<const double> probabilities) {
-  return std::ranges::max_element(probabilities) - probabilities.begin();
-}
 
 absl::Status CascadeOptions::CheckEnough(std::span<const LabelledCase> cases) const {
   if (!max_loss) return absl::OkStatus();
   const int needed =
       std::max(20, StatesNeeded(cases[0].questions.size(), *max_loss, RiskOf(*this)));
-  if (std::ssize(cases) >= needed) return absl::OkStatus();
+  std::set<std::string> states;
+  for (const LabelledCase& labelled : cases) states.insert(labelled.StateKey());
+  if (std::ssize(states) >= needed) return absl::OkStatus();
   return Invalid("a bound of ", *max_loss, " needs at least ", needed,
-                 " states, and pays with three times as many; there are ", cases.size());
+                 " different states, and pays with three times as many; there are ", states.size());
 }
 
 absl::StatusOr<std::string> FitCascade(const CascadeOptions& options, bool against_labels,
@@ -112,24 +115,24 @@ absl::StatusOr<std::string> FitCascade(const CascadeOptions& options, bool again
                                        std::span<const std::vector<CascadeCase>> cases,
                                        std::span<QuestionCalibration> entries,
                                        Calibration& calibration) {
-  const Readings answered = WithAnswers(readings, cases);
+  if (const double least = FullDisagreement(cases); !against_labels && least >= *options.max_loss) {
+    return Invalid(absl::StrFormat(
+        "even the full reading differs from the teacher on %.1f%% of the answers, so "
+        "--max-disagreement must be above that",
+        100 * least));
+  }
+  States answered;
+  for (const CascadeCase& one : std::views::join(cases))
+    answered[one.state] = &readings.states.at(one.state);
   const char* loss = against_labels ? "lost" : "differ";
   std::string report = absl::StrFormat("depth  escalated  %6s  speed-up\n", loss);
   std::optional<DepthTrial> best;
   for (size_t depth = 0; depth < options.depth_percents.size(); ++depth) {
     DepthTrial trial = TryDepth(options, depth, against_labels, answered, cases);
-    const double floor_loss = LossAt(trial.states, 2);
-    if (floor_loss >= *options.max_loss) {
-      return Invalid(absl::StrFormat(
-          "even the full reading differs from the teacher on %.1f%% of the answers, so "
-          "--max-disagreement must be above that",
-          100 * floor_loss));
-    }
     absl::StrAppendFormat(&report, "%4d%%  %8.1f%%  %5.1f%%  %7.1f×\n", trial.cascade.depth_percent,
                           100 * trial.escalated, 100 * LossAt(trial.states, trial.cascade.floor),
                           trial.speed_up);
-    if (trial.keeps_promise && trial.speed_up > (best ? best->speed_up : 1))
-      best = std::move(trial);
+    if (trial.speed_up > (best ? best->speed_up : 1)) best = std::move(trial);
   }
   if (!best) {
     return Invalid(

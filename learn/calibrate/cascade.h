@@ -10,7 +10,7 @@ struct CascadeOptions {
   std::optional<double> max_loss;  // If it is not set, there are no probes.
   std::vector<int> depth_percents = {10, 25, 50};
 
-  // INVALID_ARGUMENT if no probe could keep the promise with so few.
+  // INVALID_ARGUMENT if no probe could keep the promise with so few different states.
   absl::Status CheckEnough(std::span<const LabelledCase> cases) const;
 };
 
@@ -22,14 +22,13 @@ struct CascadeCase {
 };
 
 // Adds the cascade to `calibration`, and a probe to each of `entries`. `cases` has those of each
-// entry, and `readings` their mean states. If `against_labels`, a loss is a wrong answer where the
-// full reading is right. Otherwise it is any answer that is not the target. Returns a report.
+// entry with no repeats, and `readings` their mean states. If `against_labels`, a loss is a wrong
+// answer where the full reading is right. Otherwise it is any answer that is not the target.
+// Returns a report.
 absl::StatusOr<std::string> FitCascade(const CascadeOptions& options, bool against_labels,
                                        const Readings& readings,
                                        std::span<const std::vector<CascadeCase>> cases,
                                        std::span<QuestionCalibration> entries,
                                        Calibration& calibration);
-
-size_t Likeliest(std::span<const double> probabilities);
 
 }  // namespace canvass

@@ -8,6 +8,7 @@
 #include "common/base/quote.h"
 #include "learn/calibrate/fit_inputs.h"
 #include "learn/calibrate/set_file.h"
+#include "scheduler/decision/softmax.h"
 
 namespace canvass {
 namespace {
@@ -33,7 +34,7 @@ absl::Status CheckSameQuestions(std::span<const LabelledCase> cases) {
 void DropRepeats(std::vector<LabelledCase>& cases) {
   std::set<std::string> seen;
   const size_t dropped = std::erase_if(cases, [&](const LabelledCase& labelled) {
-    return !seen.insert(labelled.request.state().SerializeAsString()).second;
+    return !seen.insert(labelled.StateKey()).second;
   });
   if (dropped > 0) Log(dropped, " states repeat earlier ones, and are left out");
 }

@@ -169,10 +169,17 @@ struct Contender {
 
 class CrossValidation {
  public:
-  explicit CrossValidation(const FitCases& cases) : cases_(cases), order_(cases.size()) {
+  // Each fold gets its share of every label.
+  explicit CrossValidation(const FitCases& cases)
+      : cases_(cases), order_(cases.size()), folds_(cases.size()) {
     std::iota(order_.begin(), order_.end(), 0);
     Shuffle(order_, 0);
     std::ranges::stable_sort(order_, {}, [&](size_t i) { return cases[i].label; });
+    int originals = 0;
+    for (const size_t i : order_) {
+      if (!cases[i].repeat_of) folds_[i] = originals++ % kFolds;
+    }
+    for (const size_t i : order_) folds_[i] = folds_[cases[i].repeat_of.value_or(i)];
   }
 
   const std::vector<size_t>& all() const { return order_; }
@@ -213,17 +220,17 @@ class CrossValidation {
   }
 
  private:
-  // Each fold gets its share of every label.
   std::vector<size_t> Part(int fold, bool held_out) const {
     std::vector<size_t> part;
-    for (int i = 0; i < std::ssize(order_); ++i) {
-      if ((i % kFolds == fold) == held_out) part.push_back(order_[i]);
+    for (const size_t i : order_) {
+      if ((folds_[i] == fold) == held_out) part.push_back(i);
     }
     return part;
   }
 
   const FitCases& cases_;
   std::vector<size_t> order_;
+  std::vector<int> folds_;  // One for each case.
 };
 
 // Appends the cases' centred log probabilities and the cases, and returns the mean of the

@@ -1,6 +1,7 @@
 // Fits a correction to one question's labelled answers.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,9 @@ struct FitCase {
   size_t label = 0;
   // If it is not empty, the fit is to these probabilities, and `label` is the likeliest outcome.
   std::vector<double> teacher;
+  // The index of the first case that has the same prompt, if that is an earlier one. A repeat is
+  // fitted, but is held out together with its original and adds nothing to a promise.
+  std::optional<size_t> repeat_of;
 };
 using FitCases = std::vector<FitCase>;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scheduler/decision/softmax.h"
+
 namespace canvass {
 namespace {
 
@@ -15,10 +17,7 @@ struct Act {
 std::vector<Act> ActsOn(const FitCases& cases, Question::Kind kind) {
   std::vector<Act> acts;
   for (const FitCase& one : cases) {
-    const size_t chosen =
-        kind == Question::Kind::kYesNo
-            ? 0
-            : std::ranges::max_element(one.probabilities) - one.probabilities.begin();
+    const size_t chosen = kind == Question::Kind::kYesNo ? 0 : Likeliest(one.probabilities);
     acts.push_back({ActingProbability(kind, one.probabilities), chosen == one.label});
   }
   std::ranges::sort(acts, std::greater(), &Act::probability);

@@ -207,8 +207,12 @@ absl::Status FitStates(const StateShape& shape, const std::string& file,
   Problems problems;
   for (LabelledCase& labelled : cases) {
     absl::StatusOr<StateShape::Fitted> fitted = shape.Fit(labelled.request.state());
-    if (fitted.ok()) *labelled.request.mutable_state() = std::move(fitted->state);
-    if (!fitted.ok()) problems.Add(labelled.line, fitted.status().message());
+    if (!fitted.ok()) {
+      problems.Add(labelled.line, fitted.status().message());
+      continue;
+    }
+    CANVASS_ASSIGN_OR_RETURN(labelled.state, ReadState(fitted->state));
+    *labelled.request.mutable_state() = std::move(fitted->state);
   }
   return problems.Report(file);
 }

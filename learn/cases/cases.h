@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/config/settings.h"
+#include "learn/cases/names.h"
 #include "learn/cases/rows.h"
 #include "scheduler/decision/state_shape.h"
 #include "scheduler/prompt/question.h"
@@ -26,6 +27,9 @@ struct LabelledCase {
   std::string state;                // As the model reads it.
   std::vector<Question> questions;  // With one for each label of a multi question.
   std::vector<size_t> labels;       // For each question, the index of its true outcome.
+
+  // Equal for repeats of a state, even if they differ in letter case or spacing.
+  std::string StateKey() const { return LooseName(state); }
 };
 
 // All the cases, whatever the limit. INVALID_ARGUMENT lists every bad row and unknown label. Rows

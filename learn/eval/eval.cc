@@ -1,9 +1,11 @@
 #include "learn/eval/eval.h"
 
 #include <set>
+
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/quote.h"
+#include "learn/calibrate/fit_inputs.h"
 #include "learn/eval/report.h"
 #include "scheduler/api/messages.h"
 #include "scheduler/decision/format.h"
@@ -14,10 +16,8 @@ namespace {
 
 // How the scheduler would read the questions, with nothing applied.
 v1::Options OptionsFor(const Calibration& calibration) {
-  v1::Options options;
-  options.set_uncalibrated(true);
+  v1::Options options = RawReading({});
   options.set_prompt_version(calibration.binding.prompt_version);
-  options.set_consistency(v1::CONSISTENCY_EXACT);
   for (const QuestionCalibration& entry : calibration.entries()) {
     options.set_layout(LayoutNumber(calibration.binding.layout));
     options.set_rotations(calibration.binding.rotations);
@@ -27,16 +27,29 @@ v1::Options OptionsFor(const Calibration& calibration) {
   return options;
 }
 
+// The mean state of each case that the set's probes may answer about.
+using ProbedMeans = std::map<const LabelledCase*, std::span<const float>>;
+
+absl::StatusOr<ProbedMeans> FindProbedMeans(const Calibration& calibration, const Readings& raw) {
+  ProbedMeans means;
+  if (!calibration.cascade) return means;
+  for (const auto& [labelled, read] : raw.states) {
+    CANVASS_ASSIGN_OR_RETURN(
+        const bool known,
+        calibration.cascade->Knows(read.means[0], IsBlank(labelled->request.state())));
+    if (known) means[labelled] = read.means[0];
+  }
+  return means;
+}
+
 // As the scheduler would decide.
 absl::StatusOr<Decision> DecideOn(const Calibration& calibration, const QuestionCalibration& entry,
-                                  const Readings& all, const CaseReading& reading) {
-  const bool blank = IsBlank(reading.labelled->request.state());
-  if (const std::optional<Cascade>& cascade = calibration.cascade) {
-    const std::vector<float>& mean = all.states.at(reading.labelled).means[0];
-    CANVASS_ASSIGN_OR_RETURN(const bool known, cascade->Knows(mean, blank));
-    if (const auto probed = known ? cascade->Decide(entry, reading.question(), mean) : std::nullopt)
+                                  const ProbedMeans& means, const CaseReading& reading) {
+  if (const auto mean = means.find(reading.labelled); mean != means.end()) {
+    if (const auto probed = calibration.cascade->Decide(entry, reading.question(), mean->second))
       return *probed;
   }
+  const bool blank = IsBlank(reading.labelled->request.state());
   return entry.Decide(reading.question(), reading.probabilities, reading.hidden, blank);
 }
 
@@ -44,6 +57,7 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
                                                     const Readings& raw) {
   std::vector<CaseReading> readings = raw.answers;
   const auto built_in = BuiltInTemperatures(calibration.binding);
+  CANVASS_ASSIGN_OR_RETURN(const ProbedMeans means, FindProbedMeans(calibration, raw));
   NearMisses near_misses;
   near_misses.Add(calibration);
   std::set<std::string> unmatched;
@@ -51,7 +65,7 @@ absl::StatusOr<std::vector<CaseReading>> Calibrated(const Calibration& calibrati
     const QuestionCalibration* entry = calibration.Find(reading.question());
     if (entry != nullptr) {
       CANVASS_ASSIGN_OR_RETURN(static_cast<Decision&>(reading),
-                               DecideOn(calibration, *entry, raw, reading));
+                               DecideOn(calibration, *entry, means, reading));
     } else if (const auto general = calibration.general.find(reading.question().kind);
                general != calibration.general.end()) {
       reading.probabilities = general->second.Apply(reading.probabilities, {});

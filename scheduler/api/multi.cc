@@ -25,7 +25,7 @@ void Select(const Question::Multi& asked, v1::MultiAnswer& answer) {
   };
   std::ranges::sort(ranked, {}, likeliest);
   const auto holding = std::ranges::stable_partition(ranked, holds).begin() - ranked.begin();
-  const auto count = std::clamp<ptrdiff_t>(holding, 0, asked.max.value_or(INT_MAX));
+  const auto count = std::min<ptrdiff_t>(holding, asked.max.value_or(INT_MAX));
   const ptrdiff_t chosen = std::min(std::max<ptrdiff_t>(count, asked.min), std::ssize(ranked));
   std::ranges::sort(ranked.begin(), ranked.begin() + chosen, {}, likeliest);
   double confidence = 1;

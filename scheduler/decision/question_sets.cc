@@ -24,7 +24,7 @@ void AddLabel(const Question::Multi& own,
   label.set_name(own.label.name);
   label.mutable_description()->set_text(own.label.description);
   if (own.threshold) multi.set_threshold(*own.threshold);
-  multi.set_min(std::min(own.min, multi.labels_size()));  // The set may lack some of the labels.
+  multi.set_min(own.min);
   if (own.max) multi.set_max(*own.max);
 }
 

@@ -16,4 +16,8 @@ inline void ToProbabilities(std::span<double> logits) {
   for (double& value : logits) value /= total;
 }
 
+inline size_t Likeliest(std::span<const double> probabilities) {
+  return std::ranges::max_element(probabilities) - probabilities.begin();
+}
+
 }  // namespace canvass

@@ -173,7 +173,8 @@ absl::Status StateJob::UseMeans() {
     if (!answers_[i]) escalated.push_back(asked_->questions[i]);
     return answers_[i].has_value();
   });
-  return escalated.empty() ? absl::OkStatus() : WriteQuestions(escalated);
+  if (escalated.empty() || escalated.size() == answers_.size()) return absl::OkStatus();
+  return WriteQuestions(escalated);
 }
 
 absl::Status StateJob::AfterProbe(const Dispatcher::Outcome& outcome) {

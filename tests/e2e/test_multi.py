@@ -139,3 +139,13 @@ def test_it_is_calibrated_asked_by_name_and_written_to_a_table(server, tiny_mode
     for row in rows:
         holding = [name for name in LABELS if float(row[f"t.p.{name}"]) >= 0.5]
         assert len(holding) == 3 or set(row["t"].split(" | ")) == set(holding or ["[]"])
+
+
+def test_a_set_keeps_a_label_that_no_case_has(server, tiny_model, tmp_path):
+    files = sheet(tmp_path, lambda _, names: ",".join(n for n in names if n != "code") or "none")
+    path = tmp_path / "set.json"
+    cases.succeed("calibrate", *files, f"--server={server.address}", "--name=topics", "-o", path)
+    with run_server(f"--model={tiny_model}", "--threads=1", f"--calibration={path}") as own:
+        reply = http(f"{own.url}/v1/systemone", {"state": STATE, "x_set": "topics"})[2]
+    shares = reply["answers"]["t"]["probabilities"]
+    assert set(shares) == set(LABELS) and shares["code"] < 0.1

@@ -1,6 +1,7 @@
 """The probe strategy: mean states, `canvass distill`, and escalation."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -174,3 +175,15 @@ def test_too_few_states_are_refused_before_any_is_read(server, folder, tmp_path)
     before = metric(server, "questions_total")
     assert_fails(distill(server, folder, "-o", tmp_path / "s.json", bound=0.001), "needs at least")
     assert metric(server, "questions_total") == before
+
+
+def test_copies_of_a_state_add_nothing_to_a_promise(server, tmp_path):
+    """The labels are chance, so only a fit that has seen a copy of a case can get it right."""
+    distinct = cases.make(30, 5, {"luck": QUESTIONS["luck"]})
+    copies = [c | {"state": c["state"] + " " * i} for i in range(10) for c in distinct]
+    flags = [cases.write(tmp_path / "in.jsonl", copies), f"--server={server.address}"]
+    flags += ["-o", tmp_path / "set.json"]
+    assert_fails(canvass("calibrate", *flags, "--max-loss=0.1"), "different states", "there are 30")
+    said = cases.succeed("calibrate", *flags, "--max-error=0.1").stdout
+    assert "300 labels of 30 different states" in said and "always abstain" in said
+    assert float(re.search(r"→ ([\d.]+)", said)[1]) > 0.6

@@ -162,8 +162,12 @@ def test_probes_and_multi_questions_work_on_it(family, checkpoint_of, tmp_path):
         "criteria": {"south": None, "east": None},
     }
     labelled = [
-        {"state": f"{label} {i % 3}", "questions": {"q": question}, "labels": {"q": [label]}}
-        for i, label in enumerate(["south", "east"] * 20)
+        {
+            "state": f"{label} {label} {label} {i}",
+            "questions": {"q": question},
+            "labels": {"q": [label]},
+        }
+        for i, label in enumerate(["south", "east"] * 30)
     ]
     (tmp_path / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in labelled))
     model = [f"--model={checkpoint_of(family).folder}", "--dtype=f32", "--threads=1"]

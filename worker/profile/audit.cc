@@ -18,13 +18,16 @@ constexpr double kRefutingFactor = 1.3;
 
 void ProfileAudit::Weigh(const Timing& timing) {
   Profile& profile = stored_.profile;
-  const auto cost = std::ranges::find(profile.strategies, timing.strategy, &StrategyCost::name);
-  if (stored_.path.empty() || cost == profile.strategies.end()) return;
+  const auto cost_of = [&](const Timing& one) {
+    return std::ranges::find(profile.strategies, one.strategy, &StrategyCost::name);
+  };
+  if (stored_.path.empty() || cost_of(timing) == profile.strategies.end()) return;
   recent_.push_back(timing);
-  ratios_.push_back(timing.ms / cost->PredictMs(timing.shape));
   if (recent_.size() < kAuditedRequests) return;
   const std::vector<Timing> seen = std::exchange(recent_, {});
-  std::vector<double> ratios = std::exchange(ratios_, {});
+  std::vector<double> ratios;
+  ratios.reserve(seen.size());
+  for (const Timing& one : seen) ratios.push_back(one.ms / cost_of(one)->PredictMs(one.shape));
   std::ranges::sort(ratios);
   if (ratios[kAuditedRequests / 4] < kRefutingFactor &&
       ratios[kAuditedRequests * 3 / 4] > 1 / kRefutingFactor)

@@ -23,8 +23,7 @@ class ProfileAudit {
 
   StoredProfile stored_;
   std::vector<Timing> recent_;
-  std::vector<double> ratios_;  // Of those to their predictions.
-  ThreadPool thread_{1};        // It alone uses the other fields.
+  ThreadPool thread_{1};  // It alone uses the other fields.
 };
 
 }  // namespace canvass
