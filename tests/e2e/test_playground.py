@@ -278,6 +278,7 @@ def test_it_shows_the_prompts_as_text(page):
 
 def test_a_multi_question_marks_the_labels_that_hold(page):
     question = {"type": "multi", "instructions": "Which?", "criteria": dict.fromkeys("abcdef")}
+    question |= {"threshold": 0.25, "min": 1, "max": 2}
     load_file(page, json.dumps({"t": question}))
     expect(page.locator(".question")).to_have_count(1)
     request, reply = press_ask(page)
@@ -285,3 +286,22 @@ def test_a_multi_question_marks_the_labels_that_hold(page):
     expect(page.locator("#answers .label")).to_have_count(6)
     marked = page.locator("#answers .marked .label").all_inner_texts()
     assert marked == sorted(reply["answers"]["t"]["selected"])
+
+
+def test_the_grpcurl_command_keeps_what_a_loaded_question_says(page, server):
+    questions = {
+        "n": {"type": "noul", "criteria": {"true": "It is late", "false": "It is on time"}},
+        "t": {"type": "multi", "criteria": dict.fromkeys("abc"), "threshold": 0, "max": 2},
+    }
+    load_file(page, json.dumps({k: q | {"instructions": "Well?"} for k, q in questions.items()}))
+    expect(page.locator(".question")).to_have_count(2)
+    answers = press_ask(page)[1]["answers"]
+    page.select_option("#language", "grpcurl")
+    page.click("#copy")
+    expect(page.locator("#copy")).to_have_text("Copied")
+    command = page.evaluate("navigator.clipboard.readText()")
+    over_grpc = run("bash", "-c", command, env={"CANVASS_SERVER": server.address})
+    yes_no, multi = json.loads(over_grpc)["answers"]
+    assert yes_no["yes_no"]["probability"] == pytest.approx(answers["n"]["noul"], abs=1e-9)
+    assert multi["multi"]["selected"] == answers["t"]["selected"]
+    assert len(answers["t"]["selected"]) == 2

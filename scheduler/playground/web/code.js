@@ -28,13 +28,14 @@ with urllib.request.urlopen(request) as reply:
     print(json.dumps(json.load(reply), indent=2))`;
 }
 
-function protoQuestion(id, { type, instructions, criteria }) {
+function protoQuestion(id, { type, instructions, criteria, ...selection }) {
   const content = (text) => (text ? { text } : undefined);
   const question = { id, instructions: content(instructions) };
-  if (type === "noul") return { ...question, yes_no: {} };
+  const meanings = { if_yes: content(criteria?.true), if_no: content(criteria?.false) };
+  if (type === "noul") return { ...question, yes_no: meanings };
   if (type === "score") return { ...question, score: { levels: criteria.map(content) } };
   const options = mapValues(criteria, (name, text) => ({ name, description: content(text) }));
-  if (type === "multi") return { ...question, multi: { labels: options } };
+  if (type === "multi") return { ...question, multi: { labels: options, ...selection } };
   return { ...question, choice: { options } };
 }
 

@@ -2,6 +2,7 @@
 import { byId, html } from "./dom.js";
 
 const KINDS = { noul: "Yes/no", choice: "Choice", score: "Score", multi: "Multi" };
+const SELECTION = { threshold: "Threshold", min: "At least", max: "At most" };
 
 function changed() {
   byId("request").dispatchEvent(new Event("input"));
@@ -32,7 +33,8 @@ function outcomeRow(type, name, description) {
 }
 
 // Each of `outcomes` is [name, description]. Those of a yes/no question are shown if it has any.
-export function addQuestion(type, instructions = "", outcomes = [[], []], id = "") {
+// `selection` has a multi question's threshold, min and max.
+export function addQuestion(type, instructions = "", outcomes = [[], []], id = "", selection = {}) {
   const card = html("div", { class: "question", "data-type": type, "data-id": id });
   const text = field("instructions", "Question", instructions);
   const kind = html("span", { class: "kind" }, KINDS[type]);
@@ -49,12 +51,21 @@ export function addQuestion(type, instructions = "", outcomes = [[], []], id = "
     const meanings = ["If yes", "If no"].map((label, i) => field("description", label, outcomes[i][1]));
     card.append(html("div", { class: "row outcome" }, meanings));
   }
+  if (type === "multi") {
+    const fields = Object.entries(SELECTION).map(([name, label]) => field(name, label, selection[name] ?? ""));
+    card.append(html("div", { class: "row outcome" }, fields));
+  }
   byId("questions").append(card);
   changed();
   return text;
 }
 
 const valuesIn = (card, name) => [...card.querySelectorAll(`.${name}`)].map((input) => input.value);
+
+function selectionIn(card) {
+  const typed = Object.keys(SELECTION).map((name) => [name, valuesIn(card, name)[0]?.trim()]);
+  return Object.fromEntries(typed.filter(([, text]) => text));
+}
 
 function readQuestion(card, number) {
   const values = (name) => valuesIn(card, name);
@@ -74,6 +85,10 @@ function readQuestion(card, number) {
     if (Object.keys(question.criteria).length < outcomes.length) {
       throw new Error(`Question ${number} has two options of the same name.`);
     }
+  }
+  for (const [name, text] of Object.entries(selectionIn(card))) {
+    question[name] = Number(text.replace(",", "."));
+    if (!Number.isFinite(question[name])) throw new Error(`The ${name} of question ${number} is no number.`);
   }
   return question;
 }
@@ -125,7 +140,7 @@ export function saveForm() {
     const [names, descriptions] = [valuesIn(card, "name"), valuesIn(card, "description")];
     const rows = names.length ? names : descriptions;
     const outcomes = rows.map((_, i) => [names[i] ?? "", descriptions[i] ?? ""]);
-    return [card.dataset.type, valuesIn(card, "instructions")[0], outcomes, card.dataset.id];
+    return [card.dataset.type, valuesIn(card, "instructions")[0], outcomes, card.dataset.id, selectionIn(card)];
   });
   const form = { state: byId("state").value, json: byId("state-is-json").checked, questions };
   try {
@@ -151,7 +166,8 @@ export function loadQuestions(text) {
   const questions = entries.map(([id, question]) => {
     const { type, instructions, criteria, ...others } = question ?? {};
     if (!Object.hasOwn(KINDS, type)) throw new Error(`question "${id}" has no known type`);
-    const [other] = Object.keys(others);
+    const selects = (name) => type === "multi" && Object.hasOwn(SELECTION, name);
+    const other = Object.keys(others).find((name) => !selects(name));
     if (other) throw new Error(`question "${id}" has the field "${other}", which this form cannot hold`);
     if (criteria != null && (typeof criteria !== "object" || Array.isArray(criteria) !== (type === "score"))) {
       throw new Error(`the criteria of question "${id}" do not suit its type`);
@@ -168,7 +184,7 @@ export function loadQuestions(text) {
     if (![instructions, ...outcomes.flat()].every(fits)) {
       throw new Error(`question "${id}" has JSON or a line break, which this form cannot hold`);
     }
-    return [type, instructions ?? "", outcomes.map((parts) => parts.map((part) => part ?? "")), id];
+    return [type, instructions ?? "", outcomes.map((parts) => parts.map((part) => part ?? "")), id, others];
   });
   byId("questions").replaceChildren();
   for (const question of questions) addQuestion(...question);
