@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from loadtest import checkpoints
 from loadtest.contestants import Canvass, LlamaCpp, Request, Settings, check_agreement
 from loadtest.figures import cpu_name, softmax, summary, table_row, timed
+from loadtest.limit import WEIGHT_BYTES, Limit
 from loadtest.shapes import SHAPES
 from tests.support.processes import ROOT, run_worker
 
-WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 GIB = 1 << 30
 
 Logits = list[list[float]]
@@ -43,7 +43,7 @@ class Benchmark:
         self.first_tokens = itertools.count(1)
         self.state: list[int] = []
         self.peer_settings: list[Settings] = []  # The best with flash attention, and without.
-        self.limits: list[dict[str, Any]] = []
+        self.limit = Limit(self.shape, options.dtype, options.threads)
         self.worst_disagreement = 0.0
         self.own_seconds: dict[Cell, list[float]] = defaultdict(list)
         self.peer_seconds: dict[Cell, list[float]] = defaultdict(list)
@@ -81,23 +81,6 @@ class Benchmark:
             self.peer_settings.append(min(seconds, key=seconds.__getitem__))
             self.peer.keep_only(self.peer_settings)
 
-    def measure_limit(self) -> None:
-        command = [ROOT / "build" / "loadtest" / "matmul-limit", self.options.dtype]
-        environment = os.environ | {"OMP_NUM_THREADS": str(self.options.threads)}
-        self.limits.append(json.loads(subprocess.check_output(command, env=environment)))
-
-    def best(self, measure: str) -> float:
-        return float(max(limit[measure] for limit in self.limits))
-
-    def limit_seconds(self, cell: Cell) -> float:
-        length = self.options.question_tokens
-        operations = self.shape.operations(cell.state, cell.questions, length, cell.cached)
-        weight_bytes = self.shape.layer_weights() * WEIGHT_BYTES[self.options.dtype]
-        return max(
-            operations / self.best("operations_per_second"),
-            weight_bytes / self.best("bytes_per_second"),
-        )
-
     def measure(self, cell: Cell) -> None:
         request = self.request(cell)
         seconds, logits = timed(lambda: self.canvass.run(request))
@@ -129,15 +112,18 @@ class Benchmark:
     def run(self) -> None:
         self.warm_up()
         for state in self.options.states:
-            self.measure_limit()
+            self.limit.measure()
             for cell in self.cells(state):
                 if cell == self.headline:
-                    self.measure_limit()
-                    self.sustained.append(self.limits[-1]["sustained_per_second"])
+                    self.limit.measure()
+                    self.sustained.append(self.limit.runs[-1]["sustained_per_second"])
                 self.measure(cell)
 
     def row(self, cell: Cell) -> str:
-        own, peer, limit = self.own_seconds[cell], self.peer_seconds[cell], self.limit_seconds(cell)
+        own, peer = self.own_seconds[cell], self.peer_seconds[cell]
+        limit = self.limit.seconds(
+            cell.state, cell.questions, self.options.question_tokens, cell.cached
+        )
         return table_row(
             cell.state,
             "cached" if cell.cached else "new",
@@ -148,12 +134,12 @@ class Benchmark:
         )
 
     def report(self) -> None:
-        options, limit = self.options, self.limits[0]
+        options, limit = self.options, self.limit.runs[0]
         print(f"{options.shape} in {options.dtype}, {options.threads} threads of {cpu_name()}")
         print(
             f"Limit: oneDNN {limit['onednn']} in {limit['dtype']}, "
-            f"{self.best('operations_per_second') / 1e9:.1f} Gop/s, "
-            f"{self.best('bytes_per_second') / 1e9:.1f} GB/s"
+            f"{self.limit.best('operations_per_second') / 1e9:.1f} Gop/s, "
+            f"{self.limit.best('bytes_per_second') / 1e9:.1f} GB/s"
         )
         if self.sustained:
             operations = self.shape.operations(*self.headline[:2], options.question_tokens, False)

@@ -21,6 +21,7 @@ import tokenizers
 
 from loadtest.contestants import Canvass, Request
 from loadtest.figures import cpu_name, summary, table_row, timed
+from loadtest.limit import Limit
 from loadtest.shapes import Shape
 from tests.support.processes import ROOT, run_worker
 
@@ -134,13 +135,11 @@ def main() -> None:
     options = parser.parse_args()
     shape, texts = shape_of(options.model), Texts(options.model)
     setting, peer = quickest_peer(options, texts)
-    command = [str(ROOT / "build" / "loadtest" / "matmul-limit"), "int8"]
-    limit = json.loads(
-        subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": str(options.threads)})
-    )
+    limit = Limit(shape, "int8", options.threads)
+    limit.measure()
     print(f"{options.model} in int8, {options.threads} threads of {cpu_name()}")
     print(f"Peer: OpenVINO GenAI {openvino_genai.__version__} with {setting}")
-    print(f"Limit: {limit['operations_per_second'] / 1e9:.0f} Gop/s")
+    print(f"Limit: {limit.best('operations_per_second') / 1e9:.0f} Gop/s")
     print("\n| State tokens | State | Questions | Seconds | Of the limit | × OpenVINO |")
     print("|--:|---|--:|--:|--:|--:|")
     flags = [f"--model={options.model}", "--dtype=int8", f"--threads={options.threads}"]
@@ -158,11 +157,7 @@ def main() -> None:
                     theirs, answers = timed(partial(peer.run, request))
                     pairs.append((ours, theirs))
             for cached, pairs in times.items():
-                least = max(
-                    shape.operations(tokens, count, QUESTION_TOKENS, cached)
-                    / limit["operations_per_second"],
-                    shape.layer_weights() / limit["bytes_per_second"],
-                )
+                least = limit.seconds(tokens, count, QUESTION_TOKENS, cached)
                 cells = [f"{statistics.median(ours for ours, _ in pairs):.2f}"]
                 cells.append(summary([least / ours for ours, _ in pairs], ".0%"))
                 cells.append(summary([theirs / ours for ours, theirs in pairs], ".2f"))
