@@ -1,11 +1,10 @@
 """Asks a set with probes about labelled states, beside the full reading in the same run."""
 
 import argparse
-import json
-import random
 from pathlib import Path
 from typing import Any
 
+from loadtest.answers.cases import shuffled_rows
 from loadtest.figures import table_row, timed
 from tests.support.processes import post, run_server
 
@@ -38,8 +37,7 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="labelled cases, all with the set's questions")
     parser.add_argument("--limit", type=int, default=50, help="the states to take")
     options, flags = parser.parse_known_args()
-    rows = [json.loads(line) for line in options.test.read_text().split("\n") if line]
-    random.Random(0).shuffle(rows)
+    rows = shuffled_rows(options.test)
     warm_up, rows = rows[-1:], rows[: min(options.limit, len(rows) - 1)]
     seconds = {"single_pass": 0.0, "probe": 0.0}
     answers: dict[str, list[dict[str, Any]]] = {strategy: [] for strategy in seconds}

@@ -1,11 +1,12 @@
 add_library(canvass_prompt STATIC
   prompt/chat_frame.cc prompt/content.cc prompt/decision_format.cc prompt/decision_prompter.cc
-  prompt/decision_wording.cc prompt/label_tree.cc prompt/prompt.cc prompt/prompt_format.cc
-  prompt/prompter.cc prompt/prompters.cc prompt/wording.cc)
+  prompt/decision_wording.cc prompt/examples.cc prompt/label_tree.cc prompt/prompt.cc
+  prompt/prompt_format.cc prompt/prompter.cc prompt/prompters.cc prompt/wording.cc)
 set_target_properties(canvass_prompt PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 embed_files(canvass_prompt decision_formats.inc prompt/decision/base_labs.json prompt/decision/decider.json
   prompt/decision/decider_chat.json prompt/decision/h2o.json prompt/decision/kev.json)
-embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/formats/2.json)
+embed_files(canvass_prompt prompt_formats.inc prompt/formats/1.json prompt/formats/2.json
+  prompt/formats/3.json)
 target_link_libraries(canvass_prompt PUBLIC absl::crc32c canvass_chat canvass_tokenizer)
 
 add_library(canvass_api STATIC

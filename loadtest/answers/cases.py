@@ -14,6 +14,7 @@ from typing import Any
 from tests.support.processes import ROOT, post
 
 PLAIN = Path(__file__).parent
+OWN_SETS = ("plain", "harder", "routing")
 FORMATS = ROOT / "scheduler" / "prompt" / "formats"
 REPLIES = ROOT / "build" / "answers"
 TEMPERATURES = [round(0.5 * 1.05**step, 2) for step in range(80)]
@@ -71,12 +72,15 @@ def latest_format() -> Path:
     return max(FORMATS.glob("*.json"), key=lambda path: int(path.stem))
 
 
-def read_rows(data: Path, name: str, split: str, limit: int) -> list[dict[str, Any]]:
-    """A seeded sample. A smaller one is the start of a larger one."""
-    path = (PLAIN if name in ("plain", "harder") else data) / f"{name}.{split}.jsonl"
+def shuffled_rows(path: Path) -> list[dict[str, Any]]:
     rows = [json.loads(line) for line in path.read_text().split("\n") if line]
     random.Random(0).shuffle(rows)
-    return rows[:limit]
+    return rows
+
+
+def read_rows(data: Path, name: str, split: str, limit: int) -> list[dict[str, Any]]:
+    """A seeded sample. A smaller one is the start of a larger one."""
+    return shuffled_rows((PLAIN if name in OWN_SETS else data) / f"{name}.{split}.jsonl")[:limit]
 
 
 def case_of(row: dict[str, Any], question: str) -> Case:

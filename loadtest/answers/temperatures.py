@@ -13,7 +13,7 @@ from tests.support.processes import run_server
 # The most rows to take of each train file.
 SETS = {
     "noul": {"plain": 140, "harder": 40, "nlupp": 30},
-    "choice": {"plain": 140, "harder": 40, "nlupp": 150},
+    "choice": {"plain": 140, "harder": 40, "routing": 44, "nlupp": 150},
     "score": {"plain": 140, "harder": 40, "stsb": 30},
 }
 

@@ -20,6 +20,7 @@ class Trial:
 PLAIN = {"plain": 140}
 GENERAL = PLAIN | {"harder": 40}
 CLINC = {"clinc10": 80}
+ROUTING = {"routing": 44}
 INTENTS = {"clinc10": 160, "banking77": 154}
 
 ASKED = "{instructions}\n\n"
@@ -58,6 +59,15 @@ MATCH = {
 }
 MATCH_TWICE = MATCH | {"question": [ASKED, COVERS, "\nThe options again:\n{outcomes}"]}
 MATCH_REVERSED = MATCH | {"question": [ASKED, COVERS, "\nThe options again:\n{reversed_outcomes}"]}
+EXAMPLES_ONCE = MATCH | {
+    "example": ['{topic}: this falls under "{name}"\n'],
+    "question": [ASKED, COVERS, "\nThe options again:\n{examples}"],
+    "reminder": [],
+    "reply": 'This falls under "',
+}
+EXAMPLES_TWICE = EXAMPLES_ONCE | {
+    "question": [*EXAMPLES_ONCE["question"], "\nOnce more:\n{more_examples}"]
+}
 NUMBERS = MATCH | {
     "outcome": ["{number}. ", "{name}", ": {description}", "\n"],
     "reply": "Going by the descriptions, it falls under option ",
@@ -104,7 +114,9 @@ TRIALS = [
     first("matched, by number", {"banking77": 77}, NUMBERS),
     first("matched, in three rotations", CLINC, MATCH, rotations=3),
     first("matched, listed twice", INTENTS, MATCH_TWICE),
-    first("matched, listed again in reverse", INTENTS, MATCH_REVERSED),
+    first("matched, listed again in reverse", INTENTS | ROUTING, MATCH_REVERSED),
+    first("examples, once", INTENTS | ROUTING, EXAMPLES_ONCE),
+    first("examples, twice", INTENTS | ROUTING, EXAMPLES_TWICE),
     first("matched, in reverse, by letter", {"clinc10": 160}, REVERSED_LETTERS),
     Trial("score", "Format 1", GENERAL | {"stsb": 30}),
     Trial("score", "Levels by name", GENERAL | {"stsb": 30}, LEVELS_BY_NAME),

@@ -15,7 +15,8 @@ from tests.support.processes import run_scheduler, run_worker
 def changed_format(trial: Trial) -> dict[str, Any]:
     prompt_format: dict[str, Any] = json.loads((cases.FORMATS / "1.json").read_text())
     prompt_format["state_first"][trial.kind] |= trial.wording
-    return prompt_format | trial.settings
+    qualifiers = json.loads(cases.latest_format().read_text())["qualifiers"]
+    return prompt_format | {"qualifiers": qualifiers} | trial.settings
 
 
 def scores(readings: list[cases.Reading]) -> str:

@@ -16,7 +16,8 @@ constexpr std::pair<std::string_view, std::string_view> kBuiltInFormats[] = {
 
 constexpr std::string_view kOutcomePlaces = "{name} {lower_name} {description} {number} {letter}";
 constexpr std::string_view kQuestionPlaces =
-    "{instructions} {outcomes} {reversed_outcomes} {names} {lowest} {highest}";
+    "{instructions} {outcomes} {reversed_outcomes} {examples} {more_examples} {names} {lowest} "
+    "{highest}";
 
 // A misspelt placeholder would otherwise be shown to the model as it is.
 bool HasOnlyPlaces(std::string_view text, std::string_view places) {
@@ -52,13 +53,14 @@ std::vector<std::string> ReadTexts(const Json& json, std::string_view key, std::
 // A field that `given` leaves out is as in `usual`.
 absl::StatusOr<PromptFormat::Wording> ReadWording(const Json& given, const Json& usual) {
   CANVASS_RETURN_IF_ERROR(
-      CheckFields(given, {"outcome", "question", "reminder", "reply", "labels"}));
-  Json own = {{"reminder", Json::array()}};
+      CheckFields(given, {"outcome", "example", "question", "reminder", "reply", "labels"}));
+  Json own = {{"example", Json::array()}, {"reminder", Json::array()}};
   for (const Json* from : {&usual, &given}) {
     if (from->is_object()) own.update(*from);
   }
   JsonFields fields;
   PromptFormat::Wording wording{.outcome = {ReadTexts(own, "outcome", kOutcomePlaces, fields)},
+                                .example = {ReadTexts(own, "example", "{topic} {name}", fields)},
                                 .question = {ReadTexts(own, "question", kQuestionPlaces, fields)},
                                 .reminder = {ReadTexts(own, "reminder", kQuestionPlaces, fields)},
                                 .reply = fields.Text(own, "reply"),
@@ -88,8 +90,8 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
                                                                       int version) {
   CANVASS_RETURN_IF_ERROR(
       CheckFields(json, {"system", "own_systems", "base_reply", "before_state", "after_state",
-                         "array_item", "natural_order", "questions_first_from", "state_first",
-                         "questions_first", "multi", "joint"}));
+                         "array_item", "natural_order", "questions_first_from", "qualifiers",
+                         "state_first", "questions_first", "multi", "joint"}));
   JsonFields fields;
   const Json& joint = Member(json, "joint");
   PromptFormat format{.version = version,
@@ -106,6 +108,8 @@ absl::StatusOr<std::shared_ptr<const PromptFormat>> ParsePromptFormat(const Json
   fields.Check(!format.before_state.empty(), "before_state", "some text");
   if (!Member(json, "questions_first_from").is_null())
     format.questions_first_from = fields.Count(json, "questions_first_from");
+  if (!Member(json, "qualifiers").is_null())
+    format.qualifiers = ReadTexts(json, "qualifiers", "", fields);
   CANVASS_RETURN_IF_ERROR(fields.status());
   CANVASS_ASSIGN_OR_RETURN(format.wordings, ReadWordings(json, "state_first"));
   CANVASS_ASSIGN_OR_RETURN(format.first_wordings, ReadWordings(json, "questions_first"));

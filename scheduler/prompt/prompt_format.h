@@ -18,6 +18,7 @@ struct PromptFormat {
   // The wording of one kind of question.
   struct Wording {
     Phrase outcome;
+    Phrase example;  // See examples.h.
     Phrase question;
     Phrase reminder;                  // After the state, when the question has come before it.
     std::string reply;                // Our own beginning of the reply, which the labels follow.
@@ -35,6 +36,7 @@ struct PromptFormat {
   bool natural_order = false;  // Whether numbers in the names of options sort by their value.
   // By default, a choice of this many options comes before a state that is no longer than it.
   std::optional<int> questions_first_from;
+  std::vector<std::string> qualifiers;  // A description with one of these stays a single example.
   ByKind wordings;
   ByKind first_wordings;  // For a question that comes before the state.
   // Its `outcome` names one label, and follows `reply`, so that all before it is read once.

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/quote.h"
+#include "scheduler/prompt/examples.h"
 
 namespace canvass {
 namespace {
@@ -63,8 +64,26 @@ struct FilledWording {
   std::vector<std::vector<std::string>> labels;
 };
 
-FilledWording Fill(const PromptFormat::Wording& wording, const Question& question,
-                   std::string_view instructions, std::span<const size_t> order) {
+// The text of each round.
+std::pair<std::string, std::string> WordExamples(const PromptFormat& format, const Phrase& phrase,
+                                                 const Question& question,
+                                                 std::span<const size_t> order) {
+  if (phrase.parts.empty()) return {};
+  std::vector<const Question::Outcome*> listed;
+  for (const size_t outcome : order) listed.push_back(&question.outcomes[outcome]);
+  const auto join = [&](std::span<const Example> round) {
+    std::string text;
+    for (const auto& [topic, place] : round)
+      text += phrase.Fill({{"{topic}", topic}, {"{name}", ShownName(question, order[place])}});
+    return text;
+  };
+  const ExampleRounds rounds = FindExamples(listed, format.qualifiers);
+  return {join(rounds.first), join(rounds.second)};
+}
+
+FilledWording Fill(const PromptFormat& format, const PromptFormat::Wording& wording,
+                   const Question& question, std::string_view instructions, size_t first_option) {
+  const std::vector<size_t> order = ListingOrder(question, format.natural_order, first_option);
   // Models read a scale from 1 better than one from 0. Ten levels start at 0 even so, to keep each
   // label a single digit.
   const size_t lowest = order.size() == 10 ? 0 : 1;
@@ -89,11 +108,14 @@ FilledWording Fill(const PromptFormat::Wording& wording, const Question& questio
   }
   const std::string outcomes = absl::StrJoin(lines, "");
   const std::string reversed = absl::StrJoin(lines.rbegin(), lines.rend(), "");
+  const auto [examples, more_examples] = WordExamples(format, wording.example, question, order);
   const std::string first = absl::StrCat(lowest);
   const std::string last = absl::StrCat(lowest + order.size() - 1);
   const Fillings fillings = {{"{instructions}", instructions},
                              {"{outcomes}", outcomes},
                              {"{reversed_outcomes}", reversed},
+                             {"{examples}", examples},
+                             {"{more_examples}", more_examples},
                              {"{names}", names},
                              {"{lowest}", first},
                              {"{highest}", last}};
@@ -119,9 +141,8 @@ WordedQuestion WordQuestion(const PromptFormat& format, const Question& question
   const bool multi = question.multi && format.multi_wording;
   const PromptFormat::ByKind& wordings = first ? format.first_wordings : format.wordings;
   auto [text, reminder, labels] =
-      Fill(multi ? *format.multi_wording : wordings[static_cast<int>(question.kind)], question,
-           multi ? question.multi->instructions : question.instructions,
-           ListingOrder(question, format.natural_order, first_option));
+      Fill(format, multi ? *format.multi_wording : wordings[static_cast<int>(question.kind)],
+           question, multi ? question.multi->instructions : question.instructions, first_option);
   std::string reply_tail;
   if (multi) {
     const auto& [name, description] = question.multi->label;
@@ -152,9 +173,8 @@ JointWording WordJointly(const PromptFormat& format, std::string_view state,
   std::string asked = format.joint_heading;
   for (const Question& question : questions) {
     if (question.outcomes.size() == 1) continue;
-    FilledWording filled =
-        Fill(format.joint_wordings[static_cast<int>(question.kind)], question,
-             question.instructions, ListingOrder(question, format.natural_order, 0));
+    FilledWording filled = Fill(format, format.joint_wordings[static_cast<int>(question.kind)],
+                                question, question.instructions, 0);
     const size_t number = wording.lines.size() + 1;
     absl::StrAppend(&asked, number, ". ", filled.question, "\n");
     wording.lines.push_back(

@@ -23,7 +23,7 @@ def indexed(value, key=""):
     return json.dumps(value, ensure_ascii=False)
 
 
-def fenced(state, version=2):
+def fenced(state, version=3):
     shown = text(state) if version == 1 or isinstance(state, str) else indexed(state)
     return f'Text:\n"""\n{shown.rstrip()}\n"""'
 
@@ -32,7 +32,26 @@ def padded(name):
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
-def wording(question, rotation=0, version=2, first=False):
+def list_items(name, description):
+    items = [item.strip() for item in re.split(r"[,;:](?=\s|$)|[()\n]", description)]
+    qualified = re.search(r"\b(not|except|but) |\{", description.lower())
+    if qualified or max(len(one.encode()) for one in [name, *items]) > 48:
+        return []
+    return [item for item in items if item not in ("", ".")]
+
+
+def example_rounds(options):
+    """`options` has each name, its spelling and its description, as they are listed."""
+    itemised = [(i, s) for n, s, d in options for i in list_items(n, d) or [d or n]]
+    examples = itemised if len(itemised) <= 100 else [(d or n, s) for n, s, d in options]
+    rounds = []
+    for stride in (40503, 27145) if len(examples) <= 100 else (40503,):
+        by_place = {i * stride % 65536: one for i, one in enumerate(examples, 1)}
+        rounds.append([f'{t}: this falls under "{s}"' for _, (t, s) in sorted(by_place.items())])
+    return rounds
+
+
+def wording(question, rotation=0, version=3, first=False):
     """The question's lines, those that follow the state if the question comes `first`, the start
     of the reply, and each outcome's spellings."""
     asked, criteria = question.get("instructions"), question.get("criteria") or {}
@@ -55,6 +74,12 @@ def wording(question, rotation=0, version=2, first=False):
             listed = [f'"{name}"{rest}' for name, rest in described.items()]
             lines = [*tail[1:], ""] if asked else []
             lines += ["Options, each with what it covers:", *listed, ""]
+            if version > 2:
+                options = [(n, s, text(criteria[n] or "")) for n, s in spelt.items()]
+                headings = ["The options again:", "Once more:"]
+                for heading, examples in zip(headings, example_rounds(options), strict=False):
+                    lines += [heading, *examples, ""]
+                return lines, [], 'This falls under "', spellings
             lines += ["The options again:", *reversed(listed), ""]
             reminder = ["", "Which option covers this text? Go by the descriptions."]
             return lines, reminder, 'Going by the descriptions, it falls under "', spellings
@@ -72,7 +97,7 @@ def wording(question, rotation=0, version=2, first=False):
 
 
 def comes_first(state, question):
-    """The default layout of format 2."""
+    """The default layout from format 2 on."""
     options = question["criteria"] if question["type"] == "choice" else {}
     parts = [question.get("instructions"), *options, *options.values()]
     length = sum(len(text(part or "").encode()) for part in parts)
@@ -136,7 +161,7 @@ class Reference:
                 result[outcome] = result.get(outcome, 0) + share * p
         return result
 
-    def exchange(self, state, question, questions_first=None, rotation=0, version=2):
+    def exchange(self, state, question, questions_first=None, rotation=0, version=3):
         """The prompt's tokens, and each (outcome, tokens) label."""
         if questions_first is None:
             questions_first = version > 1 and comes_first(state, question)
