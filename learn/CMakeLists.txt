@@ -13,8 +13,8 @@ target_link_libraries(canvass_fitting PUBLIC canvass_calibration PRIVATE ${LBFGS
 target_compile_options(canvass_fitting PRIVATE -fopenmp-simd)
 
 add_library(canvass_learn STATIC
-  batch/batch.cc batch/output.cc calibrate/calibrate.cc calibrate/cascade.cc
-  calibrate/distill.cc calibrate/fit_inputs.cc calibrate/set_file.cc
+  batch/batch.cc batch/output.cc calibrate/anchors.cc calibrate/calibrate.cc
+  calibrate/cascade.cc calibrate/distill.cc calibrate/fit_inputs.cc calibrate/set_file.cc
   eval/actions.cc eval/comparison.cc eval/eval.cc eval/evaluation.cc
   eval/html_report.cc eval/report.cc replies/http_client.cc replies/readings.cc)
 target_link_libraries(canvass_learn PUBLIC canvass_cases canvass_client canvass_fitting canvass_hub)

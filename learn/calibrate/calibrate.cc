@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/quote.h"
 #include "common/text/unicode.h"
+#include "learn/calibrate/anchors.h"
 #include "learn/calibrate/fit_inputs.h"
 #include "learn/calibrate/set_file.h"
 #include "learn/calibrate/thresholds.h"
@@ -31,10 +32,9 @@ std::string SharedStart(const std::string& first, const std::string& second) {
 // By content. Questions too rare for that are joined by id, since their instructions may be a
 // template that each case fills in.
 std::vector<QuestionGroup> GroupQuestions(std::span<const LabelledCase> cases, int min_labels) {
-  std::map<std::pair<std::string, std::string>, int> counts;
+  std::map<ContentKey, int> counts;
   for (const LabelledCase& labelled : cases) {
-    for (const Question& question : labelled.questions)
-      ++counts[{OutcomesKey(question), question.instructions}];
+    for (const Question& question : labelled.questions) ++counts[ContentKeyOf(question)];
   }
   std::map<std::tuple<bool, std::string, std::string>, size_t> places;
   std::vector<QuestionGroup> groups;
@@ -134,14 +134,20 @@ std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_
 
 // Returns a line about each.
 absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
-                                      std::vector<QuestionGroup> groups, const Readings& readings,
-                                      Calibration& calibration) {
+                                      std::vector<QuestionGroup> groups,
+                                      std::span<const LabelledCase> anchors,
+                                      const Readings& readings, Calibration& calibration) {
   std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*> answered;
   for (const CaseReading& reading : readings.answers)
     answered[{reading.labelled, reading.index}] = &reading;
   for (QuestionGroup& group : groups)
     std::erase_if(group.members, [&](const auto& member) { return !answered.contains(member); });
   DropUnfit(groups, options.min_labels);
+  std::map<ContentKey, FitCases> anchored;
+  for (const LabelledCase& anchor : anchors) {
+    if (const auto found = answered.find({&anchor, 0}); found != answered.end())
+      anchored[ContentKeyOf(anchor.questions[0])].push_back(InNameOrder(*found->second));
+  }
 
   std::vector<FitCases> cases(groups.size());
   std::map<std::string, std::vector<const FitCases*>> alike;
@@ -164,7 +170,8 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
   std::vector<std::vector<CascadeCase>> probed(groups.size());
   for (size_t i = 0; i < groups.size(); ++i) {
     QuestionCalibration& entry = groups[i].entry;
-    const FittedCorrection fitted = FitCorrection(cases[i], priors[OutcomesKey(entry.question)]);
+    const FittedCorrection fitted = FitCorrection(cases[i], priors[OutcomesKey(entry.question)],
+                                                  anchored[ContentKeyOf(entry.question)]);
     entry.question = AsStored(entry.question, calibration.binding);
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
@@ -244,8 +251,11 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   CANVASS_RETURN_IF_ERROR(options.cascade.CheckEnough(cases));
   absl::Status nothing = Invalid("no question can be calibrated, so nothing is written");
   std::vector<QuestionGroup> groups;
+  const size_t labelled = cases.size();
   if (!options.general) {
-    groups = GroupQuestions(cases, options.min_labels);
+    if (options.head_depth_percent > 0)
+      std::ranges::move(MakeAnchors(cases, options.min_labels), std::back_inserter(cases));
+    groups = GroupQuestions(std::span(cases).first(labelled), options.min_labels);
     DropUnfit(groups, options.min_labels);
     if (groups.empty()) return nothing;
     std::set<std::string> ids;
@@ -274,10 +284,11 @@ absl::Status RunCalibrate(const CalibrateOptions& options) {
   calibration.target_error = options.target_error;
   calibration.target_precision = options.target_precision;
   calibration.target_recall = options.target_recall;
-  CANVASS_ASSIGN_OR_RETURN(const std::string summary,
-                           options.general
-                               ? FitGeneral(readings.answers, options.min_labels, calibration)
-                               : FitGroups(options, std::move(groups), readings, calibration));
+  CANVASS_ASSIGN_OR_RETURN(
+      const std::string summary,
+      options.general ? FitGeneral(readings.answers, options.min_labels, calibration)
+                      : FitGroups(options, std::move(groups), std::span(cases).subspan(labelled),
+                                  readings, calibration));
   if (summary.empty()) return readings.refusals.ok() ? nothing : readings.refusals;
   CANVASS_RETURN_IF_ERROR(WriteResult(
       options.output_path, FormatWithEarlierFit(calibration, earlier), readings.refusals.ok()));

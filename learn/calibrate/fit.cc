@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "common/base/shuffle.h"
@@ -61,8 +62,8 @@ double LossAndSlopes(Numbers& logits, const FitCase& one) {
 // are given in an orthonormal basis of their span, which changes no fit and is much quicker.
 class HiddenFeatures {
  public:
-  explicit HiddenFeatures(const FitCases& cases) {
-    for (const FitCase& one : cases) rows.emplace_back(one.hidden.begin(), one.hidden.end());
+  explicit HiddenFeatures(std::span<const FitCase* const> cases) {
+    for (const FitCase* one : cases) rows.emplace_back(one->hidden.begin(), one->hidden.end());
     mean_ = Centre(rows);
     factors_.resize(mean_.size());
     for (size_t j = 0; j < mean_.size(); ++j) {
@@ -115,6 +116,7 @@ struct LinearFit {
   bool use_logs = true;
   const std::vector<Numbers>* features = nullptr;
   double head_precision = 0;
+  size_t anchors = 0;  // So many of the last targets are in every fit.
 
   size_t outcomes() const { return logs[0].size(); }
   size_t width() const { return features == nullptr ? 0 : features->back().size(); }
@@ -135,7 +137,8 @@ struct LinearFit {
     return logits;
   }
 
-  void Fit(std::span<const size_t> which, Numbers& start) const {
+  void Fit(std::vector<size_t> which, Numbers& start) const {
+    for (size_t i = targets.size() - anchors; i < targets.size(); ++i) which.push_back(i);
     const Numbers expected = Start();
     const auto objective = [&](std::span<const double> x, std::span<double> gradient) {
       double loss = 0;
@@ -304,11 +307,15 @@ FitPrior FitSharedPrior(std::span<const FitCases* const> questions) {
   return {x[0], {x.begin() + 1, x.end()}};
 }
 
-FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior) {
+FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior,
+                               const FitCases& anchors) {
   std::vector<Numbers> logs;
   std::vector<const FitCase*> targets;
   const Numbers mean_logs = AddCentredLogs(cases, logs, targets);
-  const HiddenFeatures features(cases);
+  // The model all but copies an anchor's label, so its probabilities would only mislead.
+  logs.resize(cases.size() + anchors.size(), Numbers(mean_logs.size()));
+  for (const FitCase& anchor : anchors) targets.push_back(&anchor);
+  const HiddenFeatures features(targets);
   const CrossValidation validation(cases);
 
   std::optional<Contender> best = validation.Temperature();
@@ -318,11 +325,13 @@ FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior) {
   };
   std::array<Numbers, kFolds> starts;
   consider({logs, targets, prior}, starts);
-  for (const bool use_logs : {true, false}) {
-    starts = {};
-    for (const double precision : kHeadPrecisions) {
-      if (!features.rows.back().empty())
-        consider({logs, targets, prior, use_logs, &features.rows, precision}, starts);
+  for (const size_t anchored : std::set<size_t>{0, anchors.size()}) {
+    for (const bool use_logs : {true, false}) {
+      starts = {};
+      for (const double precision : kHeadPrecisions) {
+        if (!features.rows.back().empty())
+          consider({logs, targets, prior, use_logs, &features.rows, precision, anchored}, starts);
+      }
     }
   }
   if (!best->fit) return {{FitScale(cases)}, best->held_out};
@@ -335,12 +344,12 @@ std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions) {
   std::optional<HiddenFeatures> features;
   const auto state_of = [](const FitCase& one) { return one.hidden.data(); };
   for (const FitCases& cases : questions) {
-    if (!features ||
-        !std::ranges::equal(cases, questions[heads.size() - 1], {}, state_of, state_of))
-      features.emplace(cases);
     std::vector<Numbers> logs;
     std::vector<const FitCase*> targets;
     const Numbers mean_logs = AddCentredLogs(cases, logs, targets);
+    if (!features ||
+        !std::ranges::equal(cases, questions[heads.size() - 1], {}, state_of, state_of))
+      features.emplace(targets);
     const CrossValidation validation(cases);
     std::optional<Contender> best;
     std::array<Numbers, kFolds> starts;

@@ -39,8 +39,10 @@ struct FittedCorrection {
   FitCases held_out;  // Each case as corrected by a fit that did not see it.
 };
 
-// Picks a temperature, biases or a head by five-fold cross-validation.
-FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior);
+// Picks a temperature, biases or a head by five-fold cross-validation. A head may also be fitted to
+// the hidden states of `anchors`, which are never held out.
+FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior,
+                               const FitCases& anchors = {});
 
 // Fits a head on the hidden states alone to each question. Its scale is 0.
 std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions);

@@ -15,6 +15,12 @@ absl::StatusOr<StateShape> ShapeStates(const std::string& file, std::span<Labell
 // The options for exact answers with nothing applied, and for mean states at those depths.
 v1::Options RawReading(std::span<const int> mean_depth_percents);
 
+// Equal for questions that ask the same, whatever their ids and the order of their options.
+using ContentKey = std::pair<std::string, std::string>;
+inline ContentKey ContentKeyOf(const Question& question) {
+  return {OutcomesKey(question), question.instructions};
+}
+
 FitCase InNameOrder(const CaseReading& reading);
 
 // With its outcomes in order of name, and their own order kept if the format may depend on it.

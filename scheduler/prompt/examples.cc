@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/text/unicode.h"
 
 namespace canvass {
 namespace {
@@ -26,7 +27,7 @@ bool Separates(std::string_view text, size_t at) {
 }
 
 bool IsQualified(std::string_view description, std::span<const std::string> qualifiers) {
-  std::string words = absl::StrCat(" ", absl::AsciiStrToLower(description));
+  std::string words = absl::StrCat(" ", FoldCase(description));
   std::ranges::replace_if(words, [](char c) { return c == '(' || c == '\n'; }, ' ');
   return std::ranges::any_of(
       qualifiers, [&](const std::string& word) { return absl::StrContains(words, word); });
@@ -36,7 +37,7 @@ bool IsQualified(std::string_view description, std::span<const std::string> qual
 std::vector<std::string_view> ItemsOf(const Question::Outcome& option,
                                       std::span<const std::string> qualifiers) {
   const std::string_view text = option.description;
-  if (option.name.size() > kMaxItemBytes || IsQualified(text, qualifiers)) return {};
+  if (option.name.size() > kMaxItemBytes) return {};
   std::vector<std::string_view> items;
   for (size_t start = 0, at = 0; at <= text.size(); ++at) {
     if (at < text.size() && !Separates(text, at)) continue;
@@ -45,6 +46,7 @@ std::vector<std::string_view> ItemsOf(const Question::Outcome& option,
     if (!item.empty() && item != ".") items.push_back(item);
     start = at + 1;
   }
+  if (IsQualified(text, qualifiers)) items.clear();
   return items;
 }
 

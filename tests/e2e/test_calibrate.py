@@ -263,3 +263,26 @@ def test_the_stored_sample_of_version_1_still_applies(folder, tiny_model, tmp_pa
         "threshold": 0.7,
         "meets_threshold": True,
     }
+
+
+def test_an_option_that_no_case_has_is_learnt_from_its_description(server, tmp_path):
+    words = "license source object granted copyright form work notice terms patent".split()
+    criteria = {word: " ".join([word] * 8) for word in words}
+    questions = {"q": {"type": "choice", "instructions": "Which?", "criteria": criteria}}
+
+    def rows(chosen, lengths):
+        return [
+            {"state": f"{w}:" + f" {w}" * n, "questions": questions, "labels": {"q": w}}
+            for w in chosen
+            for n in lengths
+        ]
+
+    train = rows(words[:6], (6, 7, 9)) + rows(words[6:9], (7,))
+    flags = [f"--server={server.address}", "--layout=state_first"]
+    said = cases.succeed(
+        "calibrate", cases.write(tmp_path / "a.jsonl", train), *flags, "-o", tmp_path / "set.json"
+    )
+    assert "from 21 labels" in said.stdout
+    unseen = cases.write(tmp_path / "b.jsonl", rows(words[9:], (6, 7, 9)))
+    scores = cases.evaluate(unseen, *flags, f"--calibration={tmp_path}/set.json")
+    assert scores["calibrated"]["all"]["accuracy"]["value"] == 1

@@ -69,6 +69,7 @@ def shown_examples(server, criteria):
         ("Payments (not refunds, returns)", None),
         ("NOT: refunds, returns", None),
         ("Alles außer Rechnungen, Mahnungen", None),
+        ("Кроме счетов, платежей", None),
         ("However, a sentence that runs on for a good deal longer is prose", None),
         ('{"covers": "fees", "sample": "Why?"}', None),
     ],
