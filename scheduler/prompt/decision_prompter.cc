@@ -157,7 +157,8 @@ absl::StatusOr<Prompt> DecisionPrompter::Write(std::string_view state_text,
 
 // Of a score whose levels are read apart, it shows the first level's prompt.
 absl::StatusOr<Prompter::Shown> DecisionPrompter::Show(std::string_view state_text,
-                                                       const Question& asked) const {
+                                                       const Question& asked,
+                                                       int /*max_tokens*/) const {
   CANVASS_RETURN_IF_ERROR(Within("question " + Quoted(asked.id), CheckQuestion(asked)));
   const DecisionRow row = WordDecisionRow(decision_, asked, 0, 1);
   Shown shown{markup_.before, std::vector<std::vector<std::string>>(row.outcomes.size())};

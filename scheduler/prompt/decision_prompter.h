@@ -24,7 +24,8 @@ class DecisionPrompter final : public Prompter {
   }
   absl::StatusOr<Prompt> Write(std::string_view state_text, std::span<const Question> asked,
                                const Limits& limits) const override;
-  absl::StatusOr<Shown> Show(std::string_view state_text, const Question& asked) const override;
+  absl::StatusOr<Shown> Show(std::string_view state_text, const Question& asked,
+                             int max_tokens) const override;
   absl::StatusOr<std::vector<Token>> WriteOpenEnded(const std::optional<std::string>& state_text,
                                                     std::string_view text, bool raw,
                                                     int max_tokens) const override;

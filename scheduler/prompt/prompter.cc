@@ -82,10 +82,10 @@ Layout Prompter::default_layout() const {
                                                                          : Layout::kStateFirst;
 }
 
-Question Prompter::Settled(Question question, std::string_view state_text) const {
+Question Prompter::Settled(Question question, std::string_view state_text, int max_tokens) const {
   if (question.layout == Layout::kAuto) question.layout = default_layout();
   if (question.layout == Layout::kAuto)
-    question.layout = ChooseLayout(*format_, question, state_text);
+    question.layout = ChooseLayout(*format_, question, state_text, max_tokens);
   return question;
 }
 
@@ -178,7 +178,8 @@ absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text
 absl::StatusOr<Prompt> Prompter::Write(std::string_view state_text, std::span<const Question> asked,
                                        const Limits& limits) const {
   std::vector<Question> questions;
-  for (const Question& question : asked) questions.push_back(Settled(question, state_text));
+  for (const Question& question : asked)
+    questions.push_back(Settled(question, state_text, limits.prompt_tokens));
   StateTokens state;
   CANVASS_ASSIGN_OR_RETURN(TokenTreeBuilder builder,
                            StartTree(state_text, questions, limits.prompt_tokens, state));
@@ -274,7 +275,7 @@ absl::StatusOr<std::vector<Token>> Prompter::WriteOpenEnded(
 absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view state_text,
                                                            const Question& asked,
                                                            int outcome) const {
-  const Question question = Settled(asked, state_text);
+  const Question question = Settled(asked, state_text, INT_MAX);
   const WordedQuestion worded = WordQuestion(*format_, question);
   Exchange exchange;
   CANVASS_ASSIGN_OR_RETURN(
@@ -285,9 +286,9 @@ absl::StatusOr<Prompter::Exchange> Prompter::WriteExchange(std::string_view stat
   return exchange;
 }
 
-absl::StatusOr<Prompter::Shown> Prompter::Show(std::string_view state_text,
-                                               const Question& asked) const {
-  const Question question = Settled(asked, state_text);
+absl::StatusOr<Prompter::Shown> Prompter::Show(std::string_view state_text, const Question& asked,
+                                               int max_tokens) const {
+  const Question question = Settled(asked, state_text, max_tokens);
   WordedQuestion worded = WordQuestion(*format_, question);
   const ChatFrame::Closing& closing = frame_.ToLabels(question);
   for (std::vector<std::string>& labels : worded.labels) {

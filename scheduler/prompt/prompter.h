@@ -68,7 +68,8 @@ class Prompter {
     std::string text;
     std::vector<std::vector<std::string>> labels;
   };
-  virtual absl::StatusOr<Shown> Show(std::string_view state_text, const Question& asked) const;
+  virtual absl::StatusOr<Shown> Show(std::string_view state_text, const Question& asked,
+                                     int max_tokens) const;
 
   // For a generation. With a state, it begins as the questions about that state do.
   virtual absl::StatusOr<std::vector<Token>> WriteOpenEnded(
@@ -85,7 +86,7 @@ class Prompter {
                       Tokenizer::After after = Tokenizer::After::kText) const;
 
  private:
-  Question Settled(Question question, std::string_view state_text) const;
+  Question Settled(Question question, std::string_view state_text, int max_tokens) const;
 
   // The first piece of a message, which follows the tokens of `opening`.
   absl::Status EncodeFirst(const ChatFrame::Opening& opening, std::string_view text,

@@ -208,7 +208,8 @@ absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
   CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
   size_t bytes = 0;
   for (const Question& question : asked->questions) {
-    CANVASS_ASSIGN_OR_RETURN(const Prompter::Shown shown, asked->prompter.Show(state, question));
+    CANVASS_ASSIGN_OR_RETURN(const Prompter::Shown shown,
+                             asked->prompter.Show(state, question, asked->model->max_tokens()));
     bytes += shown.text.size();
     if (bytes > kMaxRequestBytes)
       return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");

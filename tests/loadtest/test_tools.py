@@ -7,7 +7,7 @@ import pytest
 
 from loadtest import pairs, text_requests
 from loadtest.shapes import SHAPES, Shape
-from tests.support import models
+from tests.support import cases, models
 from tests.support.processes import ROOT
 
 
@@ -69,3 +69,14 @@ def test_pairs_smoke(tiny_model):
 def test_a_pair_is_flagged_only_if_it_is_slower_than_its_better_part():
     seconds = {("a",): 2.0, ("b",): 1.0, ("c",): 4.0, ("a", "b"): 1.5, ("a", "c"): 2.1}
     assert pairs.flagged(seconds) == [("a", "b")]
+
+
+def test_the_benchmarks_with_labels(server, tmp_path):
+    for seed, split in enumerate(("train", "test")):
+        labelled = cases.make(70, seed, {"topic": cases.QUESTIONS["topic"]}, noise=0)
+        cases.write(tmp_path / f"words.{split}.jsonl", labelled)
+    flags = [tmp_path, f"--server={server.address}", "--labels=70"]
+    [row] = run("answers.labelled", *flags, "--sets=words")
+    assert row[0] == "words (70)" and float(row[2].split()[0]) > 0.9 > float(row[1])
+    [row] = run("answers.splits", *flags, "--set=words", "--splits=2")
+    assert row[:2] == ["2", "0.0%"] and float(row[3].rstrip("%")) > 50

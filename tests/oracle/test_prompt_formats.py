@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -90,6 +91,18 @@ def test_examples_are_read_as_the_manual_says(server, tiny_model):
     question["criteria"] |= {'"x"': "Halls: east, west (upper)", "y": None, "z": "Not 5, 6 or 7"}
     request = {"state": "Fire", "questions": {"room": question}}
     assert largest_error(server, Reference(tiny_model).probabilities(request), request) < 1e-4
+
+
+def test_a_choice_whose_examples_would_not_fit_follows_the_state(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "short")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 400}))
+    request = {"state": "Fire", "questions": {"room": rooms(20)}}
+    expected = Reference(tiny_model).probabilities(request, questions_first=False)
+    with run_server(f"--model={folder}", "--dtype=f32", "--threads=1") as server:
+        assert largest_error(server, expected, request) < 1e-4
+        flags = [f"--server={server.address}", "--show-prompt"]
+        assert "best option" in canvass("ask", "-", *flags, stdin=json.dumps(request)).stdout
 
 
 def test_a_format_from_a_file_and_text_that_spells_a_placeholder(tiny_model, tmp_path):
