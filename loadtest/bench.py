@@ -2,23 +2,21 @@
 
 import argparse
 import itertools
-import json
 import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loadtest import checkpoints
 from loadtest.contestants import Canvass, LlamaCpp, Request, Settings, check_agreement
 from loadtest.figures import cpu_name, softmax, summary, table_row, timed
 from loadtest.limit import WEIGHT_BYTES, Limit
 from loadtest.shapes import SHAPES
-from tests.support.processes import ROOT, run_worker
+from tests.support.processes import run_worker
 
 GIB = 1 << 30
 

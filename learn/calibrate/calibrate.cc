@@ -132,12 +132,39 @@ std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_
                       found.cases_needed - std::ssize(known), " more labels");
 }
 
+// By case and question.
+using Answered = std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*>;
+
+FitCases CasesOf(const QuestionGroup& group, const Answered& answered) {
+  FitCases cases;
+  std::map<std::pair<std::string, std::string>, size_t> originals;
+  for (const auto& member : group.members) {
+    const CaseReading& reading = *answered.at(member);
+    const auto [original, fresh] = originals.try_emplace(
+        {reading.labelled->StateKey(), reading.question().instructions}, cases.size());
+    FitCase& one = cases.emplace_back(InNameOrder(reading));
+    if (!fresh) one.repeat_of = original->second;
+  }
+  return cases;
+}
+
+std::string DescribeFit(const QuestionCalibration& entry, const FitCases& raw,
+                        const FitCases& held_out, size_t states) {
+  const bool stops_early = !entry.correction.weights.empty() && entry.correction.scale == 0;
+  return absl::StrFormat(
+      "%s: %s%s, from %d labels%s; held-out log loss %.3f → %.3f%s", entry.question.id,
+      entry.correction.Method(), stops_early ? " that stops early" : "", entry.cases,
+      states < raw.size() ? absl::StrCat(" of ", states, " different states") : "",
+      MeanLogLoss(raw), MeanLogLoss(held_out),
+      entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "");
+}
+
 // Returns a line about each.
 absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
                                       std::vector<QuestionGroup> groups,
                                       std::span<const LabelledCase> anchors,
                                       const Readings& readings, Calibration& calibration) {
-  std::map<std::pair<const LabelledCase*, size_t>, const CaseReading*> answered;
+  Answered answered;
   for (const CaseReading& reading : readings.answers)
     answered[{reading.labelled, reading.index}] = &reading;
   for (QuestionGroup& group : groups)
@@ -152,14 +179,7 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
   std::vector<FitCases> cases(groups.size());
   std::map<std::string, std::vector<const FitCases*>> alike;
   for (size_t i = 0; i < groups.size(); ++i) {
-    std::map<std::pair<std::string, std::string>, size_t> originals;
-    for (const auto& member : groups[i].members) {
-      const CaseReading& reading = *answered.at(member);
-      const auto [original, fresh] = originals.try_emplace(
-          {reading.labelled->StateKey(), reading.question().instructions}, cases[i].size());
-      FitCase& one = cases[i].emplace_back(InNameOrder(reading));
-      if (!fresh) one.repeat_of = original->second;
-    }
+    cases[i] = CasesOf(groups[i], answered);
     alike[OutcomesKey(groups[i].entry.question)].push_back(&cases[i]);
   }
   std::map<std::string, FitPrior> priors;
@@ -176,8 +196,7 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
     entry.cases = static_cast<int>(cases[i].size());
     entry.correction = fitted.correction;
     FitCases independent = fitted.held_out;
-    const size_t repeats =
-        std::erase_if(independent, [](const FitCase& one) { return one.repeat_of.has_value(); });
+    std::erase_if(independent, [](const FitCase& one) { return one.repeat_of.has_value(); });
     const std::string abstention = AddAbstention(options, independent, groups.size(), entry);
     if (entry.familiarity) {
       entry.familiarity->has_blank = std::ranges::any_of(groups[i].members, [](const auto& member) {
@@ -187,14 +206,8 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
     if (!entry.correction.weights.empty() || entry.familiarity)
       entry.hidden_percent = options.head_depth_percent;
     AddThresholds(options, independent, entry);
-    absl::StrAppendFormat(
-        &summary, "%s: %s%s, from %d labels%s; held-out log loss %.3f → %.3f%s%s\n",
-        entry.question.id, entry.correction.Method(),
-        !entry.correction.weights.empty() && entry.correction.scale == 0 ? " that stops early" : "",
-        entry.cases,
-        repeats > 0 ? absl::StrCat(" of ", independent.size(), " different states") : "",
-        MeanLogLoss(cases[i]), MeanLogLoss(fitted.held_out),
-        entry.threshold ? absl::StrFormat("; threshold %.3f", *entry.threshold) : "", abstention);
+    absl::StrAppend(&summary, DescribeFit(entry, cases[i], fitted.held_out, independent.size()),
+                    abstention, "\n");
     for (size_t j = 0; j < cases[i].size(); ++j) {
       if (cases[i][j].repeat_of) continue;
       probed[i].push_back(

@@ -266,7 +266,18 @@ def test_the_stored_sample_of_version_1_still_applies(folder, tiny_model, tmp_pa
 
 
 def test_an_option_that_no_case_has_is_learnt_from_its_description(server, tmp_path):
-    words = "license source object granted copyright form work notice terms patent".split()
+    words = [
+        "license",
+        "source",
+        "object",
+        "granted",
+        "copyright",
+        "form",
+        "work",
+        "notice",
+        "terms",
+        "patent",
+    ]
     criteria = {word: " ".join([word] * 8) for word in words}
     questions = {"q": {"type": "choice", "instructions": "Which?", "criteria": criteria}}
 
