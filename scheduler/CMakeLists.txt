@@ -31,7 +31,7 @@ add_executable(canvass-scheduler
   dispatch/remote_link.cc main.cc service/answerer.cc decision/calibrator.cc decision/question_sets.cc
   service/catalog.cc service/fair_pool.cc service/front_door.cc service/generate.cc service/sizes.cc
   service/grpc_service.cc service/http_errors.cc service/http_routes.cc service/metrics.cc service/serve.cc
-  service/state_job.cc)
+  service/probing.cc service/state_job.cc)
 set_target_properties(canvass-scheduler PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(canvass-scheduler PRIVATE canvass_api canvass_calibration canvass_dispatch canvass_http
   canvass_tracing canvass_worker_proto canvass_flags)

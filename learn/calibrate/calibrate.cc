@@ -210,8 +210,8 @@ absl::StatusOr<std::string> FitGroups(const CalibrateOptions& options,
                     abstention, "\n");
     for (size_t j = 0; j < cases[i].size(); ++j) {
       if (cases[i][j].repeat_of) continue;
-      probed[i].push_back(
-          {groups[i].members[j].first, cases[i][j], Likeliest(fitted.held_out[j].probabilities)});
+      probed[i].push_back({answered.at(groups[i].members[j]), cases[i][j],
+                           Likeliest(fitted.held_out[j].probabilities)});
     }
     entries.push_back(std::move(entry));
   }

@@ -16,12 +16,12 @@ struct CascadeOptions {
 
 // One question's answer about one state. Its outcomes are in order of name.
 struct CascadeCase {
-  const LabelledCase* state;
+  const CaseReading* reading;
   FitCase target;      // Only its label and its teacher count.
   size_t full_answer;  // What the full reading gives.
 };
 
-// Adds the cascade to `calibration`, and a probe to each of `entries`. `cases` has those of each
+// Adds the cascade to `calibration`, and probes to each of `entries`. `cases` has those of each
 // entry with no repeats, and `readings` their mean states. If `against_labels`, a loss is a wrong
 // answer where the full reading is right. Otherwise it is any answer that is not the target.
 // Returns a report.

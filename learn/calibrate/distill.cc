@@ -62,7 +62,7 @@ std::vector<std::vector<CascadeCase>> Pair(const Readings& own, const Readings& 
     target.teacher = target.probabilities;
     target.label = Likeliest(target.teacher);
     cases[reading.index].push_back(
-        {reading.labelled, std::move(target), Likeliest(InNameOrder(reading).probabilities)});
+        {&reading, std::move(target), Likeliest(InNameOrder(reading).probabilities)});
   }
   return cases;
 }

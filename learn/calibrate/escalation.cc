@@ -9,7 +9,9 @@ namespace {
 
 double ShareLost(const ProbedState& state, double floor) {
   const auto lost = std::ranges::count_if(state, [&](const ProbedAnswer& answer) {
-    return answer.confidence >= floor ? answer.lost_if_probed : answer.lost_if_escalated;
+    if (answer.of_state.confidence >= floor) return answer.of_state.lost;
+    return answer.of_question.confidence >= floor ? answer.of_question.lost
+                                                  : answer.lost_if_escalated;
   });
   return static_cast<double>(lost) / static_cast<double>(state.size());
 }
@@ -27,11 +29,14 @@ double LogGain(double loss, size_t questions, double max_loss) {
 // This is fixed-sequence testing, from the floor that escalates everything downwards.
 std::optional<double> FindProbeFloor(std::span<const ProbedState> states, double max_loss,
                                      double risk) {
-  std::vector<std::pair<double, size_t>> floors;  // Each answer's confidence and state.
+  std::vector<std::pair<double, size_t>> floors;  // Each guess's confidence and state.
   std::vector<double> gains;
   double wealth = 0;
   for (const ProbedState& state : states) {
-    for (const ProbedAnswer& answer : state) floors.emplace_back(answer.confidence, gains.size());
+    for (const ProbedAnswer& answer : state) {
+      floors.emplace_back(answer.of_state.confidence, gains.size());
+      floors.emplace_back(answer.of_question.confidence, gains.size());
+    }
     wealth += gains.emplace_back(LogGain(ShareLost(state, 2), state.size(), max_loss));
   }
   std::ranges::sort(floors, std::greater());

@@ -7,12 +7,16 @@
 
 namespace canvass {
 
-// A probe's answer about a state that it was not fitted on.
+// What the probes make of one question, about a state that they were not fitted on.
 struct ProbedAnswer {
-  double confidence;  // The highest probability, or 0 if the state is unfamiliar.
-  // Whether it counts as a loss if the probe answers, and if the question is escalated.
-  bool lost_if_probed;
-  bool lost_if_escalated;
+  struct Guess {
+    double confidence = 0;  // It is 0 if there is no such probe, or the state is unfamiliar.
+    bool lost = false;      // Whether it counts as a loss, if it is the answer.
+  };
+
+  // The first that reaches the floor is the answer. If neither does, the question is escalated.
+  Guess of_state, of_question;
+  bool lost_if_escalated = false;
 };
 using ProbedState = std::vector<ProbedAnswer>;
 

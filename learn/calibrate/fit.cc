@@ -339,7 +339,8 @@ FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior,
   return {Refit(*best, validation, features, mean_logs), best->held_out};
 }
 
-std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions) {
+std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions,
+                                       bool use_probabilities) {
   std::vector<FittedCorrection> heads;
   std::optional<HiddenFeatures> features;
   const auto state_of = [](const FitCase& one) { return one.hidden.data(); };
@@ -354,8 +355,8 @@ std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions) {
     std::optional<Contender> best;
     std::array<Numbers, kFolds> starts;
     for (const double precision : kHeadPrecisions) {
-      Contender next =
-          validation.Linear({logs, targets, {}, false, &features->rows, precision}, starts);
+      Contender next = validation.Linear(
+          {logs, targets, {}, use_probabilities, &features->rows, precision}, starts);
       if (best && !(next.loss < best->loss)) break;
       best.emplace(std::move(next));
     }

@@ -44,8 +44,8 @@ struct FittedCorrection {
 FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior,
                                const FitCases& anchors = {});
 
-// Fits a head on the hidden states alone to each question. Its scale is 0.
-std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions);
+// Fits a head to each question. Unless it is to use the cases' probabilities, its scale is 0.
+std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions, bool use_probabilities);
 
 double MeanLogLoss(std::span<const FitCase> cases);
 

@@ -46,7 +46,8 @@ absl::StatusOr<ProbedMeans> FindProbedMeans(const Calibration& calibration, cons
 absl::StatusOr<Decision> DecideOn(const Calibration& calibration, const QuestionCalibration& entry,
                                   const ProbedMeans& means, const CaseReading& reading) {
   if (const auto mean = means.find(reading.labelled); mean != means.end()) {
-    if (const auto probed = calibration.cascade->Decide(entry, reading.question(), mean->second))
+    if (const auto probed = calibration.cascade->Decide(entry, reading.question(), mean->second,
+                                                        reading.question_state))
       return *probed;
   }
   const bool blank = IsBlank(reading.labelled->request.state());

@@ -29,7 +29,9 @@ CaseReading ReadingOf(const LabelledCase& labelled, size_t index, const v1::Answ
       {{answer.score().probabilities().begin(), answer.score().probabilities().end()}},
       &labelled,
       index,
-      {answer.hidden_state().begin(), answer.hidden_state().end()}};
+      {answer.hidden_state().begin(), answer.hidden_state().end()},
+      {answer.question_state().begin(), answer.question_state().end()},
+      answer.question_tokens()};
   std::vector<double>& probabilities = reading.probabilities;
   if (answer.has_yes_no())
     probabilities = {answer.yes_no().probability(), 1 - answer.yes_no().probability()};

@@ -30,7 +30,8 @@ struct ReadingOptions {
 struct CaseReading : Decision {
   const LabelledCase* labelled;
   size_t index;  // Of the question.
-  std::vector<float> hidden;
+  std::vector<float> hidden, question_state;
+  int question_tokens = 0;
   std::optional<double> label_mass, disagreement;
 
   const Question& question() const { return labelled->questions[index]; }

@@ -81,11 +81,16 @@ absl::StatusOr<bool> Cascade::Knows(std::span<const float> mean, bool blank_stat
 }
 
 std::optional<Decision> Cascade::Decide(const QuestionCalibration& entry, const Question& asked,
-                                        std::span<const float> mean) const {
+                                        std::span<const float> mean,
+                                        std::span<const float> question_state) const {
   if (!entry.probe) return std::nullopt;
   const std::vector<size_t> order = asked.ByName();
-  const std::vector<double> sorted = entry.probe->Apply(std::vector(order.size(), 1.0), mean);
-  if (std::ranges::max(sorted) < floor) return std::nullopt;
+  std::vector<double> sorted = entry.probe->Apply(std::vector(order.size(), 1.0), mean);
+  if (std::ranges::max(sorted) < floor) {
+    if (!entry.question_probe || question_state.size() != mean.size()) return std::nullopt;
+    sorted = entry.question_probe->Apply(sorted, question_state);
+    if (std::ranges::max(sorted) < question_floor) return std::nullopt;
+  }
   Decision decision{.probabilities = sorted, .probed = true};
   for (size_t i = 0; i < order.size(); ++i) decision.probabilities[order[i]] = sorted[i];
   if (entry.familiarity) decision.abstain = false;

@@ -51,6 +51,8 @@ struct QuestionCalibration {
   std::optional<double> answer_floor;  // It abstains if the highest probability is below this.
   std::optional<Familiarity> familiarity;
   std::optional<Correction> probe;  // On the state's mean hidden state. Its scale is 0.
+  // It corrects what `probe` gives, by the hidden state where the question ends.
+  std::optional<Correction> question_probe;
 
   // For a question that it matches. INTERNAL if the hidden state does not fit.
   absl::StatusOr<Decision> Decide(const Question& asked, std::span<const double> probabilities,
@@ -62,13 +64,16 @@ struct Cascade {
   int depth_percent = 0;
   double floor = 0;  // For the highest probability.
   Familiarity familiarity;
-  double max_loss = 0;  // What the floor was chosen for.
+  double max_loss = 0;        // What the floors were chosen for.
+  double question_floor = 2;  // As `floor`, for the question probes.
 
   // Whether its probes may answer about this state. INTERNAL if `mean` is of another width.
   absl::StatusOr<bool> Knows(std::span<const float> mean, bool blank_state) const;
-  // For a state that it knows. It is nothing if the entry has no probe, or if that is unsure.
+  // For a state that it knows. It is nothing if the entry has no probe that is sure enough. The
+  // question probe is tried second, and only if there is a `question_state`.
   std::optional<Decision> Decide(const QuestionCalibration& entry, const Question& asked,
-                                 std::span<const float> mean) const;
+                                 std::span<const float> mean,
+                                 std::span<const float> question_state) const;
 };
 
 // What a calibration holds for.

@@ -101,9 +101,11 @@ void Calibrator::ChooseProbing(const v1::Options& options, StrategyConstraints& 
 }
 
 std::optional<v1::Answer> Calibrator::Probe(size_t index, const Question& question,
-                                            std::span<const float> mean) const {
+                                            std::span<const float> mean,
+                                            std::span<const float> question_state) const {
   if (matches_[index] == nullptr) return std::nullopt;
-  const std::optional<Decision> decision = cascade()->Decide(*matches_[index], question, mean);
+  const std::optional<Decision> decision =
+      cascade()->Decide(*matches_[index], question, mean, question_state);
   if (!decision) return std::nullopt;
   v1::Answer answer = WriteAnswer(question, decision->probabilities);
   answer.mutable_calibration()->set_method("probe");
@@ -144,6 +146,9 @@ absl::StatusOr<v1::Answer> Calibrator::Answer(size_t index, const Question& ques
                                                   : temperature->Apply(estimate.probabilities, {}));
     if (estimate.standard_error) answer.set_standard_error(*estimate.standard_error);
     answer.mutable_hidden_state()->Add(estimate.hidden_state.begin(), estimate.hidden_state.end());
+    answer.mutable_question_state()->Add(estimate.question_state.begin(),
+                                         estimate.question_state.end());
+    answer.set_question_tokens(estimate.question_tokens);
     if (sets_ == nullptr || sets_->fits.empty()) return answer;
     answer.mutable_calibration()->set_method(general != nullptr ? "general" : "uncalibrated");
     answer.mutable_calibration()->set_near_miss(near_misses_[index]);

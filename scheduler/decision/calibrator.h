@@ -33,9 +33,13 @@ class Calibrator {
 
   // The set's cascade, if the request is to be probed first. Otherwise null.
   const Cascade* cascade() const { return probing_ ? &*calibration_->cascade : nullptr; }
-  // For a state that the cascade knows. It is nothing if the question must be escalated.
+  // As Cascade::Decide().
   std::optional<v1::Answer> Probe(size_t index, const Question& question,
-                                  std::span<const float> mean) const;
+                                  std::span<const float> mean,
+                                  std::span<const float> question_state = {}) const;
+  bool HasQuestionProbe(size_t index) const {
+    return probing_ && matches_[index] != nullptr && matches_[index]->question_probe;
+  }
 
   // For the trace.
   const std::string& note() const { return note_; }

@@ -104,6 +104,7 @@ Question::Multi ParseMulti(const Json& json, JsonFields& fields) {
 Json FormatCascade(const Cascade& cascade) {
   return {{"depth_percent", cascade.depth_percent},
           {"floor", cascade.floor},
+          {"question_floor", cascade.question_floor},
           {"max_loss", cascade.max_loss},
           {"familiarity", FormatFamiliarity(cascade.familiarity)}};
 }
@@ -112,9 +113,14 @@ Cascade ParseCascade(const Json& json, JsonFields& fields) {
   Cascade cascade{fields.Count(json, "depth_percent", 1), fields.Number(json, "floor"),
                   ParseFamiliarity(Member(json, "familiarity"), fields),
                   fields.Number(json, "max_loss")};
+  if (const auto floor = OptionalNumber(json, "question_floor", fields))
+    cascade.question_floor = *floor;
   fields.Check(cascade.depth_percent <= 100, "depth_percent", "from 1 to 100");
   return cascade;
 }
+
+constexpr std::array kProbes = {std::pair("probe", &QuestionCalibration::probe),
+                                std::pair("question_probe", &QuestionCalibration::question_probe)};
 
 Json FormatEntry(const QuestionCalibration& entry) {
   const Correction& correction = entry.correction;
@@ -138,9 +144,11 @@ Json FormatEntry(const QuestionCalibration& entry) {
       {"familiarity", entry.familiarity ? FormatFamiliarity(*entry.familiarity) : Json()}};
   if (!entry.question.listing.empty()) json["listing"] = entry.question.listing;
   if (entry.question.multi) json["multi"] = FormatMulti(*entry.question.multi);
-  if (entry.probe) {
-    json["probe"] = {
-        {"scale", 0}, {"biases", entry.probe->biases}, {"weights", Packed(entry.probe->weights)}};
+  for (const auto& [key, member] : kProbes) {
+    if (const std::optional<Correction>& probe = entry.*member) {
+      json[key] = {
+          {"scale", probe->scale}, {"biases", probe->biases}, {"weights", Packed(probe->weights)}};
+    }
   }
   return json;
 }
@@ -178,11 +186,14 @@ absl::StatusOr<QuestionCalibration> ParseEntry(const Json& json,
       "listing", "the index of each outcome, once");
   if (const Json& multi = Member(json, "multi"); !multi.is_null())
     question.multi = ParseMulti(multi, fields);
-  if (const Json& probe = Member(json, "probe"); !probe.is_null()) {
-    entry.probe = ParseCorrection(probe, question.outcomes.size(), fields);
-    fields.Check(cascade && entry.probe->weights.size() ==
+  for (const auto& [key, member] : kProbes) {
+    if (Member(json, key).is_null()) continue;
+    const Correction& probe =
+        (entry.*member)
+            .emplace(ParseCorrection(Member(json, key), question.outcomes.size(), fields));
+    fields.Check(cascade && probe.weights.size() ==
                                 question.outcomes.size() * cascade->familiarity.mean.size(),
-                 "probe", "as wide as the mean of the cascade");
+                 key, "as wide as the mean of the cascade");
   }
   entry.cases = fields.Count(json, "cases");
   entry.correction = ParseCorrection(json, question.outcomes.size(), fields);

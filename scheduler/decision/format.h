@@ -10,7 +10,7 @@ namespace canvass {
 
 // Version 2 adds the layout "auto". Version 3 adds the name, the states' shape, a floor for
 // answering, familiarity, and a second fit.
-inline constexpr int kCalibrationFormatVersion = 3;
+inline constexpr int kCalibrationFormatVersion = 4;
 
 // A file holds one fit of a set, or two for different revisions. The newer is first.
 std::string FormatCalibration(const Calibration& calibration, const Calibration* earlier = nullptr);

@@ -100,6 +100,7 @@ absl::Status DecisionPrompter::AddRow(const Question& question, size_t index, in
   std::vector<Token> tokens;
   std::vector<Label> labels;
   TokenTreeBuilder::Cursor end = kState;
+  const int before = builder.NumTokens();
   for (const Piece& piece : row.pieces) {
     CANVASS_RETURN_IF_ERROR(EncodePiece(piece, kWhat, max_tokens, tokens));
     CANVASS_RETURN_IF_ERROR(
@@ -118,6 +119,10 @@ absl::Status DecisionPrompter::AddRow(const Question& question, size_t index, in
 
   if (index == 0 && question.hidden_percent > 0)
     reading.hidden_ticket = builder.ReadExtra(end, {question.hidden_percent});
+  if (index == 0 && question.probe_percent > 0) {
+    reading.probe_ticket = builder.ReadExtra(end, {question.probe_percent});
+    reading.probe_tokens = builder.NumTokens() - before;
+  }
   if (!question.read_labels) return absl::OkStatus();
   reading.labels.emplace_back(std::move(labels), static_cast<int>(row.outcomes.size()), builder,
                               end, decision_.Temperature(question.kind, row.outcomes.size()));

@@ -93,13 +93,15 @@ bool Estimator::Ready(size_t question) const {
 }
 
 Estimate Estimator::Of(size_t question) const {
-  const auto& [labels, outcomes, hidden_ticket, total_ticket, levels_apart] =
-      prompt_.readings[question];
+  const auto& [labels, outcomes, hidden_ticket, total_ticket, probe_ticket, probe_tokens,
+               levels_apart] = prompt_.readings[question];
   Estimate estimate = labels.empty()
                           ? Estimate{std::vector(outcomes, 1 / static_cast<double>(outcomes))}
                       : levels_apart ? ReadLevels(labels, by_ticket_[0])
                                      : ReadLabels(labels, by_ticket_);
   estimate.hidden_state = Extra(hidden_ticket);
+  estimate.question_state = Extra(probe_ticket);
+  estimate.question_tokens = probe_tokens;
   for (const float total : Extra(total_ticket))
     estimate.label_mass = labels[0].Mass(by_ticket_[0], total);
   return estimate;

@@ -15,7 +15,8 @@ struct Estimate {
   std::optional<double> standard_error;  // The largest of theirs, if they are means of draws.
   std::optional<double> disagreement;    // Of the rotations, if there are several.
   // If the question asked for them, and the strategy gave them.
-  std::span<const float> hidden_state;
+  std::span<const float> hidden_state, question_state;
+  int question_tokens = 0;  // Those that the prompt gained on the way to `question_state`.
   std::optional<double> label_mass;
 };
 
@@ -26,6 +27,8 @@ struct Prompt {
     size_t outcomes = 0;
     int hidden_ticket = -1;
     int total_ticket = -1;
+    int probe_ticket = -1;
+    int probe_tokens = 0;
     bool levels_apart = false;  // If so, `labels` has a yes and a no for each level of a score.
   };
 

@@ -319,11 +319,22 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
     end = builder.Extend(end, std::exchange(tokens, state.last));
     builder.Keep(end);
   }
-  CANVASS_RETURN_IF_ERROR(
-      EncodeLast(worded.tail, frame_.ToLabels(question), kWithState, max_tokens, tokens));
+  const ChatFrame::Closing& closing = frame_.ToLabels(question);
+  CANVASS_RETURN_IF_ERROR(EncodeLast(worded.tail, closing, kWithState, max_tokens, tokens));
   CANVASS_RETURN_IF_ERROR(Encode(worded.reply_tail, kWithState, max_tokens, tokens));
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
+  if (first_option == 0 && question.probe_percent > 0) {
+    // A question that comes first, or whose label is named in the reply, ends with the prompt.
+    const size_t after =
+        ComesFirst(question) || !worded.reply_tail.empty() ? 0 : closing.tokens.size();
+    const int before = builder.NumTokens();
+    reading.probe_ticket =
+        builder.ReadExtra(builder.Extend(end, std::span(tokens).first(tokens.size() - after)),
+                          {question.probe_percent});
+    reading.probe_tokens = builder.NumTokens() - before;
+    if (!question.read_labels && question.hidden_percent == 0) return absl::OkStatus();
+  }
   end = builder.Extend(end, tokens);
   if (first_option == 0 && question.hidden_percent > 0)
     reading.hidden_ticket = builder.ReadExtra(end, {question.hidden_percent});

@@ -57,6 +57,9 @@ struct Question {
   int rotations = 1;  // The orders of a choice's options to average over.
   bool read_labels = true;
   int hidden_percent = 0;  // If positive, the hidden state at this depth where the reply starts.
+  // If positive, the hidden state at this depth where the question ends. With no labels and no
+  // other hidden state, nothing after that is read.
+  int probe_percent = 0;
   bool label_mass = false;
   // For a format that keeps the order of options: their indices, if not in the caller's order.
   std::vector<size_t> listing;

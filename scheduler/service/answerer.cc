@@ -22,7 +22,10 @@ void WriteError(const absl::Status& status, v1::StateResult& result) {
 
 void SetReading(const v1::Options& options, const ServedModel& model, const Prompter& prompter,
                 std::vector<Question>& questions) {
+  const auto& depths = options.mean_depth_percents();
   for (Question& question : questions) {
+    if (!depths.empty() && questions.size() <= kMaxHiddenStates)
+      question.probe_percent = std::ranges::max(depths);
     question.layout = LayoutOr(options.layout(), DefaultLayout(model, prompter));
     question.rotations = options.rotations() > 0 ? options.rotations() : model.info.rotations();
     question.hidden_percent = options.hidden_depth_percent();
@@ -183,13 +186,13 @@ absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
   CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request, /*needs_questions=*/false));
   // Commands count their questions with an empty text, whatever the shape of their states.
   const bool no_state = request.state().has_text() && request.state().text().empty();
-  CANVASS_ASSIGN_OR_RETURN(const std::string state,
-                           no_state ? "" : asked->StateText(request.state()));
+  CANVASS_ASSIGN_OR_RETURN(const CheckedQuestions::State state,
+                           no_state ? CheckedQuestions::State() : asked->Fit(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
-  CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state, {}, {most, most}));
+  CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state.text, {}, {most, most}));
   CANVASS_ASSIGN_OR_RETURN(
       const Prompt prompt,
-      asked->prompter.Write(state, asked->questions, {most, most, call.caller.cancelled}));
+      asked->prompter.Write(state.text, asked->questions, {most, most, call.caller.cancelled}));
   const TokenTree& tree = prompt.tokens.tree;
   const ServedModel* model = asked->model.get();
   response.set_model(model->name());
@@ -205,11 +208,12 @@ absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
 absl::Status Answerer::ShowPrompts(Call& call, const v1::AnswerRequest& request,
                                    v1::ShowPromptsResponse& response) const {
   CANVASS_ASSIGN_OR_RETURN(const auto asked, Check(call, request));
-  CANVASS_ASSIGN_OR_RETURN(const std::string state, asked->StateText(request.state()));
+  CANVASS_ASSIGN_OR_RETURN(const CheckedQuestions::State state, asked->Fit(request.state()));
   size_t bytes = 0;
   for (const Question& question : asked->questions) {
-    CANVASS_ASSIGN_OR_RETURN(const Prompter::Shown shown,
-                             asked->prompter.Show(state, question, asked->model->max_tokens()));
+    CANVASS_ASSIGN_OR_RETURN(
+        const Prompter::Shown shown,
+        asked->prompter.Show(state.text, question, asked->model->max_tokens()));
     bytes += shown.text.size();
     if (bytes > kMaxRequestBytes)
       return Invalid("the prompts come to over ", kMaxRequestBytes, " bytes; send fewer questions");

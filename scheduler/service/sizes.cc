@@ -88,7 +88,8 @@ absl::StatusOr<int64_t> ReplyMemory(std::span<const Question> questions, int sta
     }
     names += std::ssize(question.id) + longest;
     rest += kValueBytes / 2 * (1 + std::ssize(question.outcomes)) +
-            (question.hidden_percent > 0 ? kHiddenStateBytes : 0);
+            (question.hidden_percent > 0 ? kHiddenStateBytes : 0) +
+            (question.probe_percent > 0 ? kHiddenStateBytes : 0);
   }
   if (states * names <= kMaxReplyNameBytes) return states * (3 * names + rest);
   return Invalid("the reply would hold ", states * names,

@@ -36,12 +36,6 @@ std::vector<size_t> Indices(size_t count) {
 
 }  // namespace
 
-absl::StatusOr<std::string> CheckedQuestions::StateText(const v1::Content& state) const {
-  if (calibrator.set() == nullptr) return ReadState(state, prompter.format().state_style);
-  CANVASS_ASSIGN_OR_RETURN(const v1::Content fitted, calibrator.FitState(state));
-  return ReadState(fitted, prompter.format().state_style);
-}
-
 void WriteTimings(const Dispatcher::Outcome& outcome, const Caller& caller, v1::Trace& trace) {
   trace.set_predicted_ms(outcome.choice.chosen().predicted_ms);
   trace.set_worker(outcome.worker);
@@ -60,64 +54,47 @@ StateJob::StateJob(Dispatcher& dispatcher, SchedulerMetrics& metrics,
       asked_(std::move(asked)),
       response_(response),
       emit_(std::move(emit)),
-      probe_work_{.caller = asked_->call->caller,
-                  .model = *asked_->model,
-                  .tree = probe_tree_,
-                  .constraints = {StrategyName(v1::STRATEGY_SINGLE_PASS)},
-                  .background = asked_->options.priority() == v1::PRIORITY_BACKGROUND,
-                  .on_output = std::bind_front(&StateJob::TakeMeans, this)},
       read_in_full_(Indices(asked_->questions.size())),
       work_{.caller = asked_->call->caller,
             .model = *asked_->model,
             .tree = prompt_.tokens.tree,
             .constraints = asked_->constraints,
-            .background = probe_work_.background,
+            .background = asked_->options.priority() == v1::PRIORITY_BACKGROUND,
             .denoising = asked_->denoising,
             .stream = emit_ != nullptr,
             .on_output = std::bind_front(&StateJob::TakeReadouts, this)},
-      answers_(asked_->questions.size()) {
+      answers_(asked_->questions.size()),
+      probing_(*asked_, state_, answers_) {
   const std::span<const Question> questions = asked_->questions;
   for (size_t i = 0; i < questions.size(); i += GroupSize(questions.subspan(i)))
     undelivered_.push_back(i);
 }
 
 absl::Status StateJob::WritePrompt(const v1::Content& state) {
-  CANVASS_ASSIGN_OR_RETURN(state_, asked_->StateText(state));
-  if (asked_->calibrator.set() != nullptr) {
-    CANVASS_ASSIGN_OR_RETURN(const v1::Content fitted, asked_->calibrator.FitState(state));
-    blank_state_ = IsBlank(fitted);
-  }
+  CANVASS_ASSIGN_OR_RETURN(state_, asked_->Fit(state));
   CANVASS_RETURN_IF_ERROR(WriteQuestions(asked_->questions));
   input_tokens_ = work_.tree.NumTokens();
-  const Cascade* cascade = asked_->calibrator.cascade();
-  const std::span<const int> depths =
-      cascade != nullptr ? std::span(&cascade->depth_percent, 1)
-                         : std::span<const int>(asked_->options.mean_depth_percents());
-  if (depths.empty()) return absl::OkStatus();
-  CANVASS_ASSIGN_OR_RETURN(
-      probe_tree_, asked_->prompter.WriteMeans(state_, depths, asked_->model->max_tokens()));
-  probe_work_.public_tokens = static_cast<int>(probe_tree_.nodes[0].tokens.size());
-  return absl::OkStatus();
+  return probing_.Start();
 }
 
 absl::Status StateJob::WriteQuestions(std::span<const Question> questions) {
   const ServedModel& model = *asked_->model;
   const Prompter& prompter = asked_->prompter;
-  const int most = asked_->max_request_tokens;
   work_.questions = static_cast<int>(questions.size());
   unread_ = Indices(questions.size());
   // Ahead of a joint canvas, which reads the state once, a copy for each question is of no use.
   std::vector<Question> after_state;
   if (asked_->constraints.only_joint) after_state.assign(questions.begin(), questions.end());
   for (Question& question : after_state) question.layout = Layout::kStateFirst;
-  CANVASS_ASSIGN_OR_RETURN(prompt_,
-                           prompter.Write(state_, after_state.empty() ? questions : after_state,
-                                          {model.max_tokens(), most, work_.caller.cancelled}));
+  CANVASS_ASSIGN_OR_RETURN(
+      prompt_,
+      prompter.Write(state_.text, after_state.empty() ? questions : after_state, asked_->limits()));
   work_.public_tokens = prompter.PublicTokens(prompt_.tokens.tree.nodes[0].tokens);
   if (asked_->constraints.consistency != Consistency::kJoint || !model.diffusion.denoises())
     return absl::OkStatus();
   const bool state_first = asked_->options.layout() == v1::LAYOUT_STATE_FIRST;
-  joint_ = prompter.WriteJoint(state_, questions, state_first, std::min(model.max_tokens(), most));
+  joint_ = prompter.WriteJoint(state_.text, questions, state_first,
+                               std::min(model.max_tokens(), asked_->max_request_tokens));
   if (joint_.ok()) {
     work_.joint_tree = &joint_->tokens.tree;
     work_.public_tokens =
@@ -127,13 +104,17 @@ absl::Status StateJob::WriteQuestions(std::span<const Question> questions) {
 }
 
 int64_t StateJob::bytes() const {
-  return std::ssize(state_) + TreeMemory(work_.tree) + TreeMemory(probe_tree_);
+  return std::ssize(state_.text) + TreeMemory(work_.tree) + probing_.Bytes(work_.tree);
 }
 
 absl::Status StateJob::Send(Dispatcher::Refusal refusal, Then then) {
   then_ = std::move(then);
-  return probe_tree_.nodes.empty() ? Submit(work_, refusal, &StateJob::AfterReading)
-                                   : Submit(probe_work_, refusal, &StateJob::AfterProbe);
+  return SubmitNext(refusal);
+}
+
+absl::Status StateJob::SubmitNext(Dispatcher::Refusal refusal) {
+  return probing_.next() == nullptr ? Submit(work_, refusal, &StateJob::AfterReading)
+                                    : Submit(*probing_.next(), refusal, &StateJob::AfterProbe);
 }
 
 absl::Status StateJob::Submit(const Work& work, Dispatcher::Refusal refusal,
@@ -146,45 +127,23 @@ absl::Status StateJob::Submit(const Work& work, Dispatcher::Refusal refusal,
   });
 }
 
-void StateJob::TakeMeans(const wire::RunResponse& reply, const Attempt& /*attempt*/) {
-  means_.clear();
-  for (const wire::ExtraValues& extra : reply.score().extras())
-    means_.emplace_back(extra.values().begin(), extra.values().end());
-}
-
-absl::Status StateJob::UseMeans() {
-  const TokenTree::Node& read = probe_tree_.nodes[1];
-  if (means_.size() != read.extras.size())
-    return absl::InternalError("worker " + probe_outcome_->worker + " sent no mean hidden state");
-  const Calibrator& calibrator = asked_->calibrator;
-  if (calibrator.cascade() == nullptr) {
-    for (const std::vector<float>& mean : means_) {
-      v1::MeanState& message = *response_.add_mean_states();
-      message.mutable_values()->Add(mean.begin(), mean.end());
-      message.set_tokens(static_cast<int>(read.tokens.size()));
-    }
-    return absl::OkStatus();
-  }
-  CANVASS_ASSIGN_OR_RETURN(const bool known, calibrator.cascade()->Knows(means_[0], blank_state_));
-  if (!known) return absl::OkStatus();
+absl::Status StateJob::Escalate() {
+  std::erase_if(read_in_full_, [&](size_t i) { return answers_[i].has_value(); });
+  if (read_in_full_.empty() || read_in_full_.size() == answers_.size()) return absl::OkStatus();
   std::vector<Question> escalated;
-  std::erase_if(read_in_full_, [&](size_t i) {
-    answers_[i] = calibrator.Probe(i, asked_->questions[i], means_[0]);
-    if (!answers_[i]) escalated.push_back(asked_->questions[i]);
-    return answers_[i].has_value();
-  });
-  if (escalated.empty() || escalated.size() == answers_.size()) return absl::OkStatus();
+  escalated.reserve(read_in_full_.size());
+  for (const size_t i : read_in_full_) escalated.push_back(asked_->questions[i]);
   return WriteQuestions(escalated);
 }
 
 absl::Status StateJob::AfterProbe(const Dispatcher::Outcome& outcome) {
-  probe_outcome_ = outcome;
-  absl::Status status = UseMeans();
+  absl::Status status = probing_.Advance(outcome, response_);
+  if (status.ok() && probing_.next() == nullptr) status = Escalate();
   if (!status.ok()) return then_(status);
   if (read_in_full_.empty()) return then_(Finish(outcome));
   EmitReady();
   // The request has been admitted, so the rest of it waits for room.
-  status = Submit(work_, Dispatcher::Refusal::kNever, &StateJob::AfterReading);
+  status = SubmitNext(Dispatcher::Refusal::kNever);
   return status.ok() ? status : then_(status);
 }
 
@@ -206,7 +165,7 @@ absl::Status StateJob::AnswerReady() {
     const Estimate estimate = estimator_->Of(reading);
     const size_t i = read_in_full_[reading];
     absl::StatusOr<v1::Answer> answer =
-        asked_->calibrator.Answer(i, asked_->questions[i], estimate, blank_state_);
+        asked_->calibrator.Answer(i, asked_->questions[i], estimate, state_.blank);
     status.Update(answer.status());
     if (!answer.ok()) return false;
     if (estimate.disagreement) answer->set_disagreement(*estimate.disagreement);
@@ -252,22 +211,22 @@ absl::Status StateJob::AfterReading(const Dispatcher::Outcome& outcome) {
   return then_(status.ok() ? Finish(outcome) : status);
 }
 
-// Makes `outcome`, which is that of the last stage, stand for both.
+// Makes `outcome`, which is that of the last stage, stand for all.
 void StateJob::CountProbe(Dispatcher::Outcome& outcome, v1::ProbeTrace& trace) const {
-  Choice::Candidate both = outcome.choice.chosen();
-  both.strategy = StrategyName(v1::STRATEGY_PROBE);
-  double tokens = probe_tree_.NumTokens() * probe_tree_.LayersPercent() / 100.0;
-  if (!read_in_full_.empty()) {
-    const wire::Timings& first = probe_outcome_->timings;
+  Choice::Candidate all = outcome.choice.chosen();
+  all.strategy = StrategyName(v1::STRATEGY_PROBE);
+  const std::span probes = probing_.outcomes();
+  for (const auto& earlier : probes.first(probes.size() - (read_in_full_.empty() ? 1 : 0))) {
     wire::Timings& timings = outcome.timings;
-    timings.set_queue_ms(timings.queue_ms() + first.queue_ms());
-    timings.set_compute_ms(timings.compute_ms() + first.compute_ms());
-    timings.set_own_ms(timings.own_ms() + first.own_ms());
-    outcome.attempts += probe_outcome_->attempts - 1;
-    both.predicted_ms += probe_outcome_->choice.chosen().predicted_ms;
-    tokens += work_.tree.NumTokens();
+    timings.set_queue_ms(timings.queue_ms() + earlier.timings.queue_ms());
+    timings.set_compute_ms(timings.compute_ms() + earlier.timings.compute_ms());
+    timings.set_own_ms(timings.own_ms() + earlier.timings.own_ms());
+    timings.set_inexact(timings.inexact() || earlier.timings.inexact());
+    outcome.attempts += earlier.attempts - 1;
+    all.predicted_ms += earlier.choice.chosen().predicted_ms;
   }
-  outcome.choice = {.candidates = {both}, .reason = Choice::Reason::kProbe};
+  const double tokens = probing_.Tokens() + (read_in_full_.empty() ? 0 : work_.tree.NumTokens());
+  outcome.choice = {.candidates = {all}, .reason = Choice::Reason::kProbe};
   trace.set_escalated(static_cast<int>(read_in_full_.size()));
   trace.set_probed(static_cast<int>(answers_.size()) - trace.escalated());
   trace.set_saved_tokens(input_tokens_ - tokens);

@@ -3,38 +3,18 @@
 
 #include <functional>
 
-#include "canvass/v1/canvass.pb.h"
-#include "scheduler/decision/calibrator.h"
-#include "scheduler/dispatch/dispatcher.h"
-#include "scheduler/service/front_door.h"
+#include "scheduler/service/probing.h"
 
 namespace canvass {
 
 // If one is given, it gets what is ready early, and the response gets the rest. It must not block.
 using Emit = std::function<void(const google::protobuf::Message&)>;
 
-// What the states of one call have in common.
-struct CheckedQuestions {
-  std::shared_ptr<Call> call;
-  std::shared_ptr<const ServedModel> model;
-  const Prompter& prompter;
-  std::vector<Question> questions;
-  StrategyConstraints constraints;
-  Denoising denoising;
-  const v1::Options& options;
-  Calibrator calibrator;
-  int64_t reading_bytes;  // For each state.
-  int max_request_tokens;
-
-  absl::StatusOr<std::string> StateText(const v1::Content& state) const;
-};
-
 // Fills in where and when the work ran.
 void WriteTimings(const Dispatcher::Outcome& outcome, const Caller& caller, v1::Trace& trace);
 
-// It has up to two stages. If the set has probes, the state is first read alone, and they answer
-// what they can. The other questions are then read in full. The dispatcher keeps the job until it
-// is done, and one thread at a time works on it.
+// If the set has probes, they answer what they can. The other questions are then read in full. The
+// dispatcher keeps the job until it is done, and one thread at a time works on it.
 class StateJob : public std::enable_shared_from_this<StateJob> {
  public:
   using Then = std::function<absl::Status(const absl::Status&)>;
@@ -54,13 +34,14 @@ class StateJob : public std::enable_shared_from_this<StateJob> {
 
  private:
   absl::Status WriteQuestions(std::span<const Question> questions);
+  absl::Status SubmitNext(Dispatcher::Refusal refusal);
   // `step` runs on the pool if the work succeeds, and otherwise `then_` does.
   absl::Status Submit(const Work& work, Dispatcher::Refusal refusal,
                       absl::Status (StateJob::*step)(const Dispatcher::Outcome&));
   absl::Status AfterProbe(const Dispatcher::Outcome& outcome);
   absl::Status AfterReading(const Dispatcher::Outcome& outcome);
-  absl::Status UseMeans();
-  void TakeMeans(const wire::RunResponse& reply, const Attempt& attempt);
+  // Keeps only the questions that have no answer yet in the full reading.
+  absl::Status Escalate();
   void TakeReadouts(const wire::RunResponse& reply, const Attempt& attempt);
   // Answers the questions whose read-outs have come.
   absl::Status AnswerReady();
@@ -77,14 +58,8 @@ class StateJob : public std::enable_shared_from_this<StateJob> {
   v1::AnswerResponse& response_;
   const Emit emit_;
   Then then_;
-  std::string state_;
-  bool blank_state_ = false;
+  CheckedQuestions::State state_;
   int input_tokens_ = 0;
-
-  TokenTree probe_tree_;  // It has no nodes if there is no first stage.
-  Work probe_work_;
-  std::vector<std::vector<float>> means_;
-  std::optional<Dispatcher::Outcome> probe_outcome_;
 
   std::vector<size_t> read_in_full_;  // The index of the question of each of the prompt's readings.
   Prompt prompt_;
@@ -96,6 +71,7 @@ class StateJob : public std::enable_shared_from_this<StateJob> {
 
   std::vector<std::optional<v1::Answer>> answers_;  // One for each question.
   std::vector<size_t> undelivered_;  // The first question of each answer that is still to come.
+  Probing probing_;
 };
 
 }  // namespace canvass

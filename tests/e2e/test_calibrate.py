@@ -205,7 +205,7 @@ def test_too_few_labels_and_a_single_class_are_skipped_with_a_warning(server, tm
         ({"dtype": "bf16"}, "at the precision bf16, not f32"),
         ({"prompt_version": 9}, "there is no prompt format of version 9"),
         ({"adapter": "123"}, "with the adapter 123, and the model has none"),
-        ({"format_version": 4}, "format version 4, and this release reads up to 3"),
+        ({"format_version": 5}, "format version 5, and this release reads up to 4"),
     ],
 )
 def test_a_file_for_something_else_is_refused(

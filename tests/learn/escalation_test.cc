@@ -18,7 +18,7 @@ std::vector<ProbedState> Draw(unsigned seed, size_t questions, bool alike) {
     while (state.size() < questions) {
       const double confidence = 0.5 + uniform(random) / 2;
       state.resize(alike ? questions : state.size() + 1,
-                   {confidence, uniform(random) > confidence, false});
+                   {{confidence, uniform(random) > confidence}});
     }
   }
   return states;
@@ -39,15 +39,24 @@ TEST(EscalationTest, ThePromiseFailsAtMostOnceInTenHoweverAnswersDependOnEachOth
 }
 
 TEST(EscalationTest, ItNeedsAsManyStatesAsItSays) {
-  std::vector<ProbedState> states(StatesNeeded(3, 0.02, 0.1), ProbedState(3, {0.9, false, false}));
+  std::vector<ProbedState> states(StatesNeeded(3, 0.02, 0.1), ProbedState(3, {{0.9, false}}));
   EXPECT_EQ(FindProbeFloor(states, 0.02, 0.1), 0.9);
   states.pop_back();
   EXPECT_EQ(FindProbeFloor(states, 0.02, 0.1), std::nullopt);
 }
 
+TEST(EscalationTest, AnAnswerIsTheFirstGuessThatReachesTheFloor) {
+  // The state's guess is wrong, so the floor must stay above it, however right the question's is.
+  const std::vector states(999, ProbedState{{{0.7, true}, {0.8, false}}, {{}, {0.6, false}}});
+  EXPECT_EQ(FindProbeFloor(states, 0.02, 0.1), 0.8);
+  EXPECT_EQ(LossAt(states, 0.8), 0);
+  EXPECT_EQ(LossAt(states, 0.6), 0.5);
+  const std::vector wrong(999, ProbedState{{{0.9, false}}, {{0.5, false}, {0.8, true}}});
+  EXPECT_EQ(FindProbeFloor(wrong, 0.02, 0.1), 0.9);
+}
+
 TEST(EscalationTest, AnUnfamiliarStateIsNeverProbed) {
-  EXPECT_EQ(FindProbeFloor(std::vector(999, ProbedState{{0, false, false}}), 0.02, 0.1),
-            std::nullopt);
+  EXPECT_EQ(FindProbeFloor(std::vector(999, ProbedState(1)), 0.02, 0.1), std::nullopt);
 }
 
 }  // namespace
