@@ -8,8 +8,6 @@ from loadtest.answers.cases import shuffled_rows
 from loadtest.figures import table_row, timed
 from tests.support.processes import post, run_server
 
-STATES_A_CALL = 10
-
 
 def likeliest(answer: dict[str, Any]) -> Any:
     if answer["type"] == "noul":
@@ -35,7 +33,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench-probes", description=__doc__)
     parser.add_argument("set", type=Path, help="a file from `canvass distill`")
     parser.add_argument("test", type=Path, help="labelled cases, all with the set's questions")
-    parser.add_argument("--limit", type=int, default=50, help="the states to take")
+    parser.add_argument("--limit", type=int, default=150, help="the states to take")
+    parser.add_argument("--batch", type=int, default=50, help="the states to send in one call")
     options, flags = parser.parse_known_args()
     rows = shuffled_rows(options.test)
     warm_up, rows = rows[-1:], rows[: min(options.limit, len(rows) - 1)]
@@ -47,9 +46,9 @@ def main() -> None:
         urls = dict(zip(seconds, (first.url, second.url), strict=True))
         for url in urls.values():
             ask(url, warm_up, "single_pass")
-        for start in range(0, len(rows), STATES_A_CALL):
+        for start in range(0, len(rows), options.batch):
             for strategy, url in urls.items():
-                taken, more = ask(url, rows[start : start + STATES_A_CALL], strategy)
+                taken, more = ask(url, rows[start : start + options.batch], strategy)
                 seconds[strategy] += taken
                 answers[strategy] += more
 

@@ -199,7 +199,7 @@ int TreeWalk::AddKept(Pass& pass, int max_tokens) {
   AddSegment(pass, count, std::move(keep));
   step.num_pages += count;
   const bool continued = !past_state() || !Rest().empty() || tokens_below_[node_] > 0;
-  if (snapshot_interval_ > 0 && continued) {
+  if (snapshot_interval_ > 0 && (continued || tree_->nodes[node_].lasting)) {
     pass.segments.back().save = trail_.Save(Prefix(step.num_pages), WorthKeeping(step.num_pages));
   }
   return count;
