@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from loadtest.answers.cases import shuffled_rows
-from loadtest.figures import table_row, timed
+from loadtest.figures import summary, table_row, timed
 from tests.support.processes import post, run_server
 
 
@@ -38,7 +38,7 @@ def main() -> None:
     options, flags = parser.parse_known_args()
     rows = shuffled_rows(options.test)
     warm_up, rows = rows[-1:], rows[: min(options.limit, len(rows) - 1)]
-    seconds = {"single_pass": 0.0, "probe": 0.0}
+    seconds: dict[str, list[float]] = {"single_pass": [], "probe": []}
     answers: dict[str, list[dict[str, Any]]] = {strategy: [] for strategy in seconds}
     # Each has a server of its own, so that neither finds a state that the other has cached.
     flags.append(f"--calibration={options.set}")
@@ -49,7 +49,7 @@ def main() -> None:
         for start in range(0, len(rows), options.batch):
             for strategy, url in urls.items():
                 taken, more = ask(url, rows[start : start + options.batch], strategy)
-                seconds[strategy] += taken
+                seconds[strategy].append(taken)
                 answers[strategy] += more
 
     labels = [row["labels"][name] for row in rows for name in rows[0]["questions"]]
@@ -58,9 +58,11 @@ def main() -> None:
     print("| States | Escalated | Differ | Speed | Accuracy in full | With probes |")
     print("|--:|--:|--:|--:|--:|--:|")
     escalated, differ = 1 - methods.count("probe") / len(methods), 1 - share_equal(full, quick)
-    speed = seconds["single_pass"] / seconds["probe"]
+    ratios = [slow / fast for slow, fast in zip(*seconds.values(), strict=True)]
+    total = sum(seconds["single_pass"]) / sum(seconds["probe"])
+    speed = f"{total:.1f}×; by call, {summary(ratios, '.1f')}"
     accuracies = (f"{share_equal(said, labels):.3f}" for said in (full, quick))
-    print(table_row(len(rows), f"{escalated:.1%}", f"{differ:.1%}", f"{speed:.2f}×", *accuracies))
+    print(table_row(len(rows), f"{escalated:.1%}", f"{differ:.1%}", speed, *accuracies))
 
 
 if __name__ == "__main__":
