@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <climits>
+#include <ranges>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "common/base/quote.h"
@@ -84,9 +86,27 @@ Layout Prompter::default_layout() const {
 
 Question Prompter::Settled(Question question, std::string_view state_text, int max_tokens) const {
   if (question.layout == Layout::kAuto) question.layout = default_layout();
-  if (question.layout == Layout::kAuto)
-    question.layout = ChooseLayout(*format_, question, state_text, max_tokens);
+  if (question.layout != Layout::kAuto) return question;
+  question.layout = ChooseLayout(*format_, question, state_text);
+  if (ComesFirst(question) && !Fits(question, state_text, max_tokens))
+    question.layout = Layout::kStateFirst;
   return question;
+}
+
+bool Prompter::Fits(const Question& question, std::string_view state_text, int max_tokens) const {
+  constexpr int kSeamTokens = 8;  // Pieces that are encoded apart may take a few more.
+  const WordedQuestion worded = WordQuestion(*format_, question);
+  const ChatFrame::Closing& closing = frame_.ToLabels(question);
+  int64_t longest_label = 0;
+  for (const std::string& label : std::views::join(worded.labels))
+    longest_label = std::max(longest_label, std::ssize(label));
+  const int64_t room = max_tokens - longest_label - kSeamTokens;
+  const std::string message = Message(*format_, worded, state_text);
+  const size_t bytes = frame_.opening.markup.size() + frame_.opening.text.size() + message.size() +
+                       closing.text.size() + closing.markup.size();
+  if (std::cmp_less_equal(bytes, room)) return true;  // No token is shorter than a byte.
+  const auto tokens = EncodeWhole(message, closing, kWithState, max_tokens);
+  return tokens.ok() && std::ssize(*tokens) <= room;
 }
 
 // Megabytes of text take seconds and much memory to encode, so they are refused on their beginning

@@ -87,6 +87,8 @@ class Prompter {
 
  private:
   Question Settled(Question question, std::string_view state_text, int max_tokens) const;
+  // Whether its prompt, with any label, is sure to be within the limit.
+  bool Fits(const Question& question, std::string_view state_text, int max_tokens) const;
 
   // The first piece of a message, which follows the tokens of `opening`.
   absl::Status EncodeFirst(const ChatFrame::Opening& opening, std::string_view text,

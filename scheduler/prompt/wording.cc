@@ -12,7 +12,6 @@ namespace canvass {
 namespace {
 
 constexpr std::string_view kGap = "\n\n";
-constexpr size_t kBytesPerToken = 3;  // English has about four.
 
 // Escaped as in JSON, so that no name holds a quote or a line break that could end a label.
 std::string Spelling(std::string_view name) {
@@ -158,20 +157,14 @@ WordedQuestion WordQuestion(const PromptFormat& format, const Question& question
 
 // A question that comes first reads the state for itself. The limit on the state's length keeps
 // that from more than doubling the question's tokens.
-Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state,
-                    int max_tokens) {
+Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state) {
   if (question.kind != Question::Kind::kChoice || !format.questions_first_from ||
       std::ssize(question.outcomes) < *format.questions_first_from)
     return Layout::kStateFirst;
   size_t bytes = question.instructions.size();
   for (const auto& [name, description] : question.outcomes)
     bytes += name.size() + description.size();
-  if (state.size() > bytes) return Layout::kStateFirst;
-  // Examples must not make a question too long for a model that could read it after the state.
-  const PromptFormat::Wording& wording = format.first_wordings[static_cast<int>(question.kind)];
-  if (wording.example.parts.empty()) return Layout::kQuestionsFirst;
-  bytes = state.size() + Fill(format, wording, question, question.instructions, 0).question.size();
-  return bytes <= kBytesPerToken * max_tokens ? Layout::kQuestionsFirst : Layout::kStateFirst;
+  return state.size() > bytes ? Layout::kStateFirst : Layout::kQuestionsFirst;
 }
 
 JointWording WordJointly(const PromptFormat& format, std::string_view state,

@@ -32,10 +32,8 @@ struct WordedQuestion {
 WordedQuestion WordQuestion(const PromptFormat& format, const Question& question,
                             size_t first_option = 0);
 
-// What Layout::kAuto comes to. It depends on that one question, the state and the most tokens that
-// a prompt may have.
-Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state,
-                    int max_tokens);
+// What Layout::kAuto comes to, if the prompt fits. It depends on that one question and the state.
+Layout ChooseLayout(const PromptFormat& format, const Question& question, std::string_view state);
 
 // The tail of a message that has the state first and then `text`.
 std::string WordAfterState(const PromptFormat& format, std::string_view text);

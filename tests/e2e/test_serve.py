@@ -116,10 +116,10 @@ def test_limits_follow_their_flags(tiny_model):
     with run_server(f"--model={tiny_model}", *flags) as server:
         wide = {"type": "choice", "criteria": dict.fromkeys(map(str, range(300)))}
         request = {"state": "s", "questions": {"q": wide}}
-        listed_twice = canvass("ask", "-", f"--server={server.address}", stdin=json.dumps(request))
+        first = [f"--server={server.address}", "--layout=questions_first"]
+        listed_twice = canvass("ask", "-", *first, stdin=json.dumps(request))
         assert_fails(listed_twice, "state_first may be shorter")
-        reply = ask(server, request, "--layout=state_first")
-        assert len(reply["answers"]["q"]["probabilities"]) == 300
+        assert len(ask(server, request)["answers"]["q"]["probabilities"]) == 300
 
         def refused(state, count):
             questions = [f"--yes-no=Is {i} prime?" for i in range(count)]
