@@ -122,9 +122,10 @@ class Trials {
     // If no floor keeps the promise, every answer is escalated, and so nothing is saved.
     const double floor = FindProbeFloor(probed, *options_.max_loss, RiskOf(options_)).value_or(2);
     trial.cascade.floor = floor;
-    if (!trial.question_probes.empty())
-      trial.cascade.question_floor =
-          std::exchange(trial.cascade.floor, RaiseOdds(floor, kStrictness));
+    if (!trial.question_probes.empty()) {
+      trial.cascade.floor = RaiseOdds(floor, kStrictness);
+      trial.cascade.question_floor = floor;
+    }
     trial.lost = LossAt(probed, floor);
     Price(probed, question_tokens, floor, trial);
   }
@@ -212,11 +213,11 @@ absl::StatusOr<std::string> FitCascade(const CascadeOptions& options, bool again
   const bool questions_read = std::ranges::none_of(
       std::views::join(cases), [](const auto& one) { return one.reading->question_state.empty(); });
   const std::vector<int>& depths = options.depth_percents;
+  const size_t deepest = std::ranges::max_element(depths) - depths.begin();
   for (size_t depth = 0; depth < depths.size(); ++depth) {
     Trial trial = trials.WithStateProbes(depth);
     consider(trial);
-    if (questions_read && &depths[depth] == &*std::ranges::max_element(depths))
-      consider(trials.WithQuestionProbes(std::move(trial)));
+    if (questions_read && depth == deepest) consider(trials.WithQuestionProbes(std::move(trial)));
   }
   if (!best) {
     return Invalid(

@@ -9,7 +9,7 @@
 namespace canvass {
 
 // Version 2 adds the layout "auto". Version 3 adds the name, the states' shape, a floor for
-// answering, familiarity, and a second fit.
+// answering, familiarity, and a second fit. Version 4 adds question probes.
 inline constexpr int kCalibrationFormatVersion = 4;
 
 // A file holds one fit of a set, or two for different revisions. The newer is first.

@@ -23,9 +23,10 @@ void WriteError(const absl::Status& status, v1::StateResult& result) {
 void SetReading(const v1::Options& options, const ServedModel& model, const Prompter& prompter,
                 std::vector<Question>& questions) {
   const auto& depths = options.mean_depth_percents();
+  const int probe_percent =
+      depths.empty() || questions.size() > kMaxHiddenStates ? 0 : std::ranges::max(depths);
   for (Question& question : questions) {
-    if (!depths.empty() && questions.size() <= kMaxHiddenStates)
-      question.probe_percent = std::ranges::max(depths);
+    question.probe_percent = probe_percent;
     question.layout = LayoutOr(options.layout(), DefaultLayout(model, prompter));
     question.rotations = options.rotations() > 0 ? options.rotations() : model.info.rotations();
     question.hidden_percent = options.hidden_depth_percent();

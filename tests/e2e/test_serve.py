@@ -119,7 +119,9 @@ def test_limits_follow_their_flags(tiny_model):
         first = [f"--server={server.address}", "--layout=questions_first"]
         listed_twice = canvass("ask", "-", *first, stdin=json.dumps(request))
         assert_fails(listed_twice, "state_first may be shorter")
-        assert len(ask(server, request)["answers"]["q"]["probabilities"]) == 300
+        reply = ask(server, request, "--layout=state_first")
+        assert len(reply["answers"]["q"]["probabilities"]) == 300
+        assert ask(server, request)["answers"] == reply["answers"]
 
         def refused(state, count):
             questions = [f"--yes-no=Is {i} prime?" for i in range(count)]
