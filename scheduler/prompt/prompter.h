@@ -41,6 +41,9 @@ class Prompter {
   // The layout of a question that is asked with none: kAuto if it depends on the question.
   virtual Layout default_layout() const;
 
+  // The question with the layout that it is read in, if prompts have up to `max_tokens`.
+  Question Settled(Question question, std::string_view state_text, int max_tokens) const;
+
   // How many of a prompt's first tokens are the template's, and so no secret.
   virtual int PublicTokens(std::span<const Token> prompt) const;
 
@@ -86,7 +89,6 @@ class Prompter {
                       Tokenizer::After after = Tokenizer::After::kText) const;
 
  private:
-  Question Settled(Question question, std::string_view state_text, int max_tokens) const;
   // Whether its prompt, with any label, is sure to be within the limit.
   bool Fits(const Question& question, std::string_view state_text, int max_tokens) const;
 

@@ -191,11 +191,16 @@ absl::Status Answerer::CountTokens(Call& call, const v1::AnswerRequest& request,
                            no_state ? CheckedQuestions::State() : asked->Fit(request.state()));
   const int most = std::max(1 << 20, limits_.max_request_tokens);
   CANVASS_ASSIGN_OR_RETURN(const Prompt alone, asked->prompter.Write(state.text, {}, {most, most}));
+  // Prompts past the model's limit are counted too, but it is that limit that decides their
+  // layouts.
+  const ServedModel* model = asked->model.get();
+  std::vector<Question> questions;
+  for (const Question& question : asked->questions)
+    questions.push_back(asked->prompter.Settled(question, state.text, model->max_tokens()));
   CANVASS_ASSIGN_OR_RETURN(
       const Prompt prompt,
-      asked->prompter.Write(state.text, asked->questions, {most, most, call.caller.cancelled}));
+      asked->prompter.Write(state.text, questions, {most, most, call.caller.cancelled}));
   const TokenTree& tree = prompt.tokens.tree;
-  const ServedModel* model = asked->model.get();
   response.set_model(model->name());
   response.set_revision(model->id().revision());
   response.set_input_tokens(tree.NumTokens());

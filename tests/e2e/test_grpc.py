@@ -108,6 +108,14 @@ def test_255_options(answer):
     assert sum(p.values()) == pytest.approx(1, abs=1e-12)
 
 
+def test_tokens_are_counted_in_the_layout_that_is_read(channel, answer):
+    # Before the state, these options would not fit the model's context.
+    asked = {"state": {"text": "s"}, "questions": [choice(*(f"n{i}" for i in range(255)))]}
+    count = stubs.CanvassStub(channel).CountTokens(pb.AnswerRequest(**asked))
+    assert count.longest_prompt_tokens <= MAX_POSITIONS
+    assert count.input_tokens == answer(**asked).usage.input_tokens
+
+
 def test_a_single_option_or_level_is_certain(answer):
     picked, scored = answer(questions=[choice("only"), score(1)]).answers
     assert (picked.choice.choice, picked.choice.confidence) == ("only", 1)

@@ -64,6 +64,7 @@ class CpuVariantTest : public testing::TestWithParam<CpuVariant> {
   at::ScalarType dtype_ = GetParam().dtype;
   Kernels plain_{at::kCPU, dtype_};
   cpu::TunedKernels tuned_{dtype_, false, GetParam().has};
+  cpu::TunedKernels shorts_{dtype_, true, {.vnni = GetParam().has.vnni}};  // For their attention.
 };
 
 }  // namespace canvass

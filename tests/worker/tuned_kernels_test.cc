@@ -201,8 +201,41 @@ TEST_P(TunedKernelsTest, TreeAttention) {
         };
         // bf16 products round the softmax too.
         ExpectClose(attend(tuned_), attend(plain_), GetParam().has.bf16 ? 1e-2 : 1e-4);
+        if (dtype_ == at::kBFloat16) ExpectClose(attend(shorts_), attend(plain_), 4e-3);
       }
     }
+  }
+}
+
+// The first key draws most of the weight and has a small value, as in a real model. Heads are of
+// any size, one is all zeros, and those whose numbers are all alike give the largest sums.
+TEST_P(TunedKernelsTest, AttentionInShortsKeepsSmallWeightsAndDoesNotOverflow) {
+  if (dtype_ != at::kBFloat16) return;
+  constexpr int kTokens = 100;
+  const Pass pass{.segments = {{.tokens = AnyTokens(kTokens)}}};
+  const PackedPass packed(pass);
+  std::vector<int32_t> rows(kTokens);
+  std::iota(rows.begin(), rows.end(), 0);
+  for (const double size : {1e-4, 1.0, 1e6}) {
+    const at::Tensor queries = Random({kTokens, 3, 256}).add(1);
+    const at::Tensor keys = Random({kTokens, 3, 256});
+    const at::Tensor values = Random({kTokens, 3, 256});
+    keys[0].fill_(0.6);
+    values[0].mul_(1e-3);
+    for (const at::Tensor& heads : {queries, keys, values}) {
+      heads.select(1, 1).fill_(1);
+      heads[5][2].zero_();
+    }
+    const auto attend = [&](Kernels& kernels) {
+      const at::Tensor pool = Random({1, 3, 256});
+      return kernels.PlanAttention(packed, rows, 0, 256)
+          ->Attend({queries.mul(size), keys.div(size), values.mul(size), pool, pool, 1 / 16.0F})
+          .to(at::kFloat)
+          .unflatten(1, {3, 256});
+    };
+    const at::Tensor expected = attend(plain_);
+    const at::Tensor errors = attend(shorts_).sub(expected).norm(2, 2);
+    EXPECT_TRUE(errors.le(expected.norm(2, 2).mul(0.01)).all().item<bool>()) << size;
   }
 }
 

@@ -11,7 +11,7 @@
 #include "hwy/foreach_target.h"
 
 #include "hwy/aligned_allocator.h"
-#include "worker/kernels/cpu/product_block-inl.h"
+#include "worker/kernels/cpu/attention_heads-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace canvass::cpu::HWY_NAMESPACE {
@@ -19,7 +19,6 @@ namespace {
 
 using Key = AttentionTile::Key;
 using Queries = AttentionTile::Queries;
-using Halves = hn::ScalableTag<uint16_t>;
 using Buffer = hwy::AlignedVector<float>;
 
 constexpr int64_t kColumns = 2 * kLanes;
@@ -32,6 +31,7 @@ struct Strip {
   Buffer mixed;    // [padded dim, kColumns]: the values weighted by exp(score - top).
   HWY_ALIGN float top[kColumns];
   HWY_ALIGN float total[kColumns];
+  HWY_ALIGN float scale[kColumns];        // Turns a score into an exponent of 2.
   HWY_ALIGN int32_t query_bit[kColumns];  // Counted from `first_query`.
   int first_query;                        // Within the tile.
   Queries all;
@@ -58,9 +58,10 @@ struct Scratch {
   // Of one block:
   std::vector<Queries> seen_by;
   std::vector<Group> groups;
-  Buffer keys;                  // [keys, words of a key]
-  Buffer values;                // [words of keys, padded dim]
-  std::vector<void*> upcoming;  // Heads to fetch for the next block.
+  Buffer keys;                                // [keys, words of a key]
+  Buffer values;                              // [words of keys, padded dim]
+  std::vector<float> key_units, value_units;  // Each head's unit().
+  std::vector<void*> upcoming;                // Heads to fetch for the next block.
   // Of one block and strip:
   std::vector<int> visible;  // The groups that it sees something of.
   Buffer scores;             // [keys of those, kColumns]; then [words of those, kColumns].
@@ -74,49 +75,8 @@ HWY_INLINE Vector Decay(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(Floats(), -86.0F)), PowerOfTwo(Floats(), x));
 }
 
-// Rounds two vectors of finite numbers into one of bf16 pairs.
-HWY_INLINE Vector Paired(Vector first, Vector second) {
-  const hn::RebindToUnsigned<Floats> words;
-  const auto half = hn::Set(words, 0x8000);
-  const auto low = hn::ShiftRight<16>(hn::Add(hn::BitCast(words, first), half));
-  const auto high = hn::Add(hn::BitCast(words, second), half);
-  return hn::BitCast(Floats(), hn::OrAnd(low, high, hn::Set(words, 0xffff0000)));
-}
-
-// The halves from `i` on of a head of bf16 numbers, padded with zeros.
-HWY_INLINE hn::Vec<Halves> LoadHalves(const void* head, int64_t i, int64_t dim) {
-  const uint16_t* from = static_cast<const uint16_t*>(head) + i;
-  return i + 2 * kLanes <= dim ? hn::LoadU(Halves(), from) : hn::LoadN(Halves(), from, dim - i);
-}
-
-// Copies a head into `words`, as bf16 pairs or as f32, padded with zeros.
-template <bool kPairs>
-HWY_INLINE void CopyHead(Numbers from, int64_t dim, int64_t words, float* to) {
-  if constexpr (kPairs) {
-    for (int64_t i = 0; i < words; i += kLanes)
-      hn::Store(hn::BitCast(Floats(), LoadHalves(from.data, 2 * i, dim)), Floats(), to + i);
-  } else {
-    hn::Store(hn::Zero(Floats()), Floats(), to + words - kLanes);
-    CopyNumbers(from, dim, {to});
-  }
-}
-
-// Copies two heads into twice `words`: in pairs of one number of each, or as two rows of f32.
-template <bool kPairs>
-HWY_INLINE void CopyHeads(Numbers first, Numbers second, int64_t dim, int64_t words, float* to) {
-  if constexpr (kPairs) {
-    for (int64_t i = 0; i < 2 * words; i += 2 * kLanes) {
-      const auto low = LoadHalves(first.data, i, dim);
-      const auto high = LoadHalves(second.data, i, dim);
-      hn::Store(hn::BitCast(Floats(), hn::InterleaveWholeLower(Halves(), low, high)), Floats(),
-                to + i);
-      hn::Store(hn::BitCast(Floats(), hn::InterleaveWholeUpper(Halves(), low, high)), Floats(),
-                to + i + kLanes);
-    }
-  } else {
-    CopyHead<false>(first, dim, words, to);
-    CopyHead<false>(second, dim, words, to + words);
-  }
+HWY_INLINE Vector AsFloats(Vector integers) {
+  return hn::ConvertTo(Floats(), hn::BitCast(Integers(), integers));
 }
 
 template <Arithmetic kArithmetic>
@@ -145,8 +105,8 @@ class TileAttention {
   using Block = ProductBlock<kRows, 2, kArithmetic>;
   using Row = typename Block::Row;
 
-  static constexpr bool kPairs = kArithmetic == Arithmetic::kBf16;
-  static constexpr int kPerWord = kPairs ? 2 : 1;
+  static constexpr bool kIntegers = kArithmetic == Arithmetic::kInt16;
+  static constexpr int kPerWord = kArithmetic == Arithmetic::kF32 ? 1 : 2;
   static constexpr int kGroupWords = kRows / kPerWord;
 
   // Calls step(lane, query, offset of its head) for `count` columns of `tile` from `first`.
@@ -177,6 +137,7 @@ class TileAttention {
     strip.mixed.assign(padded_dim_ * kColumns, 0);
     std::ranges::fill(strip.top, kHidden / 2);
     std::ranges::fill(strip.total, 0);
+    std::ranges::fill(strip.scale, a_.scale * std::numbers::log2e_v<float>);
     strip.first_query = static_cast<int>(first_column / group_);
     strip.all = 0;
     std::ranges::fill(strip.query_bit, 0);
@@ -186,7 +147,9 @@ class TileAttention {
                       int64_t lane, int64_t query, int64_t offset) HWY_ATTR {
                     strip.all |= Queries{1} << query;
                     strip.query_bit[lane] = 1 << (query - strip.first_query);
-                    CopyHead<kPairs>(from + offset, dim, words, to + lane * words);
+                    const Head<kArithmetic> head(from + offset, dim);
+                    head.Copy(words, to + lane * words);
+                    strip.scale[lane] *= head.unit();
                   });
     std::fill(s_.rows.data() + count * words_, s_.rows.data() + kColumns * words_, 0);
     Transpose(s_.rows.data(), kColumns, words_, strip.queries.data());
@@ -196,6 +159,8 @@ class TileAttention {
     s_.groups.assign(hwy::DivCeil(block.size(), kRows), {});
     const int64_t count = std::ssize(s_.groups) * kRows;
     s_.seen_by.resize(count);
+    s_.key_units.resize(count);
+    s_.value_units.resize(count);
     Grow(s_.keys, count * words_);
     Grow(s_.values, count * words_);
     Grow(s_.scores, count * kColumns);
@@ -214,9 +179,16 @@ class TileAttention {
     for (int64_t i = 0; i < count; i += 2) {
       const Key first = block[i < std::ssize(block) ? i : 0];
       const Key second = block[i < std::ssize(block) ? i + 1 : 0];
-      CopyHead<kPairs>(keys[first], dim, words, to_keys + i * words);
-      CopyHead<kPairs>(keys[second], dim, words, to_keys + (i + 1) * words);
-      CopyHeads<kPairs>(values[first], values[second], dim, words, to_values + i * words);
+      using Pair = std::array<Head<kArithmetic>, 2>;
+      const Pair key{{{keys[first], dim}, {keys[second], dim}}};
+      const Pair value{{{values[first], dim}, {values[second], dim}}};
+      HWY_UNROLL(2)
+      for (int j = 0; j < 2; ++j) {
+        key[j].Copy(words, to_keys + (i + j) * words);
+        s_.key_units[i + j] = key[j].unit();
+        s_.value_units[i + j] = value[j].unit();
+      }
+      value[0].CopyWith(value[1], words, to_values + i * words);
     }
   }
 
@@ -272,18 +244,22 @@ class TileAttention {
       block.Clear();
       const float* keys = &s_.keys[group * kRows * words];
       const float* queries = strip.queries.data();
-      for (const float* end = keys + words; keys != end; ++keys, queries += kColumns)
-        block.AddOuter(keys, words, queries);
+      for (const float* end = keys + words; keys != end;) {
+        HWY_UNROLL(4)
+        for (int word = 0; word < 4; ++word, ++keys, queries += kColumns)
+          block.AddOuter(keys, words, queries);
+      }
+      const float* units = &s_.key_units[group * kRows];
       const bool whole = (s_.groups[group].seen_by_all & strip.all) == strip.all;
       const Queries* seen_by = &s_.seen_by[group * kRows];
       Row top = Block::LoadRow(strip.top);
       block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
-        Vector score = sum;
+        Vector score = kIntegers ? hn::Mul(AsFloats(sum), hn::Set(Floats(), units[row])) : sum;
         if (!whole) {
           const auto seers =
               hn::Set(Integers(), static_cast<int32_t>(seen_by[row] >> strip.first_query));
           const auto seen = hn::TestBit(seers, hn::Load(Integers(), strip.query_bit + v * kLanes));
-          score = hn::IfThenElse(hn::RebindMask(Floats(), seen), sum, hn::Set(Floats(), kHidden));
+          score = hn::IfThenElse(hn::RebindMask(Floats(), seen), score, hn::Set(Floats(), kHidden));
         }
         hn::Store(score, Floats(), scores + row * kColumns + v * kLanes);
         top[v] = hn::Max(top[v], score);
@@ -296,36 +272,69 @@ class TileAttention {
   // Turns the scores into weights. Returns the factors for what was mixed under the tops `before`.
   HWY_NOINLINE Row Weigh(Strip& strip, const Row& before) {
     const Floats tag;
-    const Vector scale = hn::Set(tag, a_.scale * std::numbers::log2e_v<float>);
     const Vector ones = Paired(hn::Set(tag, 1.0F), hn::Set(tag, 1.0F));
-    const int64_t count = std::ssize(s_.visible) * kRows;
     Row fades;
     for (int v = 0; v < 2; ++v) {
       const Vector top = hn::Load(tag, strip.top + v * kLanes);
+      const Vector scale = hn::Load(tag, strip.scale + v * kLanes);
       const auto weight = [&](Vector x) HWY_ATTR { return Decay(hn::Mul(hn::Sub(x, top), scale)); };
       fades[v] = weight(before[v]);
       Vector total = hn::Zero(tag);
-      float* scores = s_.scores.data() + v * kLanes;
-      for (int64_t key = 0; key < count; key += kPerWord) {
-        Vector word = weight(hn::Load(tag, scores + key * kColumns));
-        if constexpr (kPairs)
-          word = Paired(word, weight(hn::Load(tag, scores + (key + 1) * kColumns)));
-        total = kPairs ? AddProducts<kArithmetic>(total, word, ones) : hn::Add(total, word);
-        hn::Store(word, tag, scores + key / kPerWord * kColumns);
+      Vector in_units = hn::Set(tag, 1e-30F);
+      const float* score = s_.scores.data() + v * kLanes;
+      float* to = s_.scores.data() + v * kLanes;
+      for (const int group : s_.visible) {
+        const float* units = &s_.value_units[group * kRows];
+        HWY_UNROLL(4)
+        for (int key = 0; key < kRows; ++key, score += kColumns, to += kColumns) {
+          Vector word = weight(hn::Load(tag, score));
+          if constexpr (kArithmetic == Arithmetic::kBf16) {
+            ++key;
+            word = Paired(word, weight(hn::Load(tag, score += kColumns)));
+            total = AddProducts<kArithmetic>(total, word, ones);
+          } else {
+            total = hn::Add(total, word);
+          }
+          if constexpr (kIntegers) {
+            word = hn::Mul(word, hn::Set(tag, units[key]));
+            in_units = hn::Add(in_units, word);
+          }
+          hn::Store(word, tag, to);
+        }
       }
+      if constexpr (kIntegers) RoundWeights(v, in_units);
       float* running = strip.total + v * kLanes;
       hn::Store(hn::MulAdd(hn::Load(tag, running), fades[v], total), tag, running);
     }
     return fades;
   }
 
+  // Rounds one vector of each key's weights, which add up to `sum`, into pairs of integers.
+  HWY_INLINE void RoundWeights(int v, Vector sum) {
+    const Floats tag;
+    weight_units_[v] = hn::Mul(sum, hn::Set(tag, 1 / kInt16Length));
+    const Vector factor = hn::Div(hn::Set(tag, kInt16Length), sum);
+    float* weights = s_.scores.data() + v * kLanes;
+    const int64_t end = std::ssize(s_.visible) * kGroupWords * kColumns;
+    for (int64_t i = 0; i < end; i += kColumns) {
+      const Vector first = hn::Load(tag, weights + 2 * i);
+      const Vector second = hn::Load(tag, weights + 2 * i + kColumns);
+      hn::Store(PairedIntegers(first, factor, second, factor), tag, weights + i);
+    }
+  }
+
   HWY_NOINLINE void Mix(Strip& strip, const Row& fades) {
     const int64_t stride = padded_dim_;
     for (int64_t i = 0; i < a_.dim; i += kRows) {
       FetchSome();
+      float* mixed = &strip.mixed[i * kColumns];
       Block block;
-      block.Load(&strip.mixed[i * kColumns]);
-      block.Scale(fades);
+      if constexpr (kIntegers) {
+        block.Clear();
+      } else {
+        block.Load(mixed);
+        block.Scale(fades);
+      }
       const float* weights = s_.scores.data();
       for (const int group : s_.visible) {
         const float* values = &s_.values[group * kGroupWords * stride + i];
@@ -333,7 +342,13 @@ class TileAttention {
         for (int word = 0; word < kGroupWords; ++word, values += stride, weights += kColumns)
           block.AddOuter(values, 1, weights);
       }
-      block.Store(&strip.mixed[i * kColumns]);
+      if constexpr (kIntegers) {
+        block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
+          const Vector earlier = hn::Load(Floats(), mixed + row * kColumns + v * kLanes);
+          sum = hn::MulAdd(AsFloats(sum), weight_units_[v], hn::Mul(earlier, fades[v]));
+        });
+      }
+      block.Store(mixed);
     }
   }
 
@@ -358,6 +373,7 @@ class TileAttention {
   const int64_t columns_ = tile_.num_queries * group_;
   const int64_t words_ = hwy::DivCeil(a_.dim, kPerWord* kLanes) * kLanes;  // Of a key.
   const int64_t padded_dim_ = words_ * kPerWord;
+  Row weight_units_{};  // Of one block and strip, if its weights are integers.
   std::span<void*> upcoming_;
   size_t fetches_ = 0;  // Heads at each FetchSome().
 };
@@ -365,7 +381,9 @@ class TileAttention {
 void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
                         const AttentionTile* next) {
   thread_local Scratch scratch;
-  if (arrays.bf16_products)
+  if (arrays.arithmetic == Arithmetic::kInt16)
+    return TileAttention<Arithmetic::kInt16>(arrays, tile, kv_head, scratch).Run(next);
+  if (arrays.arithmetic == Arithmetic::kBf16)
     return TileAttention<Arithmetic::kBf16>(arrays, tile, kv_head, scratch).Run(next);
   TileAttention<Arithmetic::kF32>(arrays, tile, kv_head, scratch).Run(next);
 }

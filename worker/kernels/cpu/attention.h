@@ -2,6 +2,7 @@
 #pragma once
 
 #include "worker/kernels/cpu/attention_tiles.h"
+#include "worker/kernels/cpu/instructions.h"
 #include "worker/kernels/cpu/rows.h"
 
 namespace canvass::cpu {
@@ -11,7 +12,8 @@ struct AttentionArrays {
   Numbers queries, keys, values, key_pool, value_pool, out;
   int64_t heads, kv_heads, dim;
   float scale;
-  bool bf16_products;  // Needs bf16 arrays. Rounds the softmax to bf16.
+  // kF32, kBf16 or kInt16. The last two need bf16 arrays, and round the softmax too.
+  Arithmetic arithmetic;
 };
 
 // Computes the tile's queries in the heads that share `kv_head`. Meanwhile it fetches what the

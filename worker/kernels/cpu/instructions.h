@@ -26,6 +26,7 @@ enum class Arithmetic {
   // Bytes without VNNI. They are rounded more coarsely, so that each half of kShortSumWords words
   // can be summed in 16 bits, which takes five multiplications in place of eight.
   kShortSums,
+  kInt16,  // Only attention uses it.
 };
 
 inline constexpr int kShortSumWords = 4;

@@ -20,38 +20,45 @@ constexpr int64_t kLineBytes = 64;
 constexpr int RowsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::kShortSums ? 3 : 6; }
 
 constexpr int WordsPerStep(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::kShortSums ? kShortSumWords : 1;
+  return IsInteger(arithmetic) ? kShortSumWords : 1;
 }
 
 // Brings memory into the second-level cache, a little at each step.
 struct Fetcher {
+  // A fetch takes the place of a load, so there is only one where that covers the step.
+  template <int kWords>
   HWY_INLINE void Step() {
     __builtin_prefetch(at, 0, 2);
-    at += step;
+    if (kWords > 1 && kWords * word_bytes > kLineBytes) {
+      HWY_UNROLL(4)
+      for (int word = 1; word < kWords; ++word) __builtin_prefetch(at + word * word_bytes, 0, 2);
+    }
+    at += kWords * word_bytes;
   }
 
   const char* at;
-  int64_t step;
+  int64_t word_bytes;  // What it fetches for each word of depth.
 };
 
 template <Arithmetic kArithmetic, typename Block>
 HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word* weights,
                         Fetcher& fetcher) {
+  constexpr int kWords = WordsPerStep(kArithmetic);
+  const auto add_to = [&](Block& sums) HWY_ATTR {
+    HWY_UNROLL(4)
+    for (int word = 0; word < kWords; ++word) sums.AddOuter(x++, stride, weights + word * kColumns);
+  };
+  fetcher.Step<kWords>();
   if constexpr (kArithmetic == Arithmetic::kShortSums) {
     Block shorts;
     shorts.Clear();
-    HWY_UNROLL(4)
-    for (int word = 0; word < kShortSumWords; ++word) {
-      fetcher.Step();
-      shorts.AddOuter(x++, stride, weights + word * kColumns);
-    }
+    add_to(shorts);
     block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
       const auto halves = hn::BitCast(Shorts(), shorts.sums[row][v]);
       const auto whole = hn::WidenMulPairwiseAdd(Integers(), halves, hn::Set(Shorts(), 1));
       sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), sum), whole));
     });
   } else if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
-    fetcher.Step();
     auto row = Block::LoadRow(weights);
     HWY_UNROLL(4)
     for (Vector& pair : row) pair = FirstOfPair(pair);
@@ -62,8 +69,7 @@ HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word
     for (Vector& pair : row) pair = SecondOfPair(pair);
     block.AddOuter(x++, stride, row);
   } else {
-    fetcher.Step();
-    block.AddOuter(x++, stride, weights);
+    add_to(block);
   }
 }
 
@@ -109,7 +115,7 @@ void MultiplyWith(const PanelProduct& product) {
                   std::min<int64_t>(kLineBytes, hwy::DivCeil(kColumns * sizeof(Word), blocks))};
   for (int64_t first = 0; first < product.rows; first += kRows) {
     MultiplyRows<kArithmetic, kRows>(product, first, fetcher);
-    fetcher.at += fetcher.step * product.depth;
+    fetcher.at += fetcher.word_bytes * product.depth;
     if (product.results != nullptr && product.results->then != nullptr)
       (*product.results->then)(first, std::min(first + kRows, product.rows));
   }
@@ -127,6 +133,8 @@ void MultiplyAny(const PanelProduct& product) {
       return MultiplyWith<Arithmetic::kInt8>(product);
     case Arithmetic::kShortSums:
       return MultiplyWith<Arithmetic::kShortSums>(product);
+    case Arithmetic::kInt16:
+      HWY_ABORT("no matrix is of 16-bit integers");
   }
 }
 

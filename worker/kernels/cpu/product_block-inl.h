@@ -46,6 +46,12 @@ HWY_INLINE Vector AddProducts(Vector sum, Vector x, Vector weights) {
     sum = hn::BitCast(Floats(), hn::SumOfMulQuadAccumulate(Integers(), hn::BitCast(InputBytes(), x),
                                                            hn::BitCast(WeightBytes(), weights),
                                                            hn::BitCast(Integers(), sum)));
+  } else if constexpr (kArithmetic == Arithmetic::kInt16 && HWY_TARGET == HWY_AVX3) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weights.raw));
+  } else if constexpr (kArithmetic == Arithmetic::kInt16) {
+    const auto pairs = hn::WidenMulPairwiseAdd(Integers(), hn::BitCast(Shorts(), x),
+                                               hn::BitCast(Shorts(), weights));
+    sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), sum), pairs));
   } else if constexpr (kArithmetic == Arithmetic::kShortSums) {
     const auto pairs = hn::SatWidenMulPairwiseAdd(Shorts(), hn::BitCast(InputBytes(), x),
                                                   hn::BitCast(WeightBytes(), weights));

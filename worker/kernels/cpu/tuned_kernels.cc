@@ -33,8 +33,8 @@ at::Tensor Gated(Activation activation, const at::Tensor& gate, const float* up,
 
 class TiledAttention final : public TreeAttention {
  public:
-  TiledAttention(std::vector<AttentionTile> tiles, bool bf16_products)
-      : tiles_(std::move(tiles)), bf16_products_(bf16_products) {}
+  TiledAttention(std::vector<AttentionTile> tiles, Arithmetic arithmetic)
+      : tiles_(std::move(tiles)), arithmetic_(arithmetic) {}
 
   at::Tensor Attend(const Inputs& in) const override {
     const at::Tensor out = at::empty(in.queries.sizes(), in.queries.options());
@@ -48,7 +48,7 @@ class TiledAttention final : public TreeAttention {
                                  .kv_heads = in.keys.size(1),
                                  .dim = in.keys.size(2),
                                  .scale = in.scale,
-                                 .bf16_products = bf16_products_};
+                                 .arithmetic = arithmetic_};
     // One head after another, so that its keys stay in the CPU's cache. Late tiles see the most
     // keys, and go first so that the threads finish together.
     const int64_t count = std::ssize(tiles_);
@@ -66,14 +66,20 @@ class TiledAttention final : public TreeAttention {
 
  private:
   std::vector<AttentionTile> tiles_;
-  bool bf16_products_;
+  Arithmetic arithmetic_;
 };
+
+Arithmetic AttentionArithmetic(c10::ScalarType dtype, bool int8, Instructions instructions) {
+  if (dtype != at::kBFloat16) return Arithmetic::kF32;
+  if (instructions.bf16) return Arithmetic::kBf16;
+  return int8 && instructions.vnni ? Arithmetic::kInt16 : Arithmetic::kF32;
+}
 
 }  // namespace
 
 TunedKernels::TunedKernels(c10::ScalarType dtype, bool int8, Instructions instructions)
     : Kernels(c10::kCPU, dtype),
-      bf16_products_(dtype == at::kBFloat16 && instructions.bf16),
+      attention_(AttentionArithmetic(dtype, int8, instructions)),
       projections_(std::make_unique<Projections>(dtype, int8, instructions)) {}
 
 TunedKernels::~TunedKernels() = default;
@@ -240,7 +246,7 @@ int64_t TunedKernels::DeltaSnapshotWidth(const DeltaShape& shape) const {
 std::unique_ptr<TreeAttention> TunedKernels::PlanAttention(const PackedPass& pass,
                                                            std::span<const int32_t> query_rows,
                                                            int window, int /*head_dim*/) {
-  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window), bf16_products_);
+  return std::make_unique<TiledAttention>(PlanTiles(pass, query_rows, window), attention_);
 }
 
 }  // namespace canvass::cpu

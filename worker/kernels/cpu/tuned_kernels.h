@@ -44,7 +44,7 @@ class TunedKernels : public Kernels {
                                                int head_dim) override;
 
  private:
-  bool bf16_products_;
+  Arithmetic attention_;
   std::unique_ptr<Projections> projections_;
 };
 
