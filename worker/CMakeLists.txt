@@ -39,8 +39,8 @@ target_link_libraries(canvass_checkpoint PUBLIC canvass_common)
 add_library(canvass_layers STATIC
   layers/attention.cc layers/block_stack.cc layers/cache_pools.cc layers/delta_net.cc
   layers/experts.cc layers/head.cc layers/hyper_stack.cc layers/indexer.cc
-  layers/ngram_table.cc layers/pass_context.cc layers/per_layer_input.cc layers/readouts.cc
-  layers/weights.cc)
+  layers/ngram_table.cc layers/pass_context.cc layers/per_layer_input.cc layers/probed_tokens.cc
+  layers/readouts.cc layers/weights.cc)
 target_link_libraries(canvass_layers PUBLIC canvass_checkpoint canvass_kernels)
 
 add_library(canvass_models STATIC
@@ -58,8 +58,8 @@ add_library(canvass_engine STATIC
   engine/cache/cache_scope.cc engine/cache/prefix_cache.cc engine/cache/snapshot_cache.cc
   engine/generate/autoregressive.cc engine/generate/block_diffusion.cc engine/generate/draft_policy.cc
   engine/generate/drafter.cc engine/generate/generation.cc engine/generate/reply.cc
-  engine/strategies/canvas_task.cc engine/strategies/canvas_tree.cc engine/strategies/snapshot_trail.cc
-  engine/strategies/strategies.cc engine/strategies/tree_walk.cc)
+  engine/strategies/canvas_task.cc engine/strategies/canvas_tree.cc engine/strategies/probed_pages.cc
+  engine/strategies/snapshot_trail.cc engine/strategies/strategies.cc engine/strategies/tree_walk.cc)
 target_link_libraries(canvass_engine PUBLIC canvass_pass)
 set_target_properties(canvass_engine PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 

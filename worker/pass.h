@@ -1,6 +1,7 @@
 // The tree pass: the one thing that a model computes.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -47,6 +48,23 @@ struct Segment {
   // For a canvas of a self-conditioned model: each token's soft embedding at the step before, end
   // to end. Empty at the first step.
   std::span<const float> hint;
+  // The pages in which an earlier pass kept its first tokens as far as the probed layers go. It has
+  // any only if all the tokens of its ancestors have.
+  std::vector<Page> probed;
+};
+
+// The layers that a pass runs.
+struct Depth {
+  // If positive, only this many layers run, and only hidden states may be read. What the pass keeps
+  // then serves only passes that are no deeper.
+  int layers = 0;
+  // If positive, a pass that stops after this many layers also keeps the residual there. A deeper
+  // one goes on from there with the tokens that have `probed` pages, and reads no earlier layer.
+  int probed_layers = 0;
+
+  bool keeps_residual() const { return probed_layers > 0 && probed_layers == layers; }
+  bool resumes() const { return probed_layers > 0 && probed_layers != layers; }
+  auto operator<=>(const Depth&) const = default;
 };
 
 // The spans in a pass must outlive it. To batch requests, put their segments in one pass.
@@ -55,9 +73,7 @@ struct Pass {
   // stand in a prefix, since each layer stores before it attends.
   std::vector<std::vector<Page>> prefixes;
   std::vector<Segment> segments;
-  // If positive, only this many layers run, and only hidden states may be read. What the pass keeps
-  // then serves only passes that are no deeper.
-  int layers = 0;
+  Depth depth;
 };
 
 // The values of each read-out, in order of segment and then of read-out.

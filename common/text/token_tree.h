@@ -49,10 +49,19 @@ struct TokenTree {
     bool lasting = false;
   };
 
+  // The stages of one request's cascade have the same. A stage that stops at the probes' depth
+  // leaves its work in the cache, and an escalation goes on from there with the tokens that it
+  // finds.
+  struct Probe {
+    int depth_percent = 0;  // It is 0 if the tree is of no cascade.
+    uint32_t ticket = 0;    // Nodes that are not lasting are found only with the same.
+  };
+
   // In depth-first order. The first is the state. A tree's logits are those of each node's labels,
   // joined in this order, and its extras likewise.
   std::vector<Node> nodes;
   Reading reading = Reading::kNextToken;
+  Probe probe;
 
   int NumTokens() const;
   // The number of tokens in the longest prompt.

@@ -32,7 +32,8 @@ absl::StatusOr<Route> FindRoute(const WorkerPool& pool, const Work& work,
   if (routes.empty()) ask(pool.Leaving());
   if (routes.empty()) return failure;
   const Route& home = *std::ranges::max_element(routes, {}, [&](const Route& route) {
-    return footprint.plain.state.Affinity(route.worker->address());
+    const std::string& address = route.worker->address();
+    return std::pair(address == work.home, footprint.plain.state.Affinity(address));
   });
   return *std::ranges::min_element(routes, {}, [&](const Route& route) {
     const bool away =

@@ -45,6 +45,8 @@ wire::RunRequest WriteRunRequest(const Work& work, const Worker::Offer& offer, i
   job.set_draws(work.denoising.draws);
   job.set_seed(work.denoising.seed);
   job.set_reading(static_cast<wire::Reading>(work.Tree(job.joint()).reading));
+  job.set_probe_depth_percent(work.tree.probe.depth_percent);
+  job.set_probe_ticket(work.tree.probe.ticket);
   for (const TokenTree::Node& node : work.Tree(job.joint()).nodes) {
     wire::Node& message = *job.add_nodes();
     if (node.parent >= 0) message.set_parent(node.parent);
@@ -198,7 +200,7 @@ void Worker::Run(const Work& work, const Offer& offer, int attempt,
     if (!status.ok()) return done(Explain(status, work.caller));
     // The profile is of answers in one step, with the default draws and every layer.
     if (!work.generating && work.denoising.steps <= 1 && work.denoising.draws == 0 &&
-        offer.shape.layers_percent == 100) {
+        offer.shape.layers_percent == 100 && timings->resumed_tokens() == 0) {
       const std::scoped_lock lock(mutex_);
       costs_->Observe(offer.choice.chosen().strategy,
                       offer.shape.WithCached(timings->cached_tokens()), timings->own_ms(),

@@ -63,6 +63,7 @@ void Catalog::Describe(const Model& served, const QuestionSets& sets, v1::Model&
   const Prompter& prompter = *ChoosePrompter(*served, sets.Matching({}, *served)).value();
   model.set_prompt_version(prompter.format().version);
   model.set_rotations(served->info.rotations());
+  model.set_resumable_depth_percent(served->info.resumable_depth_percent());
   model.set_layout(LayoutNumber(DefaultLayout(*served, prompter)));
   model.set_calibration(sets.DigestsFor(*served));
   for (const std::string& name : served->strategies) {

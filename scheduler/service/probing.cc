@@ -1,5 +1,7 @@
 #include "scheduler/service/probing.h"
 
+#include <random>
+
 #include "scheduler/service/sizes.h"
 
 namespace canvass {
@@ -29,7 +31,12 @@ absl::Status Probing::Start() {
     question_probes_ += asked_.calibrator.HasQuestionProbe(i) ? 1 : 0;
   CANVASS_ASSIGN_OR_RETURN(
       TokenTree tree, asked_.prompter.WriteMeans(state_.text, depths, asked_.model->max_tokens()));
-  tree.nodes[1].lasting = question_probes_ > 0;
+  if (cascade != nullptr) {
+    thread_local std::random_device random;
+    tree.probe = {cascade->depth_percent, random()};
+    tree.nodes[1].lasting = question_probes_ > 0 ||
+                            cascade->depth_percent <= asked_.model->info.resumable_depth_percent();
+  }
   stages_.emplace_back(asked_, Prompt{{std::move(tree)}});
   return absl::OkStatus();
 }
@@ -45,6 +52,7 @@ int64_t Probing::Bytes(const TokenTree& full) const {
 
 absl::Status Probing::Advance(const Dispatcher::Outcome& outcome, v1::AnswerResponse& response) {
   outcomes_.push_back(outcome);
+  worker_ = outcome.worker;
   const Stage& stage = stages_.back();
   size_t wanted = 0;
   for (const TokenTree::Node& node : stage.work.tree.nodes) wanted += node.extras.size();
@@ -76,8 +84,14 @@ absl::Status Probing::AnswerFromState() {
   if (questions.empty()) return absl::OkStatus();
   CANVASS_ASSIGN_OR_RETURN(Prompt prompt,
                            asked_.prompter.Write(state_.text, questions, asked_.limits()));
-  stages_.emplace_back(asked_, std::move(prompt));
+  Stage& stage = stages_.emplace_back(asked_, std::move(prompt));
+  Follow(stage.prompt.tokens.tree, stage.work);
   return absl::OkStatus();
+}
+
+void Probing::Follow(TokenTree& tree, Work& work) const {
+  tree.probe = stages_[0].work.tree.probe;
+  work.home = worker_;
 }
 
 void Probing::AnswerFromQuestions() {
@@ -91,8 +105,8 @@ void Probing::AnswerFromQuestions() {
   }
 }
 
-double Probing::Tokens() const {
-  int tokens = stages_[0].work.tree.NumTokens();
+double Probing::Tokens(int resumed_tokens) const {
+  int tokens = stages_[0].work.tree.NumTokens() - resumed_tokens;
   if (stages_.size() > 1)
     tokens += stages_[1].work.tree.NumTokens() - outcomes_[1].timings.cached_tokens();
   return tokens * asked_.calibrator.cascade()->depth_percent / 100.0;

@@ -29,10 +29,14 @@ class Probing {
   }
   // Call once that work is done. It fills in answers, or else the mean states of `response`.
   absl::Status Advance(const Dispatcher::Outcome& outcome, v1::AnswerResponse& response);
+  // Lets later work, which has that tree, find what the stages so far have left in a worker's
+  // cache.
+  void Follow(TokenTree& tree, Work& work) const;
 
   const std::vector<Dispatcher::Outcome>& outcomes() const { return outcomes_; }
-  // The tokens that it has read, each counted by its share of the layers.
-  double Tokens() const;
+  // The tokens that it has read, less those that an escalation went on with, each counted by its
+  // share of the layers.
+  double Tokens(int resumed_tokens) const;
 
  private:
   struct Stage {
@@ -54,6 +58,7 @@ class Probing {
   std::vector<Dispatcher::Outcome> outcomes_;  // Of those that are done.
   std::vector<size_t> unsure_;                 // The questions of the second stage.
   int question_probes_ = 0;
+  std::string worker_;  // Of the latest stage that is done.
 };
 
 }  // namespace canvass

@@ -129,11 +129,14 @@ absl::Status StateJob::Submit(const Work& work, Dispatcher::Refusal refusal,
 
 absl::Status StateJob::Escalate() {
   std::erase_if(read_in_full_, [&](size_t i) { return answers_[i].has_value(); });
-  if (read_in_full_.empty() || read_in_full_.size() == answers_.size()) return absl::OkStatus();
-  std::vector<Question> escalated;
-  escalated.reserve(read_in_full_.size());
-  for (const size_t i : read_in_full_) escalated.push_back(asked_->questions[i]);
-  return WriteQuestions(escalated);
+  if (!read_in_full_.empty() && read_in_full_.size() < answers_.size()) {
+    std::vector<Question> escalated;
+    escalated.reserve(read_in_full_.size());
+    for (const size_t i : read_in_full_) escalated.push_back(asked_->questions[i]);
+    CANVASS_RETURN_IF_ERROR(WriteQuestions(escalated));
+  }
+  probing_.Follow(prompt_.tokens.tree, work_);
+  return absl::OkStatus();
 }
 
 absl::Status StateJob::AfterProbe(const Dispatcher::Outcome& outcome) {
@@ -225,7 +228,8 @@ void StateJob::CountProbe(Dispatcher::Outcome& outcome, v1::ProbeTrace& trace) c
     outcome.attempts += earlier.attempts - 1;
     all.predicted_ms += earlier.choice.chosen().predicted_ms;
   }
-  const double tokens = probing_.Tokens() + (read_in_full_.empty() ? 0 : work_.tree.NumTokens());
+  const double tokens = probing_.Tokens(outcome.timings.resumed_tokens()) +
+                        (read_in_full_.empty() ? 0 : work_.tree.NumTokens());
   outcome.choice = {.candidates = {all}, .reason = Choice::Reason::kProbe};
   trace.set_escalated(static_cast<int>(read_in_full_.size()));
   trace.set_probed(static_cast<int>(answers_.size()) - trace.escalated());

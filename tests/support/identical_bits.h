@@ -35,6 +35,18 @@ struct Topic {
     }
   }
 
+  // The logits whose bits are not those of `alone`. `places` are as in RandomTrees::Request.
+  int CountDifferent(const JobResult& result, std::span<const std::vector<int>> places) const {
+    int different = 0;
+    for (size_t q = 0; q < places.size(); ++q) {
+      for (size_t i = 0; i < places[q].size(); ++i) {
+        different +=
+            std::bit_cast<int>(result.logits.at(places[q][i])) != std::bit_cast<int>(alone[q][i]);
+      }
+    }
+    return different;
+  }
+
   std::vector<Token> state;
   std::vector<RandomTrees::Question> questions;
   bool two_way;
@@ -59,12 +71,7 @@ inline void Ask(Engine& engine, const Topic& topic, RandomTrees& random, Tally& 
     ++(cached == 0                   ? tally.fresh
        : cached < topic.state.size() ? tally.partly_cached
                                      : tally.cached);
-    for (size_t q = 0; q < places.size(); ++q) {
-      for (size_t i = 0; i < places[q].size(); ++i) {
-        tally.different += std::bit_cast<int>(result->logits.at(places[q][i])) !=
-                           std::bit_cast<int>(topic.alone[q][i]);
-      }
-    }
+    tally.different += topic.CountDifferent(*result, places);
   };
   engine.Submit({.tree = request.tree, .strategy = random.Strategy(), .finish = check});
 }

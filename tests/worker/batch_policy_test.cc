@@ -58,13 +58,13 @@ TEST(BatchPolicyTest, AnyPlanKeepsToItsLimitsAndMakesProgress) {
                   .running = below(2) == 0,
                   .pages = 1 + below(kLimits.pages),
                   .tokens_left = 1 + below(100),
-                  .layers = below(2)};
+                  .depth = {below(2)}};
     }
     const BatchPlan plan = PlanBatch(sequences, kLimits, seed, seed % 3 == 0);
     ASSERT_FALSE(plan.turns.empty()) << seed;
     for (const BatchPlan::Turn& turn : plan.turns) {
       ASSERT_EQ(std::ranges::count(plan.without_pages, turn.sequence), 0) << seed;
-      ASSERT_EQ(sequences[turn.sequence].layers, plan.layers) << seed;
+      ASSERT_EQ(sequences[turn.sequence].depth, plan.depth) << seed;
       ASSERT_LE(turn.fill_to, kLimits.pass_tokens) << seed;
     }
     int pages = 0;

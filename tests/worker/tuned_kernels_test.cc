@@ -211,7 +211,7 @@ TEST_P(TunedKernelsTest, TreeAttention) {
 // any size, one is all zeros, and those whose numbers are all alike give the largest sums.
 TEST_P(TunedKernelsTest, AttentionInShortsKeepsSmallWeightsAndDoesNotOverflow) {
   if (dtype_ != at::kBFloat16) return;
-  constexpr int kTokens = 100;
+  constexpr int kTokens = 200;
   const Pass pass{.segments = {{.tokens = AnyTokens(kTokens)}}};
   const PackedPass packed(pass);
   std::vector<int32_t> rows(kTokens);

@@ -140,11 +140,11 @@ BatchPlan PlanBatch(std::span<const SequenceState> sequences, const BatchLimits&
   std::vector<size_t>& chosen = ready[ready[0].empty() ? 1 : 0];
   if (chosen.empty()) return plan;
 
-  // Sequences that stop at different layers take turns of two passes.
-  std::set<int> depths;
-  for (const size_t i : chosen) depths.insert(sequences[i].layers);
-  plan.layers = *std::next(depths.begin(), step / 2 % std::ssize(depths));
-  std::erase_if(chosen, [&](size_t i) { return sequences[i].layers != plan.layers; });
+  // Sequences that run different layers take turns of two passes.
+  std::set<Depth> depths;
+  for (const size_t i : chosen) depths.insert(sequences[i].depth);
+  plan.depth = *std::next(depths.begin(), step / 2 % std::ssize(depths));
+  std::erase_if(chosen, [&](size_t i) { return sequences[i].depth != plan.depth; });
   AddTurns(sequences, chosen, limits, step, recently_interactive, plan);
   return plan;
 }

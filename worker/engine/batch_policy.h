@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "worker/pass.h"
+
 namespace canvass {
 
 // A prefill is long if it does not fit in one pass. The lanes fill a pass in this order.
@@ -27,7 +29,7 @@ struct SequenceState {
   int pages = 0;           // What it would pin after another pass.
   int tokens_left = 0;     // An estimate, since more may be cached by now.
   int context_tokens = 0;  // Those that its next token attends to.
-  int layers = 0;          // As in Pass. A pass has only sequences that agree on it.
+  Depth depth;             // A pass has only sequences that agree on it.
   int passes_without_pages = 0;
 };
 
@@ -56,7 +58,7 @@ struct BatchPlan {
 
   std::vector<size_t> without_pages;  // Those of them that are running must be preempted.
   std::vector<Turn> turns;
-  int layers = 0;
+  Depth depth;
   bool interactive = false;  // Whether a live sequence other than a long prefill has a turn.
 };
 

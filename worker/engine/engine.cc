@@ -52,7 +52,7 @@ void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members
     all[i]->CountPassWithoutPages();
   }
 
-  pass.layers = plan.layers;
+  pass.depth = plan.depth;
   std::vector<int> added(all.size());
   double work = 0;
   for (const auto [i, fill_to, at_least] : plan.turns) {
@@ -64,7 +64,10 @@ void Engine::Schedule(Pass& pass, int pass_tokens, int& tokens, Members& members
     share = added[i] * (1 + 1.0 * all[i]->State().context_tokens / costs_.double_cost_context);
     work += share;
   }
-  for (auto& [sequence, share] : members) share /= std::max(1.0, work);
+  for (auto& [sequence, share] : members) {
+    share /= std::max(1.0, work);
+    sequence->Resume(pass);
+  }
   shares_.Count(states, added, pass_tokens);
 }
 

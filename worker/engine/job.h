@@ -16,7 +16,8 @@ struct JobResult : JobOutput {
   int cached_tokens = 0;
   double queue_ms = 0;
   double compute_ms = 0;
-  double own_ms = 0;  // Its share of the time of each pass that it was in.
+  double own_ms = 0;       // Its share of the time of each pass that it was in.
+  int resumed_tokens = 0;  // Those that went on from the probed layers.
 };
 
 // The callbacks run on the engine's thread, and must not block.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/base/status.h"
+#include "worker/engine/strategies/probed_pages.h"
 
 namespace canvass {
 namespace {
@@ -14,7 +15,7 @@ Layout Remainder(const Layout& layout, int first) {
   for (int i = layout.nodes[first].parent; i >= 0; i = layout.nodes[i].parent)
     kept.insert(kept.begin(), i);
   for (int i = first; i < std::ssize(layout.nodes); ++i) kept.push_back(i);
-  Layout rest{.layers = layout.layers};
+  Layout rest{.depth = layout.depth, .ticket = layout.ticket};
   for (const int i : kept) {
     Layout::Node& node = rest.nodes.emplace_back(layout.nodes[i]);
     if (i < first) node.readouts.clear();
@@ -22,6 +23,13 @@ Layout Remainder(const Layout& layout, int first) {
       node.parent = static_cast<int>(std::ranges::lower_bound(kept, node.parent) - kept.begin());
   }
   return rest;
+}
+
+// The pages of a pass that stops early lack the later layers, so no deeper job may match them.
+CacheScope ScopeAt(Depth depth, CacheScope scope) {
+  const char* kept = depth.keeps_residual() ? " layers and the residual of " : " layers of ";
+  if (depth.layers > 0) scope.name.insert(0, absl::StrCat(depth.layers, kept));
+  return scope;
 }
 
 }  // namespace
@@ -46,8 +54,9 @@ absl::Status JobSequence::Prepare() {
                                                         limits_, limits_.max_tokens())
                                       : planner_.Start(job_.tree, job_.denoising, limits_));
 
-  // Its pages will lack the later layers, so no deeper job may match them.
-  if (layout().layers > 0) job_.scope.name.insert(0, absl::StrCat(layout().layers, " layers of "));
+  const int probed_layers = layout().depth.probed_layers;
+  probes_scope_ = ScopeAt({probed_layers, probed_layers}, job_.scope);
+  job_.scope = ScopeAt(layout().depth, job_.scope);
   const Layout::Node& state = layout().nodes[0];
   if (!state.canvas)
     cached_on_arrival_ = cache_.Peek(job_.scope.name, job_.scope.Keys(state.tokens), state.block);
@@ -79,7 +88,7 @@ SequenceState JobSequence::State() const {
           .pages = gradual ? std::min(depth_, walk_->context_tokens() + pass_tokens_) : depth_,
           .tokens_left = tokens_left_ - cached_on_arrival_,
           .context_tokens = walk_ ? walk_->context_tokens() : cached_on_arrival_,
-          .layers = layout().layers,
+          .depth = layout().depth,
           .passes_without_pages = passes_without_pages_};
 }
 
@@ -87,6 +96,11 @@ int JobSequence::AddTo(Pass& pass, int max_tokens) {
   if (!walk_) walk_.emplace(layout(), cache_, job_.scope, limits_.snapshot_interval);
   if (!start_) start_ = Clock::now();
   return tokens_in_pass_ = planner_.Plan(*walk_, pass, max_tokens);
+}
+
+void JobSequence::Resume(Pass& pass) {
+  if (pass.depth.resumes())
+    resumed_in_pass_ = FindProbedPages(layout(), walk_->added(), probes_scope_, cache_, pass);
 }
 
 void JobSequence::Advance(std::span<const std::vector<float>>& output, double own_ms) {
@@ -98,6 +112,7 @@ void JobSequence::Advance(std::span<const std::vector<float>>& output, double ow
 void JobSequence::Take(std::span<const std::vector<float>> values, double own_ms) {
   next_node_ = walk_->next_node();
   tokens_left_ -= tokens_in_pass_;
+  resumed_tokens_ += resumed_in_pass_;
   own_ms_ += own_ms;
   for (const std::vector<float>& logits : values) {
     if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
@@ -136,7 +151,7 @@ bool JobSequence::FinishIfOver() {
   const absl::Status status = Guarded([&] {
     CANVASS_RETURN_IF_ERROR(*outcome_);
     job_.finish(JobResult{task_->output(), *cached_tokens_, Milliseconds(*start_ - job_.arrival),
-                          Milliseconds(Clock::now() - *start_), own_ms_});
+                          Milliseconds(Clock::now() - *start_), own_ms_, resumed_tokens_});
     return absl::OkStatus();
   });
   if (!status.ok()) job_.finish(status);

@@ -19,6 +19,9 @@ class JobSequence {
 
   // Adds its next tokens to `pass`, as TreeWalk::AddTo() does, and returns how many.
   int AddTo(Pass& pass, int max_tokens);
+  // Gives those tokens the pages that the job's probes left for them. Call once the pass is whole,
+  // since nothing pins these pages.
+  void Resume(Pass& pass);
   // Call once that pass has run. Takes its read-outs from the front of `output`.
   void Advance(std::span<const std::vector<float>>& output, double own_ms);
 
@@ -44,6 +47,7 @@ class JobSequence {
   PrefixCache& cache_;
   const Model::Limits& limits_;
   int pass_tokens_;
+  CacheScope probes_scope_;  // Where its probes left their pages, if it resumes.
   Planner planner_;
   std::unique_ptr<Task> task_;
   Lane lane_ = Lane::kShortPrefill;
@@ -55,12 +59,14 @@ class JobSequence {
   int depth_ = 0;                    // The tokens on its longest path.
   int tokens_left_ = 0;              // If nothing were cached.
   int tokens_in_pass_ = 0;
+  int resumed_in_pass_ = 0;
 
   int cached_on_arrival_ = 0;
   int passes_without_pages_ = 0;
   std::optional<Clock::time_point> start_;
   std::optional<int> cached_tokens_;  // Set once the first round is over.
   double own_ms_ = 0;
+  int resumed_tokens_ = 0;
   std::optional<absl::Status> outcome_;
 };
 

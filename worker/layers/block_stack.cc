@@ -137,8 +137,7 @@ class BlockStack final : public Stack {
   int Sums(int index) const override { return blocks_[index].sums(); }
 
   at::Tensor Finish(const Residual& residual) override {
-    const auto& [sum, update] = residual;
-    return final_norm_.Overwrite(update.defined() ? sum.add(update) : sum);
+    return final_norm_.Overwrite(residual.Sum());
   }
 
  private:

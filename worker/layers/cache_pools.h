@@ -25,6 +25,9 @@ class CachePools {
   // The same, but on the host whatever the device.
   at::Tensor PerSnapshotOnHost(at::IntArrayRef shape, c10::ScalarType dtype);
 
+  // In the order in which they were asked for.
+  const std::vector<at::Tensor>& page_pools() const { return pages_.pools; }
+
   // Snapshots, if any layer has them, get half of the budget. The pools are left uninitialised, so
   // on the CPU they take memory only as they are used. Throws std::invalid_argument if the budget
   // is too small.

@@ -15,6 +15,8 @@ namespace canvass {
 struct Residual {
   at::Tensor base;
   at::Tensor update;  // May be undefined.
+
+  at::Tensor Sum() const { return update.defined() ? base.add(update) : base; }
 };
 
 class Stack {

@@ -11,6 +11,7 @@
 
 #include "common/base/log.h"
 #include "common/base/status.h"
+#include "worker/layers/probed_tokens.h"
 #include "worker/layers/readouts.h"
 #include "worker/layers/self_conditioning.h"
 #include "worker/layers/stack.h"
@@ -77,6 +78,13 @@ class Decoder final : public Model {
     }
     if (kernels_->runner().Status()) TryLargestPass(pass_tokens);
     sizes_ = pools.Allocate(cache_bytes_);
+    // A token's keys, values and residual must be all that its later layers need. On a GPU a pass
+    // that resumed would have no graph.
+    const bool plain_layers = std::holds_alternative<BlockWiring>(spec_.wiring) && !conditioning_ &&
+                              sizes_.num_snapshots == 0 &&
+                              pools.page_pools().size() == 2 * spec_.layers.size();
+    if (plain_layers && !kernels_->runner().Status() && kernels_->collectives().rank().count == 1)
+      probed_.emplace(pools.page_pools(), spec_.hidden_size);
   }
 
   Limits limits() const override {
@@ -88,7 +96,8 @@ class Decoder final : public Model {
             .diffusion = spec_.diffusion,
             .cache_bytes = cache_bytes_,
             .num_layers = static_cast<int>(spec_.layers.size()),
-            .pointer_dim = head_->pointer_dim()};
+            .pointer_dim = head_->pointer_dim(),
+            .resumable_layers = probed_ ? probed_->max_layers() : 0};
   }
 
   absl::StatusOr<PassOutput> Run(const Pass& pass) override {
@@ -110,9 +119,10 @@ class Decoder final : public Model {
 
  private:
   int LayersOf(const Pass& pass) const {
-    return pass.layers > 0 ? pass.layers : static_cast<int>(spec_.layers.size());
+    return pass.depth.layers > 0 ? pass.depth.layers : static_cast<int>(spec_.layers.size());
   }
   Rows RowsOf(const Pass& pass, int layer) const {
+    if (pass.depth.keeps_residual()) return Rows::kAll;
     return layer < std::min(last_to_store_, LayersOf(pass) - 1) ? Rows::kAll : Rows::kRead;
   }
 
@@ -124,8 +134,9 @@ class Decoder final : public Model {
         /*replayable=*/std::ranges::none_of(spec_.layers, &LayerSpec::NeedsHost) &&
             std::ranges::none_of(pass.segments, &Segment::bidirectional));
     PassContext context(packed, *kernels_);
-    kernels_->runner().AddToGraphKey(pass.layers);
-    for (int i = 0; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
+    kernels_->runner().AddToGraphKey(pass.depth.layers);
+    const int first = pass.depth.resumes() ? pass.depth.probed_layers : 0;
+    for (int i = first; i < LayersOf(pass); ++i) context.Plan(spec_.layers[i], RowsOf(pass, i));
     ReadoutCollector readouts(pass, packed, *kernels_);
     const auto hints =
         conditioning_ ? SelfConditioning::Plan(pass, *kernels_) : SelfConditioning::Tables();
@@ -133,16 +144,31 @@ class Decoder final : public Model {
     const at::Tensor values = kernels_->runner().Run([&] {
       context.Start(Embed(embeddings_, context.tokens(), spec_.embedding_scale, *kernels_));
       if (conditioning_) conditioning_->Apply(hints, context.embeddings());
-      Residual residual = stack_->Start(context.embeddings());
-      readouts.TakeHidden(0, residual.base, residual.update);
-      for (int i = 0; i < LayersOf(pass); ++i) {
+      Residual residual = first > 0 ? Resume(pass, packed) : stack_->Start(context.embeddings());
+      readouts.TakeHidden(first, residual.base, residual.update);
+      for (int i = first; i < LayersOf(pass); ++i) {
         if (!stack_->Apply(i, residual, context, RowsOf(pass, i)))
           return residual.base.new_empty({0});
         readouts.TakeHidden(i + 1, residual.base, residual.update);
       }
+      if (pass.depth.keeps_residual()) probed_.value().Keep(packed, residual.Sum());
       return readouts.TakeLogits(stack_->Finish(residual), *head_);
     });
     return readouts.Share(values, spec_);
+  }
+
+  // The residual of every row after the probed layers, which run only on the rows that lack it.
+  Residual Resume(const Pass& pass, const PackedPass& packed) {
+    const at::Tensor all = probed_.value().Restore(pass, packed);
+    const UnprobedPart part(pass);
+    if (part.rows.empty()) return {all};
+    const PackedPass own(part.pass);
+    PassContext context(own, *kernels_);
+    context.Start(Embed(embeddings_, context.tokens(), spec_.embedding_scale, *kernels_));
+    Residual residual = stack_->Start(context.embeddings());
+    for (int i = 0; i < pass.depth.probed_layers; ++i)
+      stack_->Apply(i, residual, context, Rows::kAll);
+    return {all.index_copy_(0, kernels_->runner().Indices(part.rows), residual.Sum())};
   }
 
   void TryLargestPass(int pass_tokens) {
@@ -193,6 +219,7 @@ class Decoder final : public Model {
   std::optional<SelfConditioning> conditioning_;
   std::unique_ptr<Stack> stack_;
   CachePools::Sizes sizes_;
+  std::optional<ProbedTokens> probed_;
   int last_to_store_ = 0;
 };
 

@@ -22,7 +22,8 @@ class Model {
     Diffusion diffusion;
     int64_t cache_bytes = 0;  // The budget of the pages and snapshots, on each rank.
     int num_layers = 0;
-    int pointer_dim = 0;  // Of a pointer head's queries and keys; 0 for none.
+    int pointer_dim = 0;       // Of a pointer head's queries and keys; 0 for none.
+    int resumable_layers = 0;  // The most that a pass may have as its probed layers.
 
     // The longest prompt, from root to leaf, that the model and its cache allow.
     int max_tokens() const { return std::min(max_positions, num_pages); }

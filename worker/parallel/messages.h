@@ -64,13 +64,10 @@ auto FieldsOf(T& value) {
   } else if constexpr (std::is_same_v<Plain, JoinCommand>) {
     auto& [a, b, c, d, e] = value;
     return std::tie(a, b, c, d, e);
-  } else if constexpr (std::is_same_v<Plain, LoadCommand>) {
+  } else {
+    static_assert(std::is_same_v<Plain, LoadCommand> || std::is_same_v<Plain, Segment>);
     auto& [a, b, c, d, e, f, g, h, i, j] = value;
     return std::tie(a, b, c, d, e, f, g, h, i, j);
-  } else {
-    static_assert(std::is_same_v<Plain, Segment>);
-    auto& [a, b, c, d, e, f, g, h, i] = value;
-    return std::tie(a, b, c, d, e, f, g, h, i);
   }
 }
 

@@ -145,6 +145,7 @@ absl::StatusOr<LoadedModel> LoadServedModel(const WorkerSettings& settings,
   description.set_inexact(!loaded.identical_bits);
   model.set_max_tokens(limits.max_tokens());
   model.set_cache_tokens(limits.num_pages);
+  model.set_resumable_depth_percent(100 * limits.resumable_layers / limits.num_layers);
   return loaded;
 }
 

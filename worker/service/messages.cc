@@ -65,6 +65,7 @@ Job ReadJob(const wire::RunRequest& request) {
   job.strategy = PlannerName(score);
   job.denoising = {std::max(1, score.steps()), score.draws(), score.seed()};
   job.tree.reading = static_cast<TokenTree::Reading>(score.reading());
+  job.tree.probe = {score.probe_depth_percent(), score.probe_ticket()};
   for (const wire::Node& node : score.nodes()) {
     job.tree.nodes.push_back({.parent = node.has_parent() ? node.parent() : -1,
                               .tokens = {node.tokens().begin(), node.tokens().end()},
@@ -110,6 +111,7 @@ wire::RunResponse OutputWriter::Last(const JobResult& result) {
   timings.set_queue_ms(result.queue_ms);
   timings.set_compute_ms(result.compute_ms);
   timings.set_own_ms(result.own_ms);
+  timings.set_resumed_tokens(result.resumed_tokens);
   return last;
 }
 

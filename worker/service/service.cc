@@ -119,7 +119,8 @@ absl::Status WorkerService::Submit(const std::shared_ptr<Running>& running) {
     Book(running->request.scheduler(), -running->request.booked_tokens());
     metrics_.ChangeQueue(-1, -tokens);
     metrics_.CountRequest(strategy, tokens, result);
-    if (shape && result.ok() && result->own_ms > 0.9 * result->compute_ms)
+    if (shape && result.ok() && result->resumed_tokens == 0 &&
+        result->own_ms > 0.9 * result->compute_ms)
       audit_.Observe({strategy, shape->WithCached(result->cached_tokens), result->compute_ms});
     const wire::Timings& timings = reply.timings();
     LogFields notes = {{"request_id", running->request.request_id()},

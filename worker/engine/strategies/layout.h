@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "worker/engine/cache/cache_scope.h"
 #include "worker/pass.h"
 
 namespace canvass {
@@ -28,7 +29,20 @@ struct Layout {
   // Whether the first node begins with all the tokens that it had in the round before, and is read
   // only after those.
   bool extends_previous = false;
-  int layers = 0;  // As in Pass. It must be the same in every round.
+  Depth depth;          // It must be the same in every round.
+  uint32_t ticket = 0;  // As in TokenTree::Probe.
+
+  // The keys of a node's tokens from `first` on, in the cache of a probe's stage. That keeps every
+  // node. Those that are not lasting match token by token, since only their own request has the
+  // ticket.
+  std::vector<CacheKey> ProbedKeys(const CacheScope& scope, int node, size_t first) const {
+    const std::span<const Token> tokens = nodes[node].tokens;
+    if (node == 0 || nodes[node].lasting) return scope.Keys(tokens, first, node == 0);
+    std::vector<CacheKey> keys;
+    for (const Token token : tokens.subspan(first))
+      keys.push_back(static_cast<CacheKey>(uint64_t{ticket} << 32) | token);
+    return keys;
+  }
 };
 
 }  // namespace canvass

@@ -6,18 +6,24 @@
 
 #include "worker/engine/strategies/spread.h"
 #include "worker/engine/strategies/task.h"
+#include "worker/models/model.h"
 
 namespace canvass {
 
 class NextTokenTask : public Task {
  public:
   // `tree` must outlive this.
-  NextTokenTask(const TokenTree& tree, int num_layers) : Task(tree.Depth()) {
+  NextTokenTask(const TokenTree& tree, const Model::Limits& limits) : Task(tree.Depth()) {
+    const int num_layers = limits.num_layers;
     const auto layers = [&](int percent) {
       return std::max(1, (num_layers * std::min(percent, 100) + 50) / 100);
     };
     if (const int needed = layers(tree.LayersPercent()); needed < num_layers)
-      layout_.layers = needed;
+      layout_.depth.layers = needed;
+    if (const int probed = layers(tree.probe.depth_percent);
+        tree.probe.depth_percent > 0 && probed <= limits.resumable_layers)
+      layout_.depth.probed_layers = probed;
+    layout_.ticket = tree.probe.ticket;
     for (const TokenTree::Node& node : tree.nodes) {
       std::vector<Readout> readouts;
       if (!node.labels.empty()) readouts.push_back({.labels = node.labels});
@@ -25,6 +31,8 @@ class NextTokenTask : public Task {
         readouts.push_back(
             {.kind = percent > 0 ? Readout::Kind::kHiddenState : Readout::Kind::kAllLogits,
              .layer = layers(percent)});
+        if (percent > 0 && layers(percent) < layout_.depth.probed_layers)
+          layout_.depth.probed_layers = 0;
       }
       layout_.nodes.push_back({.parent = node.parent,
                                .tokens = node.tokens,
@@ -32,6 +40,7 @@ class NextTokenTask : public Task {
                                .lasting = node.lasting});
       if (tree.reading == TokenTree::Reading::kTwoWay) MakeBlock(layout_.nodes.back());
     }
+    if (tree.reading == TokenTree::Reading::kTwoWay) layout_.depth.probed_layers = 0;
     layout_.nodes.back().pooled = tree.reading == TokenTree::Reading::kMean;
   }
 

@@ -12,18 +12,18 @@ namespace canvass {
 class PointerTask final : public NextTokenTask {
  public:
   // `tree` must outlive this. INVALID_ARGUMENT if a label is not where an ancestor ends.
-  static absl::StatusOr<std::unique_ptr<Task>> Start(const TokenTree& tree, int num_layers,
-                                                     int dim) {
-    if (dim == 0) return Invalid("this model has no pointer head");
-    std::unique_ptr<PointerTask> task(new PointerTask(tree, num_layers, dim));
+  static absl::StatusOr<std::unique_ptr<Task>> Start(const TokenTree& tree,
+                                                     const Model::Limits& limits) {
+    if (limits.pointer_dim == 0) return Invalid("this model has no pointer head");
+    std::unique_ptr<PointerTask> task(new PointerTask(tree, limits));
     CANVASS_RETURN_IF_ERROR(task->FindOptions(tree));
     return task;
   }
 
  private:
-  PointerTask(const TokenTree& tree, int num_layers, int dim)
-      : NextTokenTask(tree, num_layers),
-        outputs_(size_t{2} * dim),
+  PointerTask(const TokenTree& tree, const Model::Limits& limits)
+      : NextTokenTask(tree, limits),
+        outputs_(size_t{2} * limits.pointer_dim),
         options_(tree.nodes.size()),
         keys_(tree.nodes.size()) {
     std::iota(outputs_.begin(), outputs_.end(), 0);

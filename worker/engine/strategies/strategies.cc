@@ -19,9 +19,8 @@ absl::StatusOr<std::unique_ptr<Task>> Planner::Start(const TokenTree& tree,
                                                      const Model::Limits& limits) const {
   if (canvas && tree.reading != TokenTree::Reading::kNextToken)
     return Invalid("this checkpoint's format cannot be read on a canvas");
-  if (tree.reading == TokenTree::Reading::kPointer)
-    return PointerTask::Start(tree, limits.num_layers, limits.pointer_dim);
-  if (!canvas) return std::make_unique<NextTokenTask>(tree, limits.num_layers);
+  if (tree.reading == TokenTree::Reading::kPointer) return PointerTask::Start(tree, limits);
+  if (!canvas) return std::make_unique<NextTokenTask>(tree, limits);
   CANVASS_ASSIGN_OR_RETURN(CanvasTree canvases, consistency == Consistency::kJoint
                                                     ? JointCanvases(tree, limits.diffusion)
                                                     : IsolatedCanvases(tree, limits.diffusion));

@@ -45,6 +45,7 @@ std::span<const Token> TreeWalk::Rest() const {
 }
 
 std::vector<CacheKey> TreeWalk::RestKeys() const {
+  if (tree_->depth.keeps_residual()) return tree_->ProbedKeys(scope_, node_, offset_);
   return scope_.Keys(tree_->nodes[node_].tokens, offset_, !past_state());
 }
 
@@ -62,8 +63,9 @@ int TreeWalk::AddTo(Pass& pass, int max_tokens, bool state_only) {
     const Layout::Node& node = tree_->nodes[node_];
     const int room = max_tokens - added;
     // If all that needs this node fits in this pass, the cache is left out of it.
-    const bool uncached = node.canvas || (past_state() && !node.lasting &&
-                                          std::ssize(Rest()) + tokens_below_[node_] <= room);
+    const bool kept = !past_state() || node.lasting || tree_->depth.keeps_residual();
+    const bool uncached =
+        node.canvas || (!kept && std::ssize(Rest()) + tokens_below_[node_] <= room);
     if (!uncached) SkipCached();
     if (!Rest().empty()) {
       int count = NextPiece();
@@ -225,6 +227,7 @@ void TreeWalk::AddSegment(Pass& pass, int num_tokens, std::vector<Page> keep) {
   if (snapshot_interval_ > 0 && segment.prefix != Segment::kNone) {
     segment.resume = trail_.Resume(Prefix(step.num_pages));
   }
+  added_.push_back({static_cast<int>(pass.segments.size()), node_, offset_});
   offset_ += num_tokens;
   const int read_tokens = node.pooled ? num_tokens : Rest().empty() ? 1 : 0;
   for (int token = num_tokens - read_tokens; token < num_tokens; ++token) {
@@ -250,6 +253,7 @@ std::span<const std::vector<float>> TreeWalk::Collect(std::span<const std::vecto
   // A next round would go on from the end of the first node.
   if (snapshot_interval_ > 0) trail_.Settle(Prefix(done() ? forks.front() : forks.back()), forks);
   in_use_.clear();
+  added_.clear();
   const Layout::Node& last = tree_->nodes.back();
   if (!last.pooled) return own;
   pool_.Add(own, last.readouts.size());

@@ -21,6 +21,13 @@ namespace canvass {
 // it replays the cached tokens from the latest before.
 class TreeWalk {
  public:
+  // A segment of the pass being planned, which begins at that offset of that node.
+  struct Added {
+    int segment;
+    int node;
+    int offset;
+  };
+
   // All three must outlive the walk. `snapshot_interval` is 0 for a model that
   // needs no snapshots.
   TreeWalk(const Layout& tree, PrefixCache& cache, const CacheScope& scope,
@@ -30,6 +37,9 @@ class TreeWalk {
   // `state_only`. Returns how many. A block is never cut, so the first may be more than that. Call
   // at most once a pass, unless it added none.
   int AddTo(Pass& pass, int max_tokens, bool state_only);
+
+  // What that has added, apart from replays.
+  std::span<const Added> added() const { return added_; }
 
   // Call once that pass has run. Takes this walk's read-outs from the front of `output`.
   std::span<const std::vector<float>> Collect(std::span<const std::vector<float>>& output);
@@ -83,6 +93,7 @@ class TreeWalk {
   std::vector<Step> path_;
   std::vector<Page> pages_;
   std::vector<PrefixCache::Pin> in_use_;  // Left behind, but needed by the pass being planned.
+  std::vector<Added> added_;
   SnapshotTrail trail_;
   int awaited_readouts_ = 0;
   MeanPool pool_;
