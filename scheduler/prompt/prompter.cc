@@ -160,6 +160,35 @@ absl::StatusOr<std::vector<Token>> Prompter::EncodeLabel(const Question& questio
   return tokenizer_.EncodeText(closing.label_lead + label, closing.labels_after);
 }
 
+QuestionTokensCache::Shared Prompter::EncodeQuestion(const Question& question, size_t first_option,
+                                                     int limit) const {
+  const WordedQuestion worded = WordQuestion(*format_, question, first_option);
+  const ChatFrame::Closing& closing = frame_.ToLabels(question);
+  QuestionTokens tokens;
+  if (ComesFirst(question))
+    CANVASS_RETURN_IF_ERROR(
+        EncodeFirst(frame_.opening, worded.lead, kWithState, limit, tokens.lead));
+  CANVASS_RETURN_IF_ERROR(EncodeLast(worded.tail, closing, kWithState, limit, tokens.tail));
+  CANVASS_RETURN_IF_ERROR(Encode(worded.reply_tail, kWithState, limit, tokens.tail));
+  // A question that comes first, or whose label is named in the reply, ends with the prompt.
+  const bool whole = ComesFirst(question) || !worded.reply_tail.empty();
+  tokens.probe_length = tokens.tail.size() - (whole ? 0 : closing.tokens.size());
+  for (int outcome = 0; question.read_labels && outcome < std::ssize(worded.labels); ++outcome) {
+    for (const std::string& spelling : worded.labels[outcome]) {
+      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, EncodeLabel(question, spelling));
+      tokens.labels.push_back({std::move(label), outcome});
+    }
+  }
+  return std::make_shared<const QuestionTokens>(std::move(tokens));
+}
+
+QuestionTokensCache::Shared Prompter::TokensOf(const Question& question, size_t first_option,
+                                               int limit) const {
+  const auto encode = [&] { return EncodeQuestion(question, first_option, limit); };
+  return question.tokens == nullptr ? encode()
+                                    : question.tokens->Get(question, first_option, encode);
+}
+
 // The root is what requests are routed by: the state, or else a lone question that comes first.
 absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text,
                                                      std::span<const Question> questions,
@@ -180,8 +209,10 @@ absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWhat, std::ssize(opening) + std::ssize(state.last), max_tokens));
   if (questions.size() == 1 && RotationsOf(questions[0]) == 1) {
-    CANVASS_RETURN_IF_ERROR(EncodeFirst(frame_.opening, WordQuestion(*format_, questions[0]).lead,
-                                        "the question is", max_tokens, root));
+    CANVASS_ASSIGN_OR_RETURN(const auto own,
+                             Within(absl::StrCat("question ", Quoted(questions[0].id)),
+                                    TokensOf(questions[0], 0, max_tokens)));
+    Append(root, own->lead);
     state.root_has_question = true;
     return TokenTreeBuilder(std::move(root));
   }
@@ -329,47 +360,31 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
     return absl::OkStatus();
   }
 
-  const WordedQuestion worded = WordQuestion(*format_, question, first_option);
-  std::vector<Token> tokens;
+  CANVASS_ASSIGN_OR_RETURN(const auto own, TokensOf(question, first_option, max_tokens));
+  std::span<const Token> last_state;
   if (ComesFirst(question)) {
-    if (!state.root_has_question) {
-      CANVASS_RETURN_IF_ERROR(
-          EncodeFirst(frame_.opening, worded.lead, kWithState, max_tokens, tokens));
-    }
-    end = builder.Extend(end, std::exchange(tokens, state.last));
+    if (!state.root_has_question) end = builder.Extend(end, own->lead);
     builder.Keep(end);
+    last_state = state.last;
   }
-  const ChatFrame::Closing& closing = frame_.ToLabels(question);
-  CANVASS_RETURN_IF_ERROR(EncodeLast(worded.tail, closing, kWithState, max_tokens, tokens));
-  CANVASS_RETURN_IF_ERROR(Encode(worded.reply_tail, kWithState, max_tokens, tokens));
-  CANVASS_RETURN_IF_ERROR(
-      CheckLength(kWithState, builder.Depth(end) + std::ssize(tokens), max_tokens));
+  CANVASS_RETURN_IF_ERROR(CheckLength(
+      kWithState, builder.Depth(end) + std::ssize(last_state) + std::ssize(own->tail), max_tokens));
+  const int before = builder.NumTokens();
+  end = builder.Extend(end, last_state);
   if (first_option == 0 && question.probe_percent > 0) {
-    // A question that comes first, or whose label is named in the reply, ends with the prompt.
-    const size_t after =
-        ComesFirst(question) || !worded.reply_tail.empty() ? 0 : closing.tokens.size();
-    const int before = builder.NumTokens();
     reading.probe_ticket =
-        builder.ReadExtra(builder.Extend(end, std::span(tokens).first(tokens.size() - after)),
+        builder.ReadExtra(builder.Extend(end, std::span(own->tail).first(own->probe_length)),
                           {question.probe_percent});
     reading.probe_tokens = builder.NumTokens() - before;
     if (!question.read_labels && question.hidden_percent == 0) return absl::OkStatus();
   }
-  end = builder.Extend(end, tokens);
+  end = builder.Extend(end, own->tail);
   if (first_option == 0 && question.hidden_percent > 0)
     reading.hidden_ticket = builder.ReadExtra(end, {question.hidden_percent});
   if (!question.read_labels) return absl::OkStatus();
 
-  const int num_outcomes = static_cast<int>(worded.labels.size());
-  std::vector<Label> labels;
-  for (int outcome = 0; outcome < num_outcomes; ++outcome) {
-    for (const std::string& spelling : worded.labels[outcome]) {
-      CANVASS_ASSIGN_OR_RETURN(std::vector<Token> label, EncodeLabel(question, spelling));
-      labels.push_back({std::move(label), outcome});
-    }
-  }
-  const LabelTree& tree =
-      reading.labels.emplace_back(std::move(labels), num_outcomes, builder, end);
+  const LabelTree& tree = reading.labels.emplace_back(
+      own->labels, static_cast<int>(question.outcomes.size()), builder, end);
   if (first_option == 0 && question.label_mass && tree.depth() > 0)
     reading.total_ticket = builder.ReadExtra(tree.first_fork(), {});
   return CheckLength(kWithState, tree.depth(), max_tokens);

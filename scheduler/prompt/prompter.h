@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "scheduler/prompt/chat_frame.h"
 #include "scheduler/prompt/prompt.h"
-#include "scheduler/prompt/question.h"
+#include "scheduler/prompt/question_tokens.h"
 
 namespace canvass {
 
@@ -104,6 +104,11 @@ class Prompter {
                                                  std::string_view what, int limit) const;
   absl::StatusOr<std::vector<Token>> EncodeLabel(const Question& question,
                                                  const std::string& label) const;
+  // The question's layout must be settled.
+  QuestionTokensCache::Shared EncodeQuestion(const Question& question, size_t first_option,
+                                             int limit) const;
+  QuestionTokensCache::Shared TokensOf(const Question& question, size_t first_option,
+                                       int limit) const;
 
   // The state's tokens, as far as the questions need them.
   struct StateTokens {

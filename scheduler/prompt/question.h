@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -22,6 +23,8 @@ enum class Layout {
 };
 inline constexpr std::array<std::string_view, 3> kLayoutNames = {"auto", "state_first",
                                                                  "questions_first"};
+
+class QuestionTokensCache;
 
 struct Question {
   enum class Kind { kYesNo, kChoice, kScore };
@@ -63,6 +66,8 @@ struct Question {
   bool label_mass = false;
   // For a format that keeps the order of options: their indices, if not in the caller's order.
   std::vector<size_t> listing;
+  // If it is set, neither this nor a copy may change its words or be read by another prompter.
+  std::shared_ptr<QuestionTokensCache> tokens;
 
   // The outcomes' indices in an order that does not depend on the caller's.
   std::vector<size_t> ByName() const {

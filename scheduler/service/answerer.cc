@@ -109,6 +109,9 @@ absl::StatusOr<std::shared_ptr<const CheckedQuestions>> Answerer::Check(
   Calibrator calibrator(sets, calibration, *model, prompter->format().version, options, questions,
                         constraints);
   CANVASS_RETURN_IF_ERROR(calibrator.refusal());
+  if constexpr (std::is_same_v<Request, v1::AnswerBatchRequest>) {
+    for (Question& question : questions) question.tokens = std::make_shared<QuestionTokensCache>();
+  }
   CANVASS_ASSIGN_OR_RETURN(const int64_t reading_bytes, ReadingMemory(questions));
   CANVASS_RETURN_IF_ERROR(call.TakeMemory(reading_bytes));
   return std::make_shared<const CheckedQuestions>(
