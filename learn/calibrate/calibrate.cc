@@ -104,6 +104,9 @@ void AddThresholds(const CalibrateOptions& options, const FitCases& held_out,
     Log(name, " gets no threshold: none reaches the target");
 }
 
+// The share of the states like the labelled ones on which an answer abstains as unfamiliar.
+constexpr double kUnfamiliarRate = 0.025;
+
 // Gives the entry its familiarity and its floor for answering, and says what comes of them.
 std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_out,
                           size_t questions, QuestionCalibration& entry) {
@@ -113,8 +116,8 @@ std::string AddAbstention(const CalibrateOptions& options, const FitCases& held_
     std::vector<std::span<const float>> hidden;
     for (const FitCase& one : held_out) hidden.push_back(one.hidden);
     // Many questions keep fewer cases each, so that the file stays small.
-    entry.familiarity =
-        Familiarity::Fit(hidden, std::clamp<size_t>(2000 / questions, 64, 1000), familiar);
+    entry.familiarity = Familiarity::Fit(hidden, std::clamp<size_t>(2000 / questions, 64, 1000),
+                                         kUnfamiliarRate, familiar);
   }
   if (!options.max_error) return "";
   FitCases known;

@@ -12,18 +12,23 @@ namespace canvass {
 namespace {
 
 constexpr size_t kMaxFamiliarStates = 1000;
+// An unfamiliar state is read in full, which takes as long as ten others.
+constexpr double kUnfamiliarShare = 0.01;
 
 // A question probe costs far less than the full reading, so a state probe that has one behind it
-// must be surer: its odds must reach the floor's odds to this power. On nlupp's train states, 4 to
-// 6 did equally well.
-constexpr double kStrictness = 5;
+// must be surer: its odds must reach the floor's odds to this power. On nlupp's train states, 3 to
+// 5 did about equally well.
+constexpr double kStrictness = 4;
 
 using Cases = std::span<const std::vector<CascadeCase>>;
 
 // Each depth is tried, and the greatest again with question probes. These trials share the chance
-// of 10% that the promise fails.
-double RiskOf(const CascadeOptions& options) {
-  return 0.1 / static_cast<double>(options.depth_percents.size() + 1);
+// of 10% that the promise fails. The more questions there are, the likelier the last is to be
+// chosen, and so the larger its share.
+double RiskOf(const CascadeOptions& options, size_t questions, bool question_probes) {
+  const auto depths = static_cast<double>(options.depth_percents.size());
+  const double last = std::min(static_cast<double>(questions), 2 * depths);
+  return 0.1 * (question_probes ? last : 1) / (depths + last);
 }
 
 // The probability whose odds are those of `probability` to that power.
@@ -46,7 +51,10 @@ class Trials {
  public:
   // The arguments must outlive this.
   Trials(const CascadeOptions& options, bool against_labels, const Readings& readings, Cases cases)
-      : options_(options), against_labels_(against_labels), cases_(cases) {
+      : options_(options),
+        against_labels_(against_labels),
+        resumable_percent_(readings.resumable_percent),
+        cases_(cases) {
     for (const CascadeCase& one : std::views::join(cases)) places_[one.reading->labelled] = 0;
     for (auto& [labelled, place] : places_) {
       place = states_.size();
@@ -62,7 +70,8 @@ class Trials {
     means.reserve(states_.size());
     for (const StateReading* state : states_) means.emplace_back(state->means[depth]);
     Trial trial{{.depth_percent = options_.depth_percents[depth], .max_loss = *options_.max_loss}};
-    trial.cascade.familiarity = Familiarity::Fit(means, kMaxFamiliarStates, trial.familiar);
+    trial.cascade.familiarity =
+        Familiarity::Fit(means, kMaxFamiliarStates, kUnfamiliarShare, trial.familiar);
     std::vector<FitCases> questions;
     for (const std::vector<CascadeCase>& own : cases_) {
       FitCases& question = questions.emplace_back();
@@ -120,7 +129,8 @@ class Trials {
       }
     }
     // If no floor keeps the promise, every answer is escalated, and so nothing is saved.
-    const double floor = FindProbeFloor(probed, *options_.max_loss, RiskOf(options_)).value_or(2);
+    const double risk = RiskOf(options_, cases_.size(), !trial.question_probes.empty());
+    const double floor = FindProbeFloor(probed, *options_.max_loss, risk).value_or(2);
     trial.cascade.floor = floor;
     if (!trial.question_probes.empty()) {
       trial.cascade.floor = RaiseOdds(floor, kStrictness);
@@ -130,27 +140,33 @@ class Trials {
     Price(probed, question_tokens, floor, trial);
   }
 
-  // It goes by tokens times layers. An escalation reads the state again.
+  // It goes by tokens times layers.
   void Price(std::span<const ProbedState> probed, std::span<const std::vector<int>> question_tokens,
              double floor, Trial& trial) const {
+    const double depth = trial.cascade.depth_percent / 100.0;
+    const double resumed_depth = trial.cascade.depth_percent <= resumable_percent_ ? depth : 0;
     double full = 0;
     double spent = 0;
     trial.escalated = 0;
     for (size_t place = 0; place < states_.size(); ++place) {
       const int state_tokens = states_[place]->state_tokens;
-      int shallow_tokens = state_tokens;
+      int probed_tokens = state_tokens;
+      int resumed_tokens = state_tokens;
       double share = 0;
       for (size_t i = 0; i < probed[place].size(); ++i) {
         const ProbedAnswer& answer = probed[place][i];
         if (answer.of_state.confidence >= floor) continue;
-        if (answer.of_question.confidence > 0) shallow_tokens += question_tokens[place][i];
-        if (answer.of_question.confidence < floor)
-          share += 1 / static_cast<double>(probed[place].size());
+        const int own_tokens = answer.of_question.confidence > 0 ? question_tokens[place][i] : 0;
+        probed_tokens += own_tokens;
+        if (answer.of_question.confidence >= floor) continue;
+        resumed_tokens += own_tokens;
+        share += 1 / static_cast<double>(probed[place].size());
       }
       const double tokens = std::max(states_[place]->computed_tokens, state_tokens);
       full += tokens;
-      spent += shallow_tokens * trial.cascade.depth_percent / 100.0;
-      if (share > 0) spent += state_tokens + share * (tokens - state_tokens);
+      spent += probed_tokens * depth;
+      if (share > 0)
+        spent += state_tokens + share * (tokens - state_tokens) - resumed_tokens * resumed_depth;
       trial.escalated += share / static_cast<double>(states_.size());
     }
     trial.speed_up = full / spent;
@@ -158,6 +174,7 @@ class Trials {
 
   const CascadeOptions& options_;
   bool against_labels_;
+  int resumable_percent_;
   Cases cases_;
   std::map<const LabelledCase*, size_t> places_;  // In `states_`.
   std::vector<const StateReading*> states_;
@@ -178,8 +195,9 @@ double FullDisagreement(Cases cases) {
 
 absl::Status CascadeOptions::CheckEnough(std::span<const LabelledCase> cases) const {
   if (!max_loss) return absl::OkStatus();
-  const int needed =
-      std::max(20, StatesNeeded(cases[0].questions.size(), *max_loss, RiskOf(*this)));
+  const size_t questions = cases[0].questions.size();
+  const double risk = RiskOf(*this, questions, /*question_probes=*/true);
+  const int needed = std::max(20, StatesNeeded(questions, *max_loss, risk));
   std::set<std::string> states;
   for (const LabelledCase& labelled : cases) states.insert(labelled.StateKey());
   if (std::ssize(states) >= needed) return absl::OkStatus();

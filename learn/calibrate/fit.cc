@@ -19,6 +19,8 @@ namespace {
 using Numbers = std::vector<double>;
 
 constexpr int kFolds = 5;
+// A cascade's floors are set by its held-out heads, which are weaker the fewer cases they see.
+constexpr int kProbeFolds = 15;
 constexpr int kMaxFitSteps = 100;
 // The precisions of the Gaussian priors.
 constexpr double kScalePrecision = 2;
@@ -173,14 +175,14 @@ struct Contender {
 class CrossValidation {
  public:
   // Each fold gets its share of every label.
-  explicit CrossValidation(const FitCases& cases)
-      : cases_(cases), order_(cases.size()), folds_(cases.size()) {
+  CrossValidation(const FitCases& cases, int num_folds)
+      : cases_(cases), num_folds_(num_folds), order_(cases.size()), folds_(cases.size()) {
     std::iota(order_.begin(), order_.end(), 0);
     Shuffle(order_, 0);
     std::ranges::stable_sort(order_, {}, [&](size_t i) { return cases[i].label; });
     int originals = 0;
     for (const size_t i : order_) {
-      if (!cases[i].repeat_of) folds_[i] = originals++ % kFolds;
+      if (!cases[i].repeat_of) folds_[i] = originals++ % num_folds_;
     }
     for (const size_t i : order_) folds_[i] = folds_[cases[i].repeat_of.value_or(i)];
   }
@@ -189,7 +191,7 @@ class CrossValidation {
 
   Contender Temperature() const {
     Contender contender{cases_};
-    for (int fold = 0; fold < kFolds; ++fold) {
+    for (int fold = 0; fold < num_folds_; ++fold) {
       FitCases seen;
       for (const size_t i : Part(fold, /*held_out=*/false)) seen.push_back(cases_[i]);
       const Correction correction{FitScale(seen)};
@@ -201,11 +203,12 @@ class CrossValidation {
   }
 
   // `starts` has each fold's parameters from a similar fit, or none.
-  Contender Linear(const LinearFit& fit, std::array<Numbers, kFolds>& starts) const {
+  Contender Linear(const LinearFit& fit, std::vector<Numbers>& starts) const {
     Contender contender{cases_, 0, fit};
     std::vector<std::future<void>> running;
-    running.reserve(kFolds);
-    for (int fold = 0; fold < kFolds; ++fold) {
+    running.reserve(num_folds_);
+    starts.resize(num_folds_);
+    for (int fold = 0; fold < num_folds_; ++fold) {
       running.push_back(std::async(std::launch::async, [&, fold] {
         if (starts[fold].empty()) starts[fold] = fit.Start();
         fit.Fit(Part(fold, /*held_out=*/false), starts[fold]);
@@ -232,6 +235,7 @@ class CrossValidation {
   }
 
   const FitCases& cases_;
+  int num_folds_;
   std::vector<size_t> order_;
   std::vector<int> folds_;  // One for each case.
 };
@@ -316,14 +320,14 @@ FittedCorrection FitCorrection(const FitCases& cases, const FitPrior& prior,
   logs.resize(cases.size() + anchors.size(), Numbers(mean_logs.size()));
   for (const FitCase& anchor : anchors) targets.push_back(&anchor);
   const HiddenFeatures features(targets);
-  const CrossValidation validation(cases);
+  const CrossValidation validation(cases, kFolds);
 
   std::optional<Contender> best = validation.Temperature();
-  const auto consider = [&](const LinearFit& fit, std::array<Numbers, kFolds>& starts) {
+  const auto consider = [&](const LinearFit& fit, std::vector<Numbers>& starts) {
     if (Contender next = validation.Linear(fit, starts); next.loss < best->loss)
       best.emplace(std::move(next));
   };
-  std::array<Numbers, kFolds> starts;
+  std::vector<Numbers> starts;
   consider({logs, targets, prior}, starts);
   for (const size_t anchored : std::set<size_t>{0, anchors.size()}) {
     for (const bool use_logs : {true, false}) {
@@ -351,9 +355,9 @@ std::vector<FittedCorrection> FitHeads(std::span<const FitCases> questions,
     if (!features ||
         !std::ranges::equal(cases, questions[heads.size() - 1], {}, state_of, state_of))
       features.emplace(targets);
-    const CrossValidation validation(cases);
+    const CrossValidation validation(cases, kProbeFolds);
     std::optional<Contender> best;
-    std::array<Numbers, kFolds> starts;
+    std::vector<Numbers> starts;
     for (const double precision : kHeadPrecisions) {
       Contender next = validation.Linear(
           {logs, targets, {}, use_probabilities, &features->rows, precision}, starts);

@@ -185,6 +185,7 @@ absl::StatusOr<Readings> ReadAnswers(const ReadingOptions& options,
     readings.binding = BindingFor(model, first);
     if (calibration != nullptr)
       CANVASS_RETURN_IF_ERROR(Within("--calibration", calibration->CheckFits(readings.binding)));
+    readings.resumable_percent = model.resumable_depth_percent();
     name = PinnedName(model);
     identity = absl::StrCat(Identity(model), " ", readings.binding.prompt_version);
     earlier = AsInVersion1(model);

@@ -49,6 +49,7 @@ struct Readings {
   Binding binding;  // Over HTTP, only the model's name.
   std::vector<CaseReading> answers;
   std::map<const LabelledCase*, StateReading> states;
+  int resumable_percent = 0;  // As in v1::Model.
   int cases = 0;
   int refused_cases = 0;
   absl::Status refusals;  // Lists those, if there are any.

@@ -47,7 +47,7 @@ double Distance(const Familiarity& fitted, const Sketch& sketch, size_t except =
 }  // namespace
 
 Familiarity Familiarity::Fit(std::span<const std::span<const float>> cases, size_t most_cases,
-                             std::vector<bool>& familiar) {
+                             double false_rate, std::vector<bool>& familiar) {
   const auto count = static_cast<double>(cases.size());
   Familiarity fitted;
   for (size_t j = 0; j < cases[0].size(); ++j) {
@@ -71,7 +71,7 @@ Familiarity Familiarity::Fit(std::span<const std::span<const float>> cases, size
     distances.push_back(Distance(fitted, SketchOf(fitted, cases[i]), places[i]));
   std::vector<double> sorted = distances;
   std::ranges::sort(sorted, std::greater());
-  const auto beyond = static_cast<size_t>(kFalseRate * (count + 1));
+  const auto beyond = static_cast<size_t>(false_rate * (count + 1));
   fitted.max_distance = sorted[std::max<size_t>(beyond, 1) - 1];
   for (const double distance : distances) familiar.push_back(distance <= fitted.max_distance);
   return fitted;

@@ -12,13 +12,11 @@ namespace canvass {
 // small.
 struct Familiarity {
   static constexpr size_t kSketchSize = 256;
-  // The share of the states like the labelled ones that are called unfamiliar.
-  static constexpr double kFalseRate = 0.025;
 
-  // It keeps up to `most_cases`, evenly spread. `familiar` gets what each case would be called, had
-  // it not been kept.
+  // It keeps up to `most_cases`, evenly spread. `false_rate` of the states like the cases will be
+  // called unfamiliar. `familiar` gets what each case would be called, had it not been kept.
   static Familiarity Fit(std::span<const std::span<const float>> cases, size_t most_cases,
-                         std::vector<bool>& familiar);
+                         double false_rate, std::vector<bool>& familiar);
 
   // `hidden` must be of the size of `mean`.
   bool Knows(std::span<const float> hidden) const;

@@ -136,3 +136,17 @@ def test_eval_foresees_what_the_server_answers(model, plain, made, tmp_path):
     assert got["log_loss"]["value"] == pytest.approx(
         foreseen["calibrated"]["all"]["log_loss"]["value"]
     )
+
+
+def test_an_escalation_goes_on_from_the_probes_where_the_model_allows(model, made):
+    with serving(model, made[0], "--threads=1") as server, connect(server) as stub:
+        [served] = stub.ListModels(pb.ListModelsRequest()).models
+        ask(server, {"topic": QUESTIONS["topic"]}, strategy="single_pass")
+        body = {"state": "A state that is new.", "questions": {"topic": QUESTIONS["topic"]}}
+        trace = http(f"{server.url}/v1/systemone", body)[2]["x_trace"]
+        state = stub.CountTokens(yes_no(body["state"])).state_tokens
+    resumes = served.resumable_depth_percent >= DEPTH
+    assert resumes == (model.name == "qwen3")
+    # What the probe read is lost, apart from the tokens that the escalation goes on with.
+    resumed = state - trace["cached_tokens"] if resumes else 0
+    assert trace["probe"] == {"probed": 0, "escalated": 1, "saved_tokens": (resumed - state) / 2}
