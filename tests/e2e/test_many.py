@@ -55,6 +55,23 @@ def test_each_state_of_a_batch_has_its_own_result(stub):
         assert message in result.error.message
 
 
+def test_a_batch_reads_each_state_in_its_own_layout_and_in_every_rotation(stub):
+    # This choice comes before the short states, and after the long one.
+    wide = {"id": "wide", "choice": {"options": [{"name": f"team {i}"} for i in range(9)]}}
+    asked = {"questions": [wide, *yes_no("").questions], "options": {"rotations": 3}}
+    states = [{"text": text} for text in ("Short.", "A long one. " * 200, "Brief.")]
+    results = stub.AnswerBatch(pb.AnswerBatchRequest(states=states, **asked)).results
+    state_leads = []
+    for state, result in zip(states, results, strict=True):
+        request = pb.AnswerRequest(state=state, **asked)
+        alone = stub.Answer(request)
+        assert result.response.usage == alone.usage
+        assert by_id(result.response.answers) == pytest.approx(by_id(alone.answers), abs=1e-4)
+        prompt = stub.ShowPrompts(request).prompts[0].text
+        state_leads.append(prompt.index(state["text"].strip()) < prompt.index("team 0"))
+    assert state_leads == [False, True, False]
+
+
 @pytest.mark.parametrize(
     ("states", "questions", "message"),
     [

@@ -158,6 +158,14 @@ TEST_F(DispatchTest, AnotherSchedulerPicksTheSameWorkerForAState) {
   }
 }
 
+TEST_F(DispatchTest, ALaterStageGoesToTheWorkerOfTheOneBefore) {
+  for (int state = 0; state < 20; ++state) {
+    Request& request = Make(state);
+    request.work.home = state % 2 == 0 ? "0" : "1";
+    EXPECT_EQ(Ask(request).worker, request.work.home);
+  }
+}
+
 TEST_F(DispatchTest, AShortQueueDoesNotOutweighTheCacheButALongOneDoes) {
   const Request& first = Submit(Make(1));
   const int worker = WorkerOf(1);
