@@ -136,10 +136,8 @@ def main() -> None:
     shape, texts = shape_of(options.model), Texts(options.model)
     setting, peer = quickest_peer(options, texts)
     limit = Limit(shape, "int8", options.threads)
-    limit.measure()
     print(f"{options.model} in int8, {options.threads} threads of {cpu_name()}")
     print(f"Peer: OpenVINO GenAI {openvino_genai.__version__} with {setting}")
-    print(f"Limit: {limit.best('operations_per_second') / 1e9:.0f} Gop/s")
     print("\n| State tokens | State | Questions | Seconds | Of the limit | × OpenVINO |")
     print("|--:|---|--:|--:|--:|--:|")
     flags = [f"--model={options.model}", "--dtype=int8", f"--threads={options.threads}"]
@@ -150,6 +148,7 @@ def main() -> None:
         for tokens, count in itertools.product(options.states, options.questions):
             times: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
             for _ in range(options.repeats):
+                limit.measure()  # A shared machine may be slow during any one measurement.
                 state = texts.take(tokens)
                 for cached, pairs in times.items():
                     request = texts.request(state, count, cached)
@@ -164,6 +163,7 @@ def main() -> None:
                 print(table_row(tokens, "cached" if cached else "new", count, *cells))
         gap = disagreement(canvass, request, answers)
         print(f"\nIn the last cell, probabilities differ by {gap:.3f} on average")
+        print(f"Limit: {limit.best('operations_per_second') / 1e9:.0f} Gop/s")
         print(f"The worker's peak memory: {worker.peak_memory_bytes() / 2**30:.2f} GiB")
     if not gap <= MAX_DISAGREEMENT:
         sys.exit("the contestants do not agree, so their times cannot be compared")
