@@ -78,12 +78,13 @@ class Decoder final : public Model {
     }
     if (kernels_->runner().Status()) TryLargestPass(pass_tokens);
     sizes_ = pools.Allocate(cache_bytes_);
-    // A token's keys, values and residual must be all that its later layers need. On a GPU a pass
-    // that resumed would have no graph.
+    // A token's keys, values and residual must be all that its later layers need.
     const bool plain_layers = std::holds_alternative<BlockWiring>(spec_.wiring) && !conditioning_ &&
                               sizes_.num_snapshots == 0 &&
                               pools.page_pools().size() == 2 * spec_.layers.size();
-    if (plain_layers && !kernels_->runner().Status() && kernels_->collectives().rank().count == 1)
+    // On a GPU a pass that resumed would have no graph. An emulated one has only a status.
+    const bool on_cpu = kernels_->device().is_cpu() && !kernels_->runner().Status();
+    if (plain_layers && on_cpu && kernels_->collectives().rank().count == 1)
       probed_.emplace(pools.page_pools(), spec_.hidden_size);
   }
 
