@@ -56,16 +56,20 @@ int TreeWalk::NextPiece() const {
   return block > 0 ? std::min(block, rest) : rest;
 }
 
+// The present node needs no cache if all that depends on it fits in the `room` of this pass.
+bool TreeWalk::LeavesCacheOut(int room) const {
+  const Layout::Node& node = tree_->nodes[node_];
+  const bool kept = !past_state() || node.lasting || tree_->depth.keeps_residual();
+  return node.canvas || (!kept && std::ssize(Rest()) + tokens_below_[node_] <= room);
+}
+
 int TreeWalk::AddTo(Pass& pass, int max_tokens, bool state_only) {
   int added = 0;
   while (!done() && added < max_tokens && !(state_only && past_state())) {
     if (path_.back().node != node_) Enter();
     const Layout::Node& node = tree_->nodes[node_];
     const int room = max_tokens - added;
-    // If all that needs this node fits in this pass, the cache is left out of it.
-    const bool kept = !past_state() || node.lasting || tree_->depth.keeps_residual();
-    const bool uncached =
-        node.canvas || (!kept && std::ssize(Rest()) + tokens_below_[node_] <= room);
+    const bool uncached = LeavesCacheOut(room);
     if (!uncached) SkipCached();
     if (!Rest().empty()) {
       int count = NextPiece();

@@ -70,6 +70,7 @@ class TreeWalk {
   void CountTokensBelow();
   void Leave();
   void Enter();
+  bool LeavesCacheOut(int room) const;
   void SkipCached();
   bool NeedsReplay() const;
   int Replay(Pass& pass, int max_tokens);
