@@ -209,11 +209,10 @@ absl::StatusOr<TokenTreeBuilder> Prompter::StartTree(std::string_view state_text
   CANVASS_RETURN_IF_ERROR(
       CheckLength(kWhat, std::ssize(opening) + std::ssize(state.last), max_tokens));
   if (questions.size() == 1 && RotationsOf(questions[0]) == 1) {
-    CANVASS_ASSIGN_OR_RETURN(const auto own,
+    CANVASS_ASSIGN_OR_RETURN(state.root_question,
                              Within(absl::StrCat("question ", Quoted(questions[0].id)),
                                     TokensOf(questions[0], 0, max_tokens)));
-    Append(root, own->lead);
-    state.root_has_question = true;
+    Append(root, state.root_question->lead);
     return TokenTreeBuilder(std::move(root));
   }
   if (opening.empty())
@@ -360,10 +359,13 @@ absl::Status Prompter::AddRotation(const Question& question, size_t first_option
     return absl::OkStatus();
   }
 
-  CANVASS_ASSIGN_OR_RETURN(const auto own, TokensOf(question, first_option, max_tokens));
+  std::shared_ptr<const QuestionTokens> own = state.root_question;
+  if (own == nullptr) {
+    CANVASS_ASSIGN_OR_RETURN(own, TokensOf(question, first_option, max_tokens));
+  }
   std::span<const Token> last_state;
   if (ComesFirst(question)) {
-    if (!state.root_has_question) end = builder.Extend(end, own->lead);
+    if (state.root_question == nullptr) end = builder.Extend(end, own->lead);
     builder.Keep(end);
     last_state = state.last;
   }

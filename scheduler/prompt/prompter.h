@@ -114,7 +114,7 @@ class Prompter {
   struct StateTokens {
     TokenTreeBuilder::Cursor first = TokenTreeBuilder::kEndOfState;  // Where it ends, if it leads.
     std::vector<Token> last;                                         // For after a question.
-    bool root_has_question = false;
+    std::shared_ptr<const QuestionTokens> root_question;  // Set if the root has its lead.
   };
 
   absl::StatusOr<TokenTreeBuilder> StartTree(std::string_view state_text,
