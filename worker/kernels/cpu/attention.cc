@@ -319,7 +319,7 @@ class TileAttention {
     for (int64_t i = 0; i < end; i += kColumns) {
       const Vector first = hn::Load(tag, weights + 2 * i);
       const Vector second = hn::Load(tag, weights + 2 * i + kColumns);
-      hn::Store(PairedIntegers(first, factor, second, factor), tag, weights + i);
+      hn::Store(PairedIntegers(first, second, factor), tag, weights + i);
     }
   }
 

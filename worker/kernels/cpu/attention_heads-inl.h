@@ -29,13 +29,12 @@ HWY_INLINE Vector Paired(Vector first, Vector second) {
   return hn::BitCast(Floats(), hn::OrAnd(low, high, hn::Set(words, 0xffff0000)));
 }
 
-// Multiplies two vectors by their factors, and rounds them into one of pairs of 16-bit integers.
-HWY_INLINE Vector PairedIntegers(Vector first, Vector first_factor, Vector second,
-                                 Vector second_factor) {
+// Multiplies two vectors by `factor`, and rounds them into one of pairs of 16-bit integers.
+HWY_INLINE Vector PairedIntegers(Vector first, Vector second, Vector factor) {
   // Adding this rounds a number, and leaves it in the lowest bits.
   const Vector rounder = hn::Set(Floats(), 0x1.8p23F);
-  const Vector high = FirstOfPair(hn::MulAdd(second, second_factor, rounder));
-  return hn::OrAnd(high, hn::MulAdd(first, first_factor, rounder),
+  const Vector high = FirstOfPair(hn::MulAdd(second, factor, rounder));
+  return hn::OrAnd(high, hn::MulAdd(first, factor, rounder),
                    hn::BitCast(Floats(), hn::Set(Integers(), 0xffff)));
 }
 
@@ -98,8 +97,7 @@ class Head {
     if constexpr (kArithmetic != Arithmetic::kInt16) return halves;
     const Vector pairs = hn::BitCast(Floats(), halves);
     const Vector factor = hn::Set(Floats(), 1 / unit_);
-    return hn::BitCast(Halves(),
-                       PairedIntegers(FirstOfPair(pairs), factor, SecondOfPair(pairs), factor));
+    return hn::BitCast(Halves(), PairedIntegers(FirstOfPair(pairs), SecondOfPair(pairs), factor));
   }
 
   Numbers numbers_;
