@@ -21,19 +21,20 @@ using Key = AttentionTile::Key;
 using Queries = AttentionTile::Queries;
 using Buffer = hwy::AlignedVector<float>;
 
-constexpr int64_t kColumns = 2 * kLanes;
-constexpr int kRows = kLanes == 16 ? 8 : 4;  // AVX-512 has twice the registers.
+constexpr int kMaxVectors = kLanes == 16 ? 4 : 2;  // AVX-512 has twice the registers.
+constexpr int64_t kMaxColumns = kMaxVectors * kLanes;
+constexpr int kGroupKeys = 2 * kMaxVectors;
 constexpr float kHidden = std::numeric_limits<float>::lowest();
 
-// The running state of kColumns columns.
+// The running state of kColumns columns, which are a few vectors.
 struct Strip {
   Buffer queries;  // [words of a key, kColumns]
   Buffer mixed;    // [padded dim, kColumns]: the values weighted by exp(score - top).
-  HWY_ALIGN float top[kColumns];
-  HWY_ALIGN float total[kColumns];
-  HWY_ALIGN float scale[kColumns];        // Turns a score into an exponent of 2.
-  HWY_ALIGN int32_t query_bit[kColumns];  // Counted from `first_query`.
-  int first_query;                        // Within the tile.
+  HWY_ALIGN float top[kMaxColumns];
+  HWY_ALIGN float total[kMaxColumns];
+  HWY_ALIGN float scale[kMaxColumns];        // Turns a score into an exponent of 2.
+  HWY_ALIGN int32_t query_bit[kMaxColumns];  // Counted from its vector's `first_query`.
+  int first_query[kMaxVectors];              // Within the tile.
   Queries all;
 };
 
@@ -47,7 +48,7 @@ struct Source {
   int64_t stride;
 };
 
-// kRows keys of a block.
+// kGroupKeys keys of a block.
 struct Group {
   Queries seen_by_any = 0;
   Queries seen_by_all = ~Queries{0};
@@ -58,10 +59,10 @@ struct Scratch {
   // Of one block:
   std::vector<Queries> seen_by;
   std::vector<Group> groups;
-  Buffer keys;                                // [keys, words of a key]
-  Buffer values;                              // [words of keys, padded dim]
-  std::vector<float> key_units, value_units;  // Each head's unit().
-  std::vector<void*> upcoming;                // Heads to fetch for the next block.
+  Buffer keys;                    // [keys, words of a key]
+  Buffer values;                  // [words of keys, padded dim]
+  Buffer key_units, value_units;  // What one integer stands for in each head.
+  std::vector<void*> upcoming;    // Heads to fetch for the next block.
   // Of one block and strip:
   std::vector<int> visible;  // The groups that it sees something of.
   Buffer scores;             // [keys of those, kColumns]; then [words of those, kColumns].
@@ -71,15 +72,21 @@ struct Scratch {
 void Grow(Buffer& buffer, size_t size) { buffer.resize(std::max(buffer.size(), size)); }
 
 // 2^x for x <= 0. Flushes to zero early, since denormal weights would slow the products down.
-HWY_INLINE Vector Decay(Vector x) {
-  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(Floats(), -86.0F)), PowerOfTwo(Floats(), x));
+template <Precision kPrecision, size_t kCount>
+HWY_INLINE Bundle<Floats, kCount> Decay(const Bundle<Floats, kCount>& x) {
+  Bundle<Floats, kCount> powers = x;
+  RaiseTwo<kPrecision>(Floats(), powers);
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    powers[i] = hn::IfThenZeroElse(hn::Lt(x[i], hn::Set(Floats(), -86.0F)), powers[i]);
+  });
+  return powers;
 }
 
 HWY_INLINE Vector AsFloats(Vector integers) {
   return hn::ConvertTo(Floats(), hn::BitCast(Integers(), integers));
 }
 
-template <Arithmetic kArithmetic>
+template <Arithmetic kArithmetic, int kVectors>
 class TileAttention {
  public:
   TileAttention(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
@@ -94,7 +101,8 @@ class TileAttention {
     for (size_t block = 0; block < tile_.blocks.size(); ++block) {
       Gather(tile_.blocks[block]);
       ListUpcoming(block + 1, next);
-      const int64_t steps = num_strips * (std::ssize(s_.groups) / 2 + a_.dim / kRows);
+      const int64_t steps =
+          num_strips * ((std::ssize(s_.groups) * kGroupKeys / 2 + a_.dim) / kRows);
       fetches_ = upcoming_.size() / std::max<int64_t>(1, steps) + 1;
       for (Strip& strip : std::span(s_.strips).first(num_strips)) Attend(strip);
     }
@@ -102,12 +110,15 @@ class TileAttention {
   }
 
  private:
-  using Block = ProductBlock<kRows, 2, kArithmetic>;
+  static constexpr int64_t kColumns = kVectors * kLanes;
+  static constexpr int kRows = 4 * kMaxVectors / kVectors;
+  using Block = ProductBlock<kRows, kVectors, kArithmetic>;
   using Row = typename Block::Row;
 
   static constexpr bool kIntegers = kArithmetic == Arithmetic::kInt16;
-  static constexpr int kPerWord = kArithmetic == Arithmetic::kF32 ? 1 : 2;
-  static constexpr int kGroupWords = kRows / kPerWord;
+  static constexpr bool kPairs = kArithmetic != Arithmetic::kF32;
+  static constexpr int kPerWord = kPairs ? 2 : 1;
+  static constexpr int kGroupWords = kGroupKeys / kPerWord;
 
   // Calls step(lane, query, offset of its head) for `count` columns of `tile` from `first`.
   template <typename Step>
@@ -137,8 +148,9 @@ class TileAttention {
     strip.mixed.assign(padded_dim_ * kColumns, 0);
     std::ranges::fill(strip.top, kHidden / 2);
     std::ranges::fill(strip.total, 0);
-    std::ranges::fill(strip.scale, a_.scale * std::numbers::log2e_v<float>);
-    strip.first_query = static_cast<int>(first_column / group_);
+    for (int v = 0; v < kVectors; ++v)
+      strip.first_query[v] =
+          static_cast<int>(std::min(first_column + v * kLanes, columns_ - 1) / group_);
     strip.all = 0;
     std::ranges::fill(strip.query_bit, 0);
     const int64_t count = std::min(kColumns, columns_ - first_column);
@@ -146,28 +158,32 @@ class TileAttention {
                   [&strip, from = a_.queries, dim = a_.dim, words = words_, to = s_.rows.data()](
                       int64_t lane, int64_t query, int64_t offset) HWY_ATTR {
                     strip.all |= Queries{1} << query;
-                    strip.query_bit[lane] = 1 << (query - strip.first_query);
-                    const Head<kArithmetic> head(from + offset, dim);
-                    head.Copy(words, to + lane * words);
-                    strip.scale[lane] *= head.unit();
+                    strip.query_bit[lane] = 1 << (query - strip.first_query[lane / kLanes]);
+                    CopyHead<kPairs>(from + offset, dim, words, to + lane * words);
                   });
     std::fill(s_.rows.data() + count * words_, s_.rows.data() + kColumns * words_, 0);
     Transpose(s_.rows.data(), kColumns, words_, strip.queries.data());
+    for (int64_t lane = 0; lane < kColumns; lane += kLanes) {
+      Vector scale = hn::Set(Floats(), a_.scale * std::numbers::log2e_v<float>);
+      if constexpr (kIntegers)
+        scale = hn::Mul(scale, RoundColumns({&strip.queries[lane], words_, kColumns}));
+      hn::Store(scale, Floats(), strip.scale + lane);
+    }
   }
 
   HWY_NOINLINE void Gather(std::span<const Key> block) {
-    s_.groups.assign(hwy::DivCeil(block.size(), kRows), {});
-    const int64_t count = std::ssize(s_.groups) * kRows;
+    s_.groups.assign(hwy::DivCeil(block.size(), kGroupKeys), {});
+    const int64_t count = std::ssize(s_.groups) * kGroupKeys;
     s_.seen_by.resize(count);
-    s_.key_units.resize(count);
-    s_.value_units.resize(count);
+    Grow(s_.key_units, count + kLanes);
+    Grow(s_.value_units, count + kLanes);
     Grow(s_.keys, count * words_);
     Grow(s_.values, count * words_);
     Grow(s_.scores, count * kColumns);
     for (int64_t i = 0; i < count; ++i) {
       s_.seen_by[i] = i < std::ssize(block) ? block[i].seen_by : 0;
-      s_.groups[i / kRows].seen_by_any |= s_.seen_by[i];
-      s_.groups[i / kRows].seen_by_all &= s_.seen_by[i];
+      s_.groups[i / kGroupKeys].seen_by_any |= s_.seen_by[i];
+      s_.groups[i / kGroupKeys].seen_by_all &= s_.seen_by[i];
     }
     // Copies, since a store of a vector could alias any member.
     const Source keys = SourceOf(a_.keys, a_.key_pool);
@@ -179,16 +195,13 @@ class TileAttention {
     for (int64_t i = 0; i < count; i += 2) {
       const Key first = block[i < std::ssize(block) ? i : 0];
       const Key second = block[i < std::ssize(block) ? i + 1 : 0];
-      using Pair = std::array<Head<kArithmetic>, 2>;
-      const Pair key{{{keys[first], dim}, {keys[second], dim}}};
-      const Pair value{{{values[first], dim}, {values[second], dim}}};
-      HWY_UNROLL(2)
-      for (int j = 0; j < 2; ++j) {
-        key[j].Copy(words, to_keys + (i + j) * words);
-        s_.key_units[i + j] = key[j].unit();
-        s_.value_units[i + j] = value[j].unit();
-      }
-      value[0].CopyWith(value[1], words, to_values + i * words);
+      CopyHead<kPairs>(keys[first], dim, words, to_keys + i * words);
+      CopyHead<kPairs>(keys[second], dim, words, to_keys + (i + 1) * words);
+      CopyTwoHeads<kPairs>(values[first], values[second], dim, words, to_values + i * words);
+    }
+    if constexpr (kIntegers) {
+      RoundRows<1>(to_keys, count, words, s_.key_units.data());
+      RoundRows<2>(to_values, count, words, s_.value_units.data());
     }
   }
 
@@ -236,90 +249,116 @@ class TileAttention {
 
   // Fills in the scores, and raises the strip's top ones.
   HWY_NOINLINE void Score(Strip& strip) {
-    const int64_t words = words_;
     float* scores = s_.scores.data();
     for (const int group : s_.visible) {
-      FetchSome();
-      Block block;
-      block.Clear();
-      const float* keys = &s_.keys[group * kRows * words];
-      const float* queries = strip.queries.data();
-      for (const float* end = keys + words; keys != end;) {
-        HWY_UNROLL(4)
-        for (int word = 0; word < 4; ++word, ++keys, queries += kColumns)
-          block.AddOuter(keys, words, queries);
-      }
-      const float* units = &s_.key_units[group * kRows];
       const bool whole = (s_.groups[group].seen_by_all & strip.all) == strip.all;
-      const Queries* seen_by = &s_.seen_by[group * kRows];
-      Row top = Block::LoadRow(strip.top);
-      block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
-        Vector score = kIntegers ? hn::Mul(AsFloats(sum), hn::Set(Floats(), units[row])) : sum;
-        if (!whole) {
-          const auto seers =
-              hn::Set(Integers(), static_cast<int32_t>(seen_by[row] >> strip.first_query));
-          const auto seen = hn::TestBit(seers, hn::Load(Integers(), strip.query_bit + v * kLanes));
-          score = hn::IfThenElse(hn::RebindMask(Floats(), seen), score, hn::Set(Floats(), kHidden));
-        }
-        hn::Store(score, Floats(), scores + row * kColumns + v * kLanes);
-        top[v] = hn::Max(top[v], score);
-      });
-      for (int v = 0; v < 2; ++v) hn::Store(top[v], Floats(), strip.top + v * kLanes);
-      scores += kRows * kColumns;
+      for (int key = 0; key < kGroupKeys; key += kRows, scores += kRows * kColumns)
+        ScoreKeys(strip, group * kGroupKeys + key, whole, scores);
     }
+  }
+
+  // Does so for kRows keys. `whole` says that all of the strip's queries see them.
+  HWY_INLINE void ScoreKeys(Strip& strip, int64_t first, bool whole, float* scores) {
+    const int64_t words = words_;
+    FetchSome();
+    Block block;
+    block.Clear();
+    const float* keys = &s_.keys[first * words];
+    const float* queries = strip.queries.data();
+    for (const float* end = keys + words; keys != end;) {
+      HWY_UNROLL(4)
+      for (int word = 0; word < 4; ++word, ++keys, queries += kColumns)
+        block.AddOuter(keys, words, queries);
+    }
+    const float* units = &s_.key_units[first];
+    const Queries* seen_by = &s_.seen_by[first];
+    Row top = Block::LoadRow(strip.top);
+    block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
+      Vector score = kIntegers ? hn::Mul(AsFloats(sum), hn::Set(Floats(), units[row])) : sum;
+      if (!whole) {
+        const auto seers =
+            hn::Set(Integers(), static_cast<int32_t>(seen_by[row] >> strip.first_query[v]));
+        const auto seen = hn::TestBit(seers, hn::Load(Integers(), strip.query_bit + v * kLanes));
+        score = hn::IfThenElse(hn::RebindMask(Floats(), seen), score, hn::Set(Floats(), kHidden));
+      }
+      hn::Store(score, Floats(), scores + row * kColumns + v * kLanes);
+      top[v] = hn::Max(top[v], score);
+    });
+    ForBundle<kVectors>([&](size_t v)
+                            HWY_ATTR { hn::Store(top[v], Floats(), strip.top + v * kLanes); });
   }
 
   // Turns the scores into weights. Returns the factors for what was mixed under the tops `before`.
   HWY_NOINLINE Row Weigh(Strip& strip, const Row& before) {
     const Floats tag;
+    const Row top = Block::LoadRow(strip.top);
+    const Row scale = Block::LoadRow(strip.scale);
+    const auto exponent = [&](Vector x, size_t v)
+                              HWY_ATTR { return hn::Mul(hn::Sub(x, top[v]), scale[v]); };
     const Vector ones = Paired(hn::Set(tag, 1.0F), hn::Set(tag, 1.0F));
-    Row fades;
-    for (int v = 0; v < 2; ++v) {
-      const Vector top = hn::Load(tag, strip.top + v * kLanes);
-      const Vector scale = hn::Load(tag, strip.scale + v * kLanes);
-      const auto weight = [&](Vector x) HWY_ATTR { return Decay(hn::Mul(hn::Sub(x, top), scale)); };
-      fades[v] = weight(before[v]);
-      Vector total = hn::Zero(tag);
-      Vector in_units = hn::Set(tag, 1e-30F);
-      const float* score = s_.scores.data() + v * kLanes;
-      float* to = s_.scores.data() + v * kLanes;
-      for (const int group : s_.visible) {
-        const float* units = &s_.value_units[group * kRows];
-        HWY_UNROLL(4)
-        for (int key = 0; key < kRows; ++key, score += kColumns, to += kColumns) {
-          Vector word = weight(hn::Load(tag, score));
+    Row total, in_units, fades;
+    ForBundle<kVectors>([&](size_t v) HWY_ATTR {
+      total[v] = hn::Zero(tag);
+      in_units[v] = hn::Set(tag, 1e-30F);
+    });
+    const float* scores = s_.scores.data();
+    float* to = s_.scores.data();
+    for (const int group : s_.visible) {
+      const float* units = &s_.value_units[group * kGroupKeys];
+      for (const float* end = units + kGroupKeys; units != end;
+           units += 2, scores += 2 * kColumns) {
+        Bundle<Floats, 2 * kVectors> weights;  // Of two keys.
+        ForBundle<2 * kVectors>([&](size_t i) HWY_ATTR {
+          weights[i] = exponent(hn::Load(tag, scores + i * kLanes), i % kVectors);
+        });
+        weights = Decay<kPairs ? Precision::kRough : Precision::kFull>(weights);
+        ForBundle<kVectors>([&](size_t v) HWY_ATTR {
+          Vector first = weights[v];
+          Vector second = weights[kVectors + v];
           if constexpr (kArithmetic == Arithmetic::kBf16) {
-            ++key;
-            word = Paired(word, weight(hn::Load(tag, score += kColumns)));
-            total = AddProducts<kArithmetic>(total, word, ones);
-          } else {
-            total = hn::Add(total, word);
+            const Vector word = Paired(first, second);
+            total[v] = AddProducts<kArithmetic>(total[v], word, ones);
+            return hn::Store(word, tag, to + v * kLanes);
           }
+          total[v] = hn::Add(total[v], hn::Add(first, second));
           if constexpr (kIntegers) {
-            word = hn::Mul(word, hn::Set(tag, units[key]));
-            in_units = hn::Add(in_units, word);
+            first = hn::Mul(first, hn::Set(tag, units[0]));
+            second = hn::Mul(second, hn::Set(tag, units[1]));
+            in_units[v] = hn::Add(in_units[v], hn::Add(first, second));
           }
-          hn::Store(word, tag, to);
-        }
+          hn::Store(first, tag, to + v * kLanes);
+          hn::Store(second, tag, to + kColumns + v * kLanes);
+        });
+        to += kArithmetic == Arithmetic::kBf16 ? kColumns : 2 * kColumns;
       }
-      if constexpr (kIntegers) RoundWeights(v, in_units);
-      float* running = strip.total + v * kLanes;
-      hn::Store(hn::MulAdd(hn::Load(tag, running), fades[v], total), tag, running);
     }
+    if constexpr (kIntegers) RoundWeights(in_units);
+    ForBundle<kVectors>([&](size_t v) HWY_ATTR { fades[v] = exponent(before[v], v); });
+    fades = Decay<Precision::kFull>(fades);
+    ForBundle<kVectors>([&](size_t v) HWY_ATTR {
+      float* running = strip.total + v * kLanes;
+      hn::Store(hn::MulAdd(hn::Load(tag, running), fades[v], total[v]), tag, running);
+    });
     return fades;
   }
 
-  // Rounds one vector of each key's weights, which add up to `sum`, into pairs of integers.
-  HWY_INLINE void RoundWeights(int v, Vector sum) {
+  // Rounds the weights, which add up to `sums`, into pairs of integers.
+  HWY_INLINE void RoundWeights(const Row& sums) {
     const Floats tag;
-    weight_units_[v] = hn::Mul(sum, hn::Set(tag, 1 / kInt16Length));
-    const Vector factor = hn::Div(hn::Set(tag, kInt16Length), sum);
-    float* weights = s_.scores.data() + v * kLanes;
+    Row factors;
+    ForBundle<kVectors>([&](size_t v) HWY_ATTR {
+      weight_units_[v] = hn::Mul(sums[v], hn::Set(tag, 1 / kInt16Length));
+      factors[v] = Inverse(weight_units_[v]);
+    });
+    float* weights = s_.scores.data();
     const int64_t end = std::ssize(s_.visible) * kGroupWords * kColumns;
     for (int64_t i = 0; i < end; i += kColumns) {
-      const Vector first = hn::Load(tag, weights + 2 * i);
-      const Vector second = hn::Load(tag, weights + 2 * i + kColumns);
-      hn::Store(PairedIntegers(first, second, factor), tag, weights + i);
+      const Row first = Block::LoadRow(weights + 2 * i);
+      const Row second = Block::LoadRow(weights + 2 * i + kColumns);
+      ForBundle<kVectors>([&](size_t v) HWY_ATTR {
+        hn::Store(PairedIntegers(first[v], factors[v], second[v], factors[v]), tag,
+                  weights + i + v * kLanes);
+      });
     }
   }
 
@@ -352,17 +391,24 @@ class TileAttention {
     }
   }
 
-  void Finish(const Strip& strip, int64_t first_column) {
-    Transpose(strip.mixed.data(), padded_dim_, kColumns, s_.rows.data());
+  void Finish(Strip& strip, int64_t first_column) {
+    // Pairing the results first leaves half as much to transpose.
+    float* mixed = strip.mixed.data();
+    for (int64_t lane = 0; lane < kColumns; lane += kLanes) {
+      const Vector share = Inverse(hn::Load(Floats(), strip.total + lane));
+      const auto result = [&](int64_t i) HWY_ATTR {
+        return hn::Mul(hn::Load(Floats(), mixed + i * kColumns + lane), share);
+      };
+      for (int64_t i = 0, words = words_; i < words; ++i) {
+        const Vector word = kPairs ? Paired(result(2 * i), result(2 * i + 1)) : result(i);
+        hn::Store(word, Floats(), mixed + i * kColumns + lane);
+      }
+    }
+    Transpose(mixed, words_, kColumns, s_.rows.data());
     ForEachColumn(tile_, first_column, std::min(kColumns, columns_ - first_column),
-                  [&strip, out = a_.out, dim = a_.dim, stride = padded_dim_, rows = s_.rows.data()](
-                      int64_t lane, int64_t /*query*/, int64_t offset) HWY_ATTR {
-                    const float share = 1 / strip.total[lane];
-                    ForEachVector(dim, [&](auto tag, int64_t i) HWY_ATTR {
-                      const auto sum = hn::LoadU(tag, rows + lane * stride + i);
-                      StoreNumbers(hn::Mul(sum, hn::Set(tag, share)), tag, out, offset + i);
-                    });
-                  });
+                  [out = a_.out, dim = a_.dim, words = words_, rows = s_.rows.data()](
+                      int64_t lane, int64_t /*query*/, int64_t offset)
+                      HWY_ATTR { CopyNumbers({rows + lane * words, kPairs}, dim, out + offset); });
   }
 
   const AttentionArrays& a_;
@@ -378,14 +424,24 @@ class TileAttention {
   size_t fetches_ = 0;  // Heads at each FetchSome().
 };
 
+template <Arithmetic kArithmetic>
+void AttendWith(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
+                const AttentionTile* next, Scratch& scratch) {
+  // Wide strips are about a tenth quicker, unless the last one would be half empty.
+  const int64_t columns = tile.num_queries * (arrays.heads / arrays.kv_heads);
+  if ((columns - 1) % kMaxColumns < 2 * kLanes)
+    return TileAttention<kArithmetic, 2>(arrays, tile, kv_head, scratch).Run(next);
+  TileAttention<kArithmetic, kMaxVectors>(arrays, tile, kv_head, scratch).Run(next);
+}
+
 void AttendOnThisThread(const AttentionArrays& arrays, const AttentionTile& tile, int64_t kv_head,
                         const AttentionTile* next) {
   thread_local Scratch scratch;
   if (arrays.arithmetic == Arithmetic::kInt16)
-    return TileAttention<Arithmetic::kInt16>(arrays, tile, kv_head, scratch).Run(next);
+    return AttendWith<Arithmetic::kInt16>(arrays, tile, kv_head, next, scratch);
   if (arrays.arithmetic == Arithmetic::kBf16)
-    return TileAttention<Arithmetic::kBf16>(arrays, tile, kv_head, scratch).Run(next);
-  TileAttention<Arithmetic::kF32>(arrays, tile, kv_head, scratch).Run(next);
+    return AttendWith<Arithmetic::kBf16>(arrays, tile, kv_head, next, scratch);
+  AttendWith<Arithmetic::kF32>(arrays, tile, kv_head, next, scratch);
 }
 
 }  // namespace

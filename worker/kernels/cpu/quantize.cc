@@ -23,56 +23,88 @@ alignas(64) constexpr auto kSigns = [] {
   return signs;
 }();
 
+constexpr int64_t kFetchAhead = 2048;  // Numbers.
+
 // The steps of the transform that stay within a vector.
-void RotateLanes(Numbers x, int64_t width, int64_t block, float* out) {
+template <size_t kCount>
+HWY_INLINE void RotateLanes(Bundle<Floats, kCount>& values) {
   const Floats tag;
   const auto lane = hn::Iota(Integers(), 0);
-  for (int64_t i = 0; i < width; i += kLanes) {
-    Vector values = hn::Mul(LoadNumbers(tag, x, i), hn::Load(tag, &kSigns[i & (block - 1)]));
-    HWY_UNROLL(4)
-    for (int step = 1; step < kLanes; step *= 2) {
-      const auto bit = hn::Set(Integers(), step);
-      const Vector sign = hn::IfThenElse(hn::RebindMask(tag, hn::TestBit(lane, bit)),
-                                         hn::Set(tag, -1.0F), hn::Set(tag, 1.0F));
-      values = hn::MulAdd(
-          values, sign, hn::TableLookupLanes(values, hn::IndicesFromVec(tag, hn::Xor(lane, bit))));
-    }
-    hn::Store(values, tag, out + i);
+  HWY_UNROLL(4)
+  for (int step = 1; step < kLanes; step *= 2) {
+    const auto bit = hn::Set(Integers(), step);
+    const Vector sign = hn::IfThenElse(hn::RebindMask(tag, hn::TestBit(lane, bit)),
+                                       hn::Set(tag, -1.0F), hn::Set(tag, 1.0F));
+    const auto partners = hn::IndicesFromVec(tag, hn::Xor(lane, bit));
+    ForBundle<kCount>([&](size_t i) HWY_ATTR {
+      values[i] = hn::MulAdd(values[i], sign, hn::TableLookupLanes(values[i], partners));
+    });
   }
 }
 
-// The next steps, among kCount vectors that lie `stride` apart.
-template <int kCount>
-void RotateVectors(float* x, int64_t width, int64_t stride) {
-  for (float* group = x; group != x + width; group += kCount * stride) {
+// The steps among the vectors.
+template <size_t kCount>
+HWY_INLINE void RotateVectors(Bundle<Floats, kCount>& values) {
+  HWY_UNROLL(3)
+  for (size_t step = 1; step < kCount; step *= 2) {
+    ForBundle<kCount>([&](size_t i) HWY_ATTR {
+      if ((i & step) != 0) return;
+      const Vector first = values[i];
+      values[i] = hn::Add(first, values[i + step]);
+      values[i + step] = hn::Sub(first, values[i + step]);
+    });
+  }
+}
+
+// The first steps of one block, among kCount neighbouring vectors.
+template <size_t kCount>
+void StartBlock(const hwy::bfloat16_t* x, int64_t block, float* out) {
+  const hn::Rebind<hwy::bfloat16_t, Floats> narrow;
+  for (int64_t first = 0; first < block; first += kCount * kLanes) {
+    Fetch(x + first + kFetchAhead, kCount * kLanes);
+    Bundle<Floats, kCount> values;
+    ForBundle<kCount>([&](size_t i) HWY_ATTR {
+      const int64_t at = first + i * kLanes;
+      values[i] = hn::Mul(hn::PromoteTo(Floats(), hn::LoadU(narrow, x + at)),
+                          hn::Load(Floats(), &kSigns[at]));
+    });
+    RotateLanes(values);
+    RotateVectors(values);
+    ForBundle<kCount>([&](size_t i)
+                          HWY_ATTR { hn::Store(values[i], Floats(), out + first + i * kLanes); });
+  }
+}
+
+// Its next steps, among kCount vectors that lie `stride` apart.
+template <size_t kCount>
+void ContinueBlock(float* x, int64_t block, int64_t stride) {
+  for (float* group = x; group != x + block; group += kCount * stride) {
     for (float* at = group; at != group + stride; at += kLanes) {
-      std::array<Vector, kCount> values;
-      HWY_UNROLL(8)
-      for (int i = 0; i < kCount; ++i) values[i] = hn::Load(Floats(), at + i * stride);
-      HWY_UNROLL(3)
-      for (int step = 1; step < kCount; step *= 2) {
-        HWY_UNROLL(8)
-        for (int i = 0; i < kCount; ++i) {
-          if ((i & step) != 0) continue;
-          const Vector first = values[i];
-          values[i] = hn::Add(first, values[i + step]);
-          values[i + step] = hn::Sub(first, values[i + step]);
-        }
-      }
-      HWY_UNROLL(8)
-      for (int i = 0; i < kCount; ++i) hn::Store(values[i], Floats(), at + i * stride);
+      Bundle<Floats, kCount> values;
+      ForBundle<kCount>([&](size_t i)
+                            HWY_ATTR { values[i] = hn::Load(Floats(), at + i * stride); });
+      RotateVectors(values);
+      ForBundle<kCount>([&](size_t i)
+                            HWY_ATTR { hn::Store(values[i], Floats(), at + i * stride); });
     }
   }
+}
+
+void RotateBlock(const hwy::bfloat16_t* x, int64_t block, float* out) {
+  const bool wide = block >= 8 * kLanes;
+  (wide ? StartBlock<8> : StartBlock<1>)(x, block, out);
+  int64_t stride = wide ? 8 * kLanes : kLanes;
+  for (; 8 * stride <= block; stride *= 8) ContinueBlock<8>(out, block, stride);
+  if (4 * stride == block) ContinueBlock<4>(out, block, stride);
+  if (2 * stride == block) ContinueBlock<2>(out, block, stride);
 }
 
 void Rotate(Numbers x, int64_t width, float* out) {
   const int64_t block = RotatedBlock(width);
   if (block == 1) return CopyNumbers(x, width, {out});
-  RotateLanes(x, width, block, out);
-  int64_t stride = kLanes;
-  for (; 8 * stride <= block; stride *= 8) RotateVectors<8>(out, width, stride);
-  if (4 * stride == block) RotateVectors<4>(out, width, stride);
-  if (2 * stride == block) RotateVectors<2>(out, width, stride);
+  for (int64_t first = 0; first < width; first += block) {
+    RotateBlock(static_cast<const hwy::bfloat16_t*>(x.data) + first, block, out + first);
+  }
 }
 
 constexpr int64_t kShortSumBytes = sizeof(Word) * kShortSumWords;
@@ -120,6 +152,7 @@ float Round(const float* row, int64_t width, float unit, int offset, uint8_t* ou
   // Adding this rounds a number, and leaves it in the lowest bits.
   const float rounder = 0x1.8p23F + static_cast<float>(offset);
   ForEachVector(width, [=](auto tag, int64_t i) HWY_ATTR {
+    Fetch(out + i + kFetchAhead, 1);
     const hn::RebindToUnsigned<decltype(tag)> words;
     const hn::Rebind<uint8_t, decltype(tag)> bytes;
     const auto rounded =

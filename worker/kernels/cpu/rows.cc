@@ -19,26 +19,30 @@ HWY_INLINE float NormFactor(const float* x, int64_t width, float epsilon) {
   return 1 / std::sqrt(SumOfSquares(x, width) / static_cast<float>(width) + epsilon);
 }
 
-HWY_INLINE void Normalize(const float* x, const float* weight, float epsilon, int64_t width,
-                          Numbers out) {
-  const float scale = NormFactor(x, width, epsilon);
-  ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-    const auto scaled = hn::Mul(hn::LoadU(tag, x + i), hn::Set(tag, scale));
-    StoreNumbers(hn::Mul(scaled, hn::LoadU(tag, weight + i)), tag, out, i);
-  });
-}
-
 void AddNorm(float* residual, const float* update, const float* weight, float epsilon,
              int64_t width, Numbers out) {
   if (update != nullptr) {
     ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-      Fetch(residual + i + kFetchAhead, 1);
       Fetch(update + i + kFetchAhead, 1);
       hn::StoreU(hn::Add(hn::LoadU(tag, residual + i), hn::LoadU(tag, update + i)), tag,
                  residual + i);
     });
   }
-  Normalize(residual, weight, epsilon, width, out);
+  const float scale = NormFactor(residual, width, epsilon);
+  const auto normed = [&](auto tag, int64_t i) HWY_ATTR {
+    const auto scaled = hn::Mul(hn::LoadU(tag, residual + i), hn::Set(tag, scale));
+    return hn::Mul(scaled, hn::LoadU(tag, weight + i));
+  };
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= width; i += 2 * kLanes) {
+    // The next row follows this one.
+    Fetch(residual + width + i, 2 * kLanes);
+    Fetch(out + (width + i), 2 * kLanes);
+    StoreTwo(normed(Floats(), i), normed(Floats(), i + kLanes), out, i);
+  }
+  ForEachVector(width - i, [&](auto tag, int64_t rest) HWY_ATTR {
+    StoreNumbers(normed(tag, i + rest), tag, out, i + rest);
+  });
 }
 
 void NormRope(const float* x, const float* weight, float epsilon, const float* cos,
@@ -64,43 +68,77 @@ void NormRope(const float* x, const float* weight, float epsilon, const float* c
   }
 }
 
-// factor * sigmoid(x)
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> TimesSigmoid(Tag tag, hn::Vec<Tag> factor, hn::Vec<Tag> x) {
-  const auto exponent = hn::Mul(x, hn::Set(tag, -std::numbers::log2e_v<float>));
-  const auto decay =
-      PowerOfTwo(tag, hn::Max(hn::Set(tag, -115.0F), hn::Min(hn::Set(tag, 115.0F), exponent)));
-  return hn::Div(factor, hn::Add(hn::Set(tag, 1.0F), decay));
+// Multiplies each factor by the sigmoid of its x.
+template <Precision kPrecision, typename Tag, size_t kCount>
+HWY_INLINE void TimesSigmoid(Tag tag, Bundle<Tag, kCount>& factors, Bundle<Tag, kCount> x) {
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    const auto exponent = hn::Mul(x[i], hn::Set(tag, -std::numbers::log2e_v<float>));
+    x[i] = hn::Max(hn::Set(tag, -115.0F), hn::Min(hn::Set(tag, 115.0F), exponent));
+  });
+  RaiseTwo<kPrecision>(tag, x);
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    const auto divisor = hn::Add(hn::Set(tag, 1.0F), x[i]);
+    // Only AVX-512 divides slowly, and only its estimate is the same on every make of CPU.
+    factors[i] = kPrecision == Precision::kRough && kLanes == 16
+                     ? hn::Mul(factors[i], hn::ApproximateReciprocal(divisor))
+                     : hn::Div(factors[i], divisor);
+  });
 }
 
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> Activated(Activation activation, Tag tag, hn::Vec<Tag> x) {
-  if (activation == Activation::kSilu) return TimesSigmoid(tag, x, x);
-  if (activation == Activation::kSigmoid) return TimesSigmoid(tag, hn::Set(tag, 1.0F), x);
-  // (1 + tanh(y)) / 2 is sigmoid(2 y), and y is sqrt(2 / pi) (x + 0.044715 x^3).
-  constexpr float kSlope = 1.5957691216F;
-  const auto slope =
-      hn::MulAdd(hn::Mul(x, x), hn::Set(tag, kSlope * 0.044715F), hn::Set(tag, kSlope));
-  return TimesSigmoid(tag, x, hn::Mul(x, slope));
+// activation(gate) * up (if not null), from `first` on.
+template <Activation kActivation, Precision kPrecision, size_t kCount, typename Tag>
+HWY_INLINE Bundle<Tag, kCount> Gated(Tag tag, const float* gate, const float* up, int64_t first) {
+  Bundle<Tag, kCount> x, results;
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    x[i] = hn::LoadU(tag, gate + first + i * kLanes);
+    results[i] = kActivation == Activation::kSigmoid ? hn::Set(tag, 1.0F) : x[i];
+    if constexpr (kActivation == Activation::kGeluTanh) {
+      // (1 + tanh(y)) / 2 is sigmoid(2 y), and y is sqrt(2 / pi) (x + 0.044715 x^3).
+      constexpr float kSlope = 1.5957691216F;
+      const auto square = hn::Mul(x[i], x[i]);
+      x[i] =
+          hn::Mul(x[i], hn::MulAdd(square, hn::Set(tag, kSlope * 0.044715F), hn::Set(tag, kSlope)));
+    }
+  });
+  TimesSigmoid<kPrecision>(tag, results, x);
+  if (up == nullptr) return results;
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    results[i] = hn::Mul(results[i], hn::LoadU(tag, up + first + i * kLanes));
+  });
+  return results;
 }
 
-template <Activation kActivation>
+template <Activation kActivation, Precision kPrecision>
 void GateWith(const float* gate, const float* up, int64_t rows, int64_t width, int64_t stride,
               Numbers out, int64_t out_stride) {
+  constexpr int64_t kCount = kLanes == 16 ? 4 : 2;  // The width of a panel.
+  out.bf16 = kPrecision == Precision::kRough;
   for (int64_t row = 0; row < rows; ++row, out = out + out_stride) {
-    ForEachVector(width, [&](auto tag, int64_t i) HWY_ATTR {
-      const auto x = Activated(kActivation, tag, hn::LoadU(tag, gate + row * stride + i));
-      StoreNumbers(up == nullptr ? x : hn::Mul(x, hn::LoadU(tag, up + row * stride + i)), tag, out,
-                   i);
+    int64_t i = 0;
+    for (; i + kCount * kLanes <= width; i += kCount * kLanes) {
+      const auto results =
+          Gated<kActivation, kPrecision, kCount>(Floats(), gate, up, row * stride + i);
+      HWY_UNROLL(2)
+      for (int v = 0; v < kCount; v += 2) StoreTwo(results[v], results[v + 1], out, i + v * kLanes);
+    }
+    ForEachVector(width - i, [&](auto tag, int64_t rest) HWY_ATTR {
+      const auto result = Gated<kActivation, kPrecision, 1>(tag, gate, up, row * stride + i + rest);
+      StoreNumbers(result[0], tag, out, i + rest);
     });
   }
 }
 
+template <Precision kPrecision>
+auto GateFor(Activation activation) {
+  return activation == Activation::kSilu      ? GateWith<Activation::kSilu, kPrecision>
+         : activation == Activation::kSigmoid ? GateWith<Activation::kSigmoid, kPrecision>
+                                              : GateWith<Activation::kGeluTanh, kPrecision>;
+}
+
 void Gate(Activation activation, const float* gate, const float* up, int64_t rows, int64_t width,
           int64_t stride, Numbers out, int64_t out_stride) {
-  const auto with = activation == Activation::kSilu      ? GateWith<Activation::kSilu>
-                    : activation == Activation::kSigmoid ? GateWith<Activation::kSigmoid>
-                                                         : GateWith<Activation::kGeluTanh>;
+  const auto with =
+      out.bf16 ? GateFor<Precision::kRough>(activation) : GateFor<Precision::kFull>(activation);
   with(gate, up, rows, width, stride, out, out_stride);
 }
 
@@ -124,7 +162,7 @@ void TransposeAny(const uint32_t* from, int64_t rows, int64_t columns, uint32_t*
 template <int kCount, typename Tag>
 HWY_INLINE void ConvolveVectors(Tag tag, std::span<const float* const> taps, const float* weight,
                                 int64_t width, int64_t i, float* out) {
-  std::array<hn::Vec<Tag>, kCount> sums;
+  Bundle<Tag, kCount> sums;
   HWY_UNROLL(8)
   for (auto& sum : sums) sum = hn::Zero(tag);
   Fetch(taps.back() + i + kFetchAhead, kCount * kLanes);
@@ -137,9 +175,9 @@ HWY_INLINE void ConvolveVectors(Tag tag, std::span<const float* const> taps, con
     }
     weight += width;
   }
+  TimesSigmoid<Precision::kFull>(tag, sums, sums);
   HWY_UNROLL(8)
-  for (int v = 0; v < kCount; ++v)
-    hn::StoreU(TimesSigmoid(tag, sums[v], sums[v]), tag, out + i + v * kLanes);
+  for (int v = 0; v < kCount; ++v) hn::StoreU(sums[v], tag, out + i + v * kLanes);
 }
 
 void Convolve(std::span<const float* const> taps, const float* weight, int64_t width, float* out) {

@@ -14,8 +14,9 @@ struct Numbers {
   void* data = nullptr;
   bool bf16 = false;
 
+  int64_t number_bytes() const { return bf16 ? 2 : 4; }
   Numbers operator+(int64_t count) const {
-    return {static_cast<std::byte*>(data) + count * (bf16 ? 2 : 4), bf16};
+    return {static_cast<std::byte*>(data) + count * number_bytes(), bf16};
   }
 };
 
@@ -26,7 +27,7 @@ template <typename T>
 }
 
 [[gnu::always_inline]] inline void Fetch(Numbers first, int64_t count) {
-  Fetch(static_cast<const std::byte*>(first.data), count * (first.bf16 ? 2 : 4));
+  Fetch(static_cast<const std::byte*>(first.data), count * first.number_bytes());
 }
 
 // residual += update (if not null); out = RMSNorm(residual) * weight.

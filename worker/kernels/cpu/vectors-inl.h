@@ -47,9 +47,26 @@ HWY_INLINE void StoreNumbers(hn::Vec<Tag> values, Tag tag, Numbers to, int64_t i
   }
 }
 
+// As StoreNumbers() for two vectors, in a third of the steps. To bf16, ties may round either way,
+// and numbers above 5e33 become NaN.
+HWY_INLINE void StoreTwo(Vector first, Vector second, Numbers to, int64_t i) {
+  if (!to.bf16) {
+    StoreNumbers(first, Floats(), to, i);
+    return StoreNumbers(second, Floats(), to, i + kLanes);
+  }
+  const hn::Repartition<uint16_t, Floats> halves;
+  // Veltkamp's splitting leaves the highest eight bits, rounded.
+  const auto rounded = [&](Vector x) HWY_ATTR {
+    const Vector shift = hn::Set(Floats(), 0x1p16F);
+    return hn::BitCast(halves, hn::NegMulAdd(x, shift, hn::MulAdd(x, shift, x)));
+  };
+  hn::StoreU(hn::ConcatOdd(halves, rounded(second), rounded(first)), halves,
+             static_cast<uint16_t*>(to.data) + i);
+}
+
 HWY_INLINE void CopyNumbers(Numbers from, int64_t count, Numbers to) {
   if (from.bf16 == to.bf16) {
-    std::memmove(to.data, from.data, count * (to.bf16 ? 2 : 4));
+    std::memmove(to.data, from.data, count * to.number_bytes());
     return;
   }
   ForEachVector(count, [&](auto tag, int64_t i)
@@ -70,21 +87,51 @@ HWY_INLINE float SumOfSquares(const float* x, int64_t count) {
   return hn::ReduceSum(Floats(), hn::Add(even, odd));
 }
 
-// 2^x, within an ulp or two, for x from -126 to 127. Highway's Exp2 takes nearly twice as many
-// instructions, to serve any x.
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> PowerOfTwo(Tag tag, hn::Vec<Tag> x) {
+// kCount vectors that take each step together. The CPU cannot look far enough ahead to overlap long
+// chains of steps by itself.
+template <typename Tag, size_t kCount>
+using Bundle = std::array<hn::Vec<Tag>, kCount>;
+
+// Calls step(i) for each vector of a bundle.
+template <size_t kCount, typename Step>
+HWY_INLINE void ForBundle(const Step& step) {
+  HWY_UNROLL(8)
+  for (size_t i = 0; i < kCount; ++i) step(i);
+}
+
+// kRough is enough for a result that is then rounded to 16 bits.
+enum class Precision { kFull, kRough };
+
+// Turns each x from -126 to 127 into 2^x: within an ulp or two, or roughly within 1e-4. Highway's
+// Exp2 takes nearly twice as many instructions, to serve any x.
+template <Precision kPrecision, typename Tag, size_t kCount>
+HWY_INLINE void RaiseTwo(Tag tag, Bundle<Tag, kCount>& x) {
+  static constexpr auto kCoefficients = [] {
+    if constexpr (kPrecision == Precision::kRough) {
+      return std::array{0.05500893F, 0.24221097F, 0.6932829F, 1.0F};
+    } else {
+      return std::array{0.00015370705F, 0.0013399848F, 0.0096183736F, 0.05550329F,
+                        0.24022648F,    0.69314718F,   1.0F};
+    }
+  }();
   // Adding this rounds x, and leaves it in the lowest bits with the bias of an exponent.
   const auto rounder = hn::Set(tag, 0x1.8p23F + 127);
-  const auto rounded = hn::Add(x, rounder);
-  const auto rest = hn::Sub(x, hn::Sub(rounded, rounder));
-  auto power = hn::Set(tag, 0.00015370705F);
+  Bundle<Tag, kCount> rounded, power;
+  ForBundle<kCount>([&](size_t i) HWY_ATTR { rounded[i] = hn::Add(x[i], rounder); });
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    x[i] = hn::Sub(x[i], hn::Sub(rounded[i], rounder));
+    power[i] = hn::Set(tag, kCoefficients[0]);
+  });
   HWY_UNROLL(6)
-  for (const float coefficient :
-       {0.0013399848F, 0.0096183736F, 0.05550329F, 0.24022648F, 0.69314718F, 1.0F})
-    power = hn::MulAdd(power, rest, hn::Set(tag, coefficient));
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
-  return hn::Mul(power, hn::BitCast(tag, exponent));
+  for (size_t term = 1; term < kCoefficients.size(); ++term) {
+    ForBundle<kCount>([&](size_t i) HWY_ATTR {
+      power[i] = hn::MulAdd(power[i], x[i], hn::Set(tag, kCoefficients[term]));
+    });
+  }
+  ForBundle<kCount>([&](size_t i) HWY_ATTR {
+    const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded[i]));
+    x[i] = hn::Mul(power[i], hn::BitCast(tag, exponent));
+  });
 }
 
 // Transposes [rows, columns] words. Both are multiples of kLanes.
