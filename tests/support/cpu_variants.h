@@ -35,8 +35,8 @@ inline std::vector<CpuVariant> CpuVariants() {
     variants.insert(variants.end(), {{target, at::kFloat, {}}, {target, at::kBFloat16, {}}});
     if (has.bf16 || has.vnni) variants.push_back({target, at::kBFloat16, has});
     // Without AMX, oneDNN takes the same layout with the other instructions.
-    if (target == HWY_AVX3 && has.bf16 && has.vnni)
-      variants.push_back({target, at::kBFloat16, {.bf16 = true, .vnni = true, .amx = true}});
+    if (target == HWY_AVX3 && has.vnni)
+      variants.push_back({target, at::kBFloat16, {.bf16 = has.bf16, .vnni = true, .amx = true}});
   }
   return variants;
 }

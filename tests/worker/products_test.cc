@@ -44,6 +44,17 @@ class ProductsTest : public CpuVariantTest {
     }
   }
 
+  void ExpectAddingLikeApplying(Kernels& kernels) {
+    for (const auto& [outputs, inputs] : kProductShapes) {
+      const auto linear = kernels.MakeLinear(Random({outputs, inputs}), at::randn({outputs}));
+      const at::Tensor x = Random({115, inputs});
+      const at::Tensor sum = at::randn({115, outputs});
+      const at::Tensor expected = sum.add(linear->Apply(x));
+      ASSERT_TRUE(linear->TryAdd(x, sum));
+      EXPECT_TRUE(sum.equal(expected)) << outputs << " by " << inputs;
+    }
+  }
+
   void ExpectGatedLikeTwoProducts(Kernels& kernels) {
     for (const auto& [outputs, inputs] : kProductShapes) {
       const auto both =
@@ -71,6 +82,8 @@ TEST_P(ProductsTest, MatchPlainOnes) {
 }
 
 TEST_P(ProductsTest, RowsAreIndependent) { ExpectIndependentRows(tuned_); }
+
+TEST_P(ProductsTest, AddToASumWithTheSameBits) { ExpectAddingLikeApplying(tuned_); }
 
 TEST_P(ProductsTest, GatedAreLikeTwo) { ExpectGatedLikeTwoProducts(tuned_); }
 
@@ -131,6 +144,8 @@ TEST_P(Int8ProductsTest, LeaveANarrowProjectionInBf16) {
 }
 
 TEST_P(Int8ProductsTest, RowsAreIndependent) { ExpectIndependentRows(int8_); }
+
+TEST_P(Int8ProductsTest, AddToASumWithTheSameBits) { ExpectAddingLikeApplying(int8_); }
 
 TEST_P(Int8ProductsTest, GatedAreLikeTwo) { ExpectGatedLikeTwoProducts(int8_); }
 

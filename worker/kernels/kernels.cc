@@ -51,6 +51,12 @@ std::unique_ptr<Linear> Kernels::MakeLinear(const at::Tensor& weight, const at::
 
 at::Tensor Kernels::Place(const at::Tensor& table) { return table.to(device_); }
 
+at::Tensor Kernels::Update(Linear& projection, const at::Tensor& x, const at::Tensor& residual) {
+  if (residual.defined() && collectives_.rank().count == 1 && projection.TryAdd(x, residual))
+    return {};
+  return collectives_.Sum(projection.Apply(x));
+}
+
 at::Tensor Kernels::AddNorm(const at::Tensor& residual, const at::Tensor& update,
                             const at::Tensor& weight, float epsilon) {
   if (update.defined()) residual.add_(update);

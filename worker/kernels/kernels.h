@@ -130,6 +130,10 @@ class Kernels {
   // A table of embeddings, on the device. The CPU leaves it in its file, in its stored type.
   virtual at::Tensor Place(const at::Tensor& table);
 
+  // A block's update: the sum over the ranks of its last projection. It may instead add that to
+  // `residual` (if defined), and return an undefined tensor.
+  at::Tensor Update(Linear& projection, const at::Tensor& x, const at::Tensor& residual);
+
   // Adds `update` (if defined) to `residual` in place, and returns the sum's RMSNorm as dtype.
   // Both are [rows, width] and f32, as is `weight`, [width].
   virtual at::Tensor AddNorm(const at::Tensor& residual, const at::Tensor& update,

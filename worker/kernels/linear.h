@@ -16,6 +16,8 @@ class Linear {
   virtual ~Linear() = default;
   // x: [rows, in], dtype. Returns [rows, out], f32. An `x` must not change between two products.
   virtual at::Tensor Apply(const at::Tensor& x) = 0;
+  // Adds that to f32 `sum` in place, if doing so costs no more. Returns whether it did.
+  virtual bool TryAdd(const at::Tensor& /*x*/, const at::Tensor& /*sum*/) { return false; }
 };
 
 // Projections that read one input. This plain version applies them one by one.

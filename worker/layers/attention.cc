@@ -72,7 +72,8 @@ class Attention final : public Mixer {
     inputs_ = kernels_.Join(std::move(key), std::move(value), std::move(query), std::move(gate));
   }
 
-  at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
+  at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows,
+                   const at::Tensor& residual) override {
     const at::Tensor selected = indexer_ ? indexer_->Select(x, context, rows) : at::Tensor();
     const std::vector<at::Tensor> projected = inputs_->Apply(x, kQuery, context.Select(x, rows));
     const std::vector<at::Tensor> ready = Prepare(projected, context, rows);
@@ -91,9 +92,11 @@ class Attention final : public Mixer {
                                        .scale = spec_.score_scale,
                                        .selected = selected.defined() ? &selected : nullptr,
                                        .group_size = indexer_ ? spec_.indexer->group_size : 1};
-    return kernels_.collectives().Sum(
-        output_->Apply(spec_.output_gate ? kernels_.AttendGated(attention, inputs, projected[kGate])
-                                         : attention.Attend(inputs)));
+    return kernels_.Update(*output_,
+                           spec_.output_gate
+                               ? kernels_.AttendGated(attention, inputs, projected[kGate])
+                               : attention.Attend(inputs),
+                           residual);
   }
 
  private:

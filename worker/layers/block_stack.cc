@@ -46,7 +46,7 @@ class Block {
  public:
   Block(const DecoderSpec& model, const BlockWiring& wiring, int index, const Weights& body,
         CachePools& pools)
-      : dtype_(body.kernels().dtype()), residual_scale_(wiring.residual_scale) {
+      : dtype_(body.kernels().dtype()) {
     const std::string name = "layers." + std::to_string(index);
     const Weights weights = body.Under(name);
     const auto norm = [&](const std::string& role) -> std::optional<Norm> {
@@ -76,17 +76,19 @@ class Block {
   // As Stack::Apply().
   bool Apply(Residual& residual, PassContext& context, Rows rows) {
     auto& [sum, update] = residual;
-    update = mixer_->Apply(Input(before_mixer_, residual), context, rows);
-    if (!update.defined()) return false;
+    const at::Tensor x = Input(before_mixer_, residual);
     sum = context.Select(sum, rows);
+    // An update that is normed, or joined with another, must be kept apart from the sum.
+    update = mixer_->Apply(x, context, rows, after_mixer_ ? at::Tensor() : sum);
+    if (sum.size(0) == 0) return false;
     update = Output(after_mixer_, update);
 
-    update = mlp_->Apply(Input(before_mlp_, residual));
+    update = mlp_->Apply(Input(before_mlp_, residual), after_mlp_ || experts_ ? at::Tensor() : sum);
     if (experts_) update = experts_->Join(sum, update);
     update = Output(after_mlp_, update);
     if (!input_ && !scalar_.defined()) return true;
 
-    sum.add_(std::exchange(update, {}));
+    if (update.defined()) sum.add_(std::exchange(update, {}));
     if (input_) sum.add_(input_->Apply(sum, context, rows));
     if (causal_scalar_.defined()) {
       sum.mul_(scalar_.where(context.Bidirectional(rows), causal_scalar_));
@@ -106,13 +108,11 @@ class Block {
     return residual.base.to(dtype_, /*non_blocking=*/false, /*copy=*/true);
   }
 
-  at::Tensor Output(const std::optional<Norm>& norm, const at::Tensor& x) const {
-    const at::Tensor update = norm ? norm->Overwrite(x) : x;
-    return residual_scale_ == 1 ? update : update.mul_(residual_scale_);
+  static at::Tensor Output(const std::optional<Norm>& norm, const at::Tensor& x) {
+    return norm ? norm->Overwrite(x) : x;
   }
 
   c10::ScalarType dtype_;
-  float residual_scale_;
   std::optional<Norm> before_mixer_, after_mixer_, before_mlp_, after_mlp_;
   std::unique_ptr<Mixer> mixer_;
   std::unique_ptr<FeedForward> mlp_;
@@ -125,10 +125,12 @@ class BlockStack final : public Stack {
  public:
   BlockStack(const DecoderSpec& model, const BlockWiring& wiring, const Weights& body,
              CachePools& pools)
-      : final_norm_(model, body, "norm", model.hidden_size) {
+      : unit_(wiring.residual_unit), final_norm_(model, body, "norm", model.hidden_size) {
     for (int i = 0; i < std::ssize(model.layers); ++i)
       blocks_.emplace_back(model, wiring, i, body, pools);
   }
+
+  Residual Start(const at::Tensor& embeddings) override { return {embeddings.div(unit_)}; }
 
   bool Apply(int index, Residual& residual, PassContext& context, Rows rows) override {
     return blocks_[index].Apply(residual, context, rows);
@@ -141,6 +143,7 @@ class BlockStack final : public Stack {
   }
 
  private:
+  float unit_;
   Norm final_norm_;
   std::deque<Block> blocks_;
 };

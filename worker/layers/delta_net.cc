@@ -54,15 +54,18 @@ class DeltaNet final : public Mixer {
     inputs_ = kernels_.Join(std::move(qkv), std::move(beta), std::move(step), std::move(gate));
   }
 
-  at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) override {
+  at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows,
+                   const at::Tensor& residual) override {
     const std::vector<at::Tensor> projected = inputs_->Apply(x, kGate, context.Select(x, rows));
     const at::Tensor recalled = kernels_.GatedDeltaNet(
         layer_, {context.pass(), context.Taps(spec_.conv_taps), context.Delta(), projected[kQkv],
                  projected[kBeta], projected[kStep]});
     if (!projected[kGate].defined()) return {};
-    return kernels_.collectives().Sum(
-        output_->Apply(kernels_.GatedNorm(spec_.output_gate, projected[kGate],
-                                          context.Select(recalled, rows), norm_weight_, epsilon_)));
+    return kernels_.Update(
+        *output_,
+        kernels_.GatedNorm(spec_.output_gate, projected[kGate], context.Select(recalled, rows),
+                           norm_weight_, epsilon_),
+        residual);
   }
 
  private:

@@ -26,12 +26,13 @@ class FeedForward {
     shared_gate_ = weights.Projection("shared_expert_gate", 1, hidden_size);
   }
 
-  // x: [rows, hidden], normed. Returns [rows, hidden] in f32.
-  at::Tensor Apply(const at::Tensor& x) { return kernels_.collectives().Sum(OwnPart(x)); }
+  // x: [rows, hidden], normed. Returns the update of `residual`, as Kernels::Update() does.
+  at::Tensor Apply(const at::Tensor& x, const at::Tensor& residual) {
+    return experts_ ? kernels_.collectives().Sum(OwnPart(x)) : mlp_->Update(x, residual);
+  }
 
  private:
   at::Tensor OwnPart(const at::Tensor& x) {
-    if (!experts_) return mlp_->Apply(x);
     at::Tensor routed = experts_->Apply(x, router_->Apply(x));
     if (!mlp_) return routed;
     return routed.add_(

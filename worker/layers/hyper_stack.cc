@@ -127,12 +127,14 @@ class HyperStack final : public Stack {
     at::Tensor& streams = residual.base;
     if (layer.ngrams) layer.ngrams->AddTo(streams, context);
     Connection::Input input = layer.to_mixer.Read(streams);
-    const at::Tensor output = layer.mixer->Apply(input.mixed.to(dtype_), context, rows);
+    const at::Tensor output =
+        layer.mixer->Apply(input.mixed.to(dtype_), context, rows, /*residual=*/{});
     if (!output.defined()) return false;
     streams = context.Select(streams, rows);
     Connection::Write(output, context.Select(input.shares, rows), streams);
     input = layer.to_mlp.Read(streams);
-    Connection::Write(layer.mlp.Apply(input.mixed.to(dtype_)), input.shares, streams);
+    Connection::Write(layer.mlp.Apply(input.mixed.to(dtype_), /*residual=*/{}), input.shares,
+                      streams);
     return true;
   }
 

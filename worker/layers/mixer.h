@@ -16,8 +16,10 @@ class Mixer {
   virtual ~Mixer() = default;
 
   // x: [pass rows, hidden], normed; a mixer that stores nothing may be given just `rows`. Stores
-  // what the pass keeps, and returns [rows, hidden] in f32, or an undefined tensor for no rows.
-  virtual at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows) = 0;
+  // what the pass keeps, and returns Kernels::Update() of `residual`, [rows, hidden] in f32. That
+  // is undefined for no rows.
+  virtual at::Tensor Apply(const at::Tensor& x, PassContext& context, Rows rows,
+                           const at::Tensor& residual) = 0;
 };
 
 // Each reads its tensors from under the layer's `weights`.

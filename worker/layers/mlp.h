@@ -22,11 +22,18 @@ class Mlp {
   }
 
   // x: [rows, hidden], normed. Returns this rank's part of the sum: [rows, hidden] in f32.
-  at::Tensor Apply(const at::Tensor& x) {
-    return down_->Apply(kernels_.GatedProducts(activation_, *gate_and_up_, x));
+  at::Tensor Apply(const at::Tensor& x) { return down_->Apply(Hidden(x)); }
+
+  // The whole sum, as Kernels::Update() gives it.
+  at::Tensor Update(const at::Tensor& x, const at::Tensor& residual) {
+    return kernels_.Update(*down_, Hidden(x), residual);
   }
 
  private:
+  at::Tensor Hidden(const at::Tensor& x) {
+    return kernels_.GatedProducts(activation_, *gate_and_up_, x);
+  }
+
   Kernels& kernels_;
   Activation activation_;
   std::unique_ptr<JoinedLinear> gate_and_up_;

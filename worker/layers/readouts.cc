@@ -78,6 +78,7 @@ at::Tensor ReadoutCollector::TakeLogits(const at::Tensor& normed, Head& head) {
 
 PassOutput ReadoutCollector::Share(const at::Tensor& all, const DecoderSpec& model) const {
   const auto* hyper = std::get_if<HyperWiring>(&model.wiring);
+  const auto* blocks = std::get_if<BlockWiring>(&model.wiring);
   const std::map<Kind, int64_t> widths = {
       {Kind::kLabelLogits, 1},
       {Kind::kPointerRows, 1},
@@ -88,8 +89,10 @@ PassOutput ReadoutCollector::Share(const at::Tensor& all, const DecoderSpec& mod
   int64_t start = 0;
   for (const auto& [key, wanted] : wanted_) {
     const int64_t width = widths.at(key.first);
-    const at::Tensor part = all.narrow(0, start, wanted.read_rows.numel() * width);
+    at::Tensor part = all.narrow(0, start, wanted.read_rows.numel() * width);
     start += part.numel();
+    if (key.first == Kind::kHiddenState && blocks != nullptr)
+      part = part.mul(blocks->residual_unit);
     const float* next = part.data_ptr<float>();
     for (const size_t i : wanted.outputs) {
       const int64_t count = wanted.labels.defined() ? std::ssize(readouts_[i]->labels) : width;

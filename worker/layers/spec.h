@@ -108,7 +108,9 @@ struct BlockWiring {
   };
 
   Norms norms;
-  float residual_scale = 1;  // Multiplies each block's output.
+  // The residual is held in units of this, so a block's output joins it as if multiplied by this.
+  // Norms of the residual are unaffected, if their epsilon is in the same units.
+  float residual_unit = 1;
   // Whether experts run beside the MLP, each with norms of its own, and not in its place.
   bool experts_beside_mlp = false;
   int per_layer_width = 0;  // Of each layer's own embedding of the token; 0 for none.

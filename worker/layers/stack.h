@@ -10,8 +10,8 @@
 
 namespace canvass {
 
-// What flows between layers: the sum of two f32 tensors. Leaving the addition to the next norm
-// saves a sweep over both.
+// What flows between layers: the sum of two f32 tensors. Unless the product that made the
+// update has added it, leaving that to the next norm saves a sweep over both.
 struct Residual {
   at::Tensor base;
   at::Tensor update;  // May be undefined.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <dnnl.hpp>
 #include <map>
+#include <tuple>
 #include <vector>
 
 #include "worker/kernels/cpu/panel.h"
@@ -14,11 +15,13 @@ namespace {
 
 class FixedProduct {
  public:
-  FixedProduct(bool integers, int64_t depth) : padded_(kAmxRows * depth) {
+  FixedProduct(bool integers, int64_t depth, int64_t stride) : padded_(kAmxRows * stride) {
     using Type = dnnl::memory::data_type;
     using Format = dnnl::memory::format_tag;
-    const int64_t inputs = depth * (integers ? 4 : 2);
-    const dnnl::memory::desc x({kAmxRows, inputs}, integers ? Type::u8 : Type::bf16, Format::ab);
+    const int64_t per_word = integers ? 4 : 2;
+    const int64_t inputs = depth * per_word;
+    const dnnl::memory::desc x({kAmxRows, inputs}, integers ? Type::u8 : Type::bf16,
+                               dnnl::memory::dims{stride * per_word, 1});
     const dnnl::memory::desc weights({inputs, kMaxPanelColumns}, integers ? Type::s8 : Type::bf16,
                                      integers ? Format::BA16a64b4a : Format::BA16a64b2a);
     const dnnl::memory::desc sums({kAmxRows, kMaxPanelColumns}, integers ? Type::s32 : Type::f32,
@@ -63,9 +66,11 @@ class FixedProduct {
 }  // namespace
 
 void SumPanelWithAmx(const PanelProduct& product) {
-  thread_local std::map<std::pair<bool, int64_t>, FixedProduct> products;
+  thread_local std::map<std::tuple<bool, int64_t, int64_t>, FixedProduct> products;
   const bool integers = IsInteger(product.arithmetic);
-  products.try_emplace({integers, product.depth}, integers, product.depth)
+  products
+      .try_emplace({integers, product.depth, product.stride}, integers, product.depth,
+                   product.stride)
       .first->second.Run(product);
 }
 

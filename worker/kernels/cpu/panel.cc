@@ -1,6 +1,7 @@
 #include "worker/kernels/cpu/panel.h"
 
 #include <algorithm>
+#include <array>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "worker/kernels/cpu/panel.cc"
@@ -19,64 +20,81 @@ constexpr int64_t kLineBytes = 64;
 // As many rows as leave registers for the operands.
 constexpr int RowsOf(Arithmetic arithmetic) { return arithmetic == Arithmetic::kShortSums ? 3 : 6; }
 
-constexpr int WordsPerStep(Arithmetic arithmetic) {
-  return IsInteger(arithmetic) ? kShortSumWords : 1;
-}
+constexpr int kStepWords = kShortSumWords;
 
-// Brings memory into the second-level cache, a little at each step.
+// What a block brings into the second-level cache: its share of the next weights, and its own
+// destination. Both are spread evenly over its steps, since a burst of fetches would take all the
+// fill buffers that its own loads need.
 struct Fetcher {
-  // A fetch takes the place of a load, so there is only one where that covers the step.
-  template <int kWords>
+  // Narrower blocks write too few lines to gain.
+  static constexpr bool kFetchesResults = kLanes == 16;
+  using Offsets = std::array<int64_t, kMaxPartWords / kMaxPanelColumns / kStepWords>;
+
   HWY_INLINE void Step() {
-    __builtin_prefetch(at, 0, 2);
-    if (kWords > 1 && kWords * word_bytes > kLineBytes) {
-      HWY_UNROLL(4)
-      for (int word = 1; word < kWords; ++word) __builtin_prefetch(at + word * word_bytes, 0, 2);
-    }
-    at += kWords * word_bytes;
+    // A fetch takes the place of a load, so there is only one where that covers the step.
+    __builtin_prefetch(weights, 0, 2);
+    if (HWY_UNLIKELY(step_bytes > kLineBytes)) Fetch(weights + kLineBytes, step_bytes - kLineBytes);
+    weights += step_bytes;
+    if constexpr (kFetchesResults) __builtin_prefetch(first_row + *offsets++, 0, 2);
   }
 
-  const char* at;
-  int64_t word_bytes;  // What it fetches for each word of depth.
+  const char* weights;
+  int64_t step_bytes;
+  const char* first_row;
+  const int64_t* offsets;  // For each step, the line to fetch, in bytes from `first_row`.
 };
 
+// The offsets of `steps` steps, for `rows` rows of `to` that lie `stride` apart.
+Fetcher::Offsets SpreadLines(Numbers to, int64_t stride, int rows, int64_t steps) {
+  Fetcher::Offsets offsets{};
+  const int64_t row_lines = kColumns * to.number_bytes() / kLineBytes;
+  const int64_t repeats = std::max<int64_t>(1, steps / (rows * row_lines));
+  auto* next = offsets.data();
+  for (int row = 0; row < rows; ++row) {
+    for (int64_t line = 0; line < row_lines; ++line)
+      next = std::fill_n(next, repeats, row * stride * to.number_bytes() + line * kLineBytes);
+  }
+  return offsets;
+}
+
 template <Arithmetic kArithmetic, typename Block>
-HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word* weights,
-                        Fetcher& fetcher) {
-  constexpr int kWords = WordsPerStep(kArithmetic);
-  const auto add_to = [&](Block& sums) HWY_ATTR {
-    HWY_UNROLL(4)
-    for (int word = 0; word < kWords; ++word) sums.AddOuter(x++, stride, weights + word * kColumns);
-  };
-  fetcher.Step<kWords>();
+HWY_INLINE void AddWords(Block& block, const Word*& x, int64_t stride, const Word* weights) {
+  HWY_UNROLL(4)
+  for (int word = 0; word < kStepWords; ++word, weights += kColumns) {
+    auto row = Block::LoadRow(weights);
+    if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
+      HWY_UNROLL(4)
+      for (Vector& pair : row) pair = FirstOfPair(pair);
+      block.AddOuter(x++, stride, row);
+      asm("" : "+r"(weights));  // Loading them again frees the registers that held them.
+      row = Block::LoadRow(weights);
+      HWY_UNROLL(4)
+      for (Vector& pair : row) pair = SecondOfPair(pair);
+    }
+    block.AddOuter(x++, stride, row);
+  }
+}
+
+template <Arithmetic kArithmetic, typename Block>
+HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word* weights) {
   if constexpr (kArithmetic == Arithmetic::kShortSums) {
     Block shorts;
     shorts.Clear();
-    add_to(shorts);
+    AddWords<kArithmetic>(shorts, x, stride, weights);
     block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
       const auto halves = hn::BitCast(Shorts(), shorts.sums[row][v]);
       const auto whole = hn::WidenMulPairwiseAdd(Integers(), halves, hn::Set(Shorts(), 1));
       sum = hn::BitCast(Floats(), hn::Add(hn::BitCast(Integers(), sum), whole));
     });
-  } else if constexpr (kArithmetic == Arithmetic::kWidenedBf16) {
-    auto row = Block::LoadRow(weights);
-    HWY_UNROLL(4)
-    for (Vector& pair : row) pair = FirstOfPair(pair);
-    block.AddOuter(x++, stride, row);
-    asm("" : "+r"(weights));  // Loading them again frees the registers that held them.
-    row = Block::LoadRow(weights);
-    HWY_UNROLL(4)
-    for (Vector& pair : row) pair = SecondOfPair(pair);
-    block.AddOuter(x++, stride, row);
   } else {
-    add_to(block);
+    AddWords<kArithmetic>(block, x, stride, weights);
   }
 }
 
 template <Arithmetic kArithmetic, int kRows>
-HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, Fetcher fetcher) {
+HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, const Fetcher& start) {
   if constexpr (kRows > 1) {
-    if (p.rows - first < kRows) return MultiplyRows<kArithmetic, kRows - 1>(p, first, fetcher);
+    if (p.rows - first < kRows) return MultiplyRows<kArithmetic, kRows - 1>(p, first, start);
   }
   ProductBlock<kRows, kVectors, kArithmetic> block;
   if (p.resume) {
@@ -86,38 +104,56 @@ HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, Fetcher fet
   }
   const int64_t stride = p.stride;
   const Word* x = p.x + first * stride;
+  Fetcher fetcher = start;
   const Word* end = p.weights + p.depth * kColumns;
-  constexpr int64_t kStep = WordsPerStep(kArithmetic) * kColumns;
-  for (const Word* weights = p.weights; weights != end; weights += kStep)
-    AddStep<kArithmetic>(block, x, stride, weights, fetcher);
+  for (const Word* weights = p.weights; weights != end; weights += kStepWords * kColumns) {
+    fetcher.Step();
+    AddStep<kArithmetic>(block, x, stride, weights);
+  }
   if (p.results == nullptr) return block.Store(p.sums + first * kColumns);
 
   const PanelResults r = *p.results;
-  block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
-    Vector result = sum;
-    if constexpr (IsInteger(kArithmetic)) {
+  if constexpr (IsInteger(kArithmetic)) {
+    block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
       const auto offset = hn::LoadU(Integers(), r.offsets + v * kLanes);
-      result = hn::ConvertTo(Floats(), hn::Add(hn::BitCast(Integers(), sum), offset));
-      result = hn::Mul(result, hn::LoadU(Floats(), r.scales + v * kLanes));
-      result = hn::Mul(result, hn::Set(Floats(), r.row_scales[first + row]));
-    }
-    if (r.bias != nullptr) result = hn::Add(result, hn::LoadU(Floats(), r.bias + v * kLanes));
-    hn::StoreU(result, Floats(), r.out + (first + row) * r.stride + v * kLanes);
-  });
+      sum = hn::ConvertTo(Floats(), hn::Add(hn::BitCast(Integers(), sum), offset));
+      sum = hn::Mul(sum, hn::LoadU(Floats(), r.scales + v * kLanes));
+      sum = hn::Mul(sum, hn::Set(Floats(), r.row_scales[first + row]));
+    });
+  }
+  if (r.bias != nullptr) {
+    block.ForEach([&](int /*row*/, int v, Vector& sum)
+                      HWY_ATTR { sum = hn::Add(sum, hn::LoadU(Floats(), r.bias + v * kLanes)); });
+  }
+  float* out = r.out + first * r.stride;
+  if (r.add) {
+    block.ForEach([&](int row, int v, Vector& sum) HWY_ATTR {
+      sum = hn::Add(sum, hn::LoadU(Floats(), out + row * r.stride + v * kLanes));
+    });
+  }
+  block.Store(out, r.stride);
 }
 
 template <Arithmetic kArithmetic>
 void MultiplyWith(const PanelProduct& product) {
   constexpr int kRows = RowsOf(kArithmetic);
+  const int64_t steps = product.depth / kStepWords;
+  const Numbers to =
+      product.results == nullptr ? Numbers{product.sums} : product.results->destination;
+  const int64_t stride =
+      product.results == nullptr ? kColumns : product.results->destination_stride;
+  const Fetcher::Offsets offsets =
+      Fetcher::kFetchesResults ? SpreadLines(to, stride, kRows, steps) : Fetcher::Offsets{};
   // The blocks of rows share out the fetching of as many weights as they read.
-  const int64_t blocks = hwy::DivCeil(product.rows, kRows);
-  Fetcher fetcher{reinterpret_cast<const char*>(product.upcoming),
-                  std::min<int64_t>(kLineBytes, hwy::DivCeil(kColumns * sizeof(Word), blocks))};
-  for (int64_t first = 0; first < product.rows; first += kRows) {
-    MultiplyRows<kArithmetic, kRows>(product, first, fetcher);
-    fetcher.at += fetcher.word_bytes * product.depth;
-    if (product.results != nullptr && product.results->then != nullptr)
-      (*product.results->then)(first, std::min(first + kRows, product.rows));
+  const int64_t step_bytes =
+      kStepWords * std::min<int64_t>(kLineBytes, hwy::DivCeil(kColumns * sizeof(Word),
+                                                              hwy::DivCeil(product.rows, kRows)));
+  const auto* weights = reinterpret_cast<const char*>(product.upcoming);
+  for (int64_t first = 0; first < product.rows; first += kRows, weights += steps * step_bytes) {
+    MultiplyRows<kArithmetic, kRows>(
+        product, first,
+        {weights, step_bytes, static_cast<const char*>((to + first * stride).data),
+         offsets.data()});
   }
 }
 

@@ -3,28 +3,30 @@
 
 #include <cstdint>
 
-#include "absl/functional/function_ref.h"
 #include "worker/kernels/cpu/instructions.h"
+#include "worker/kernels/cpu/rows.h"
 
 namespace canvass::cpu {
 
 inline constexpr int64_t kMaxPanelColumns = 64;
 int64_t PanelColumns();
+// The most weights in one product, so that they stay in the second-level cache.
+inline constexpr int64_t kMaxPartWords = 32768;
 
 // How sums become results: (sum + offset) * scale * row scale + bias. Only integer sums have the
 // first three, and `bias` may be null.
 struct PanelResults {
-  using Then = absl::FunctionRef<void(int64_t first_row, int64_t end_row)>;
-
   const int32_t* offsets;
   const float* scales;
   const float* row_scales;
   const float* bias;
   float* out;
   int64_t stride;
-  // If not null, called as rows are finished, so that its stores drain under the next rows'
-  // products.
-  const Then* then;
+  bool add;  // Whether the results are added to what `out` holds.
+  // The rows that the results end in: `out`, or where the caller will put them. They are fetched
+  // during the product, since stores that miss the cache would hold up its loads.
+  Numbers destination;
+  int64_t destination_stride;
 };
 
 struct PanelProduct {

@@ -10,9 +10,9 @@ namespace canvass::cpu {
 namespace {
 
 // A task's rows, the weights in use and those to come stay in the second-level cache.
-constexpr int64_t kTaskRows = 192;
-constexpr int64_t kPartWords = 32768;  // Of a panel, taken at a time.
-static_assert(kTaskRows % kAmxRows == 0);
+constexpr int64_t kTaskRows = 108;
+// AMX goes through weights too quickly for so few.
+constexpr int64_t kAmxTaskRows = 3 * kAmxRows;
 
 // Some rows times one panel.
 struct Task {
@@ -23,27 +23,31 @@ struct Task {
 };
 
 struct alignas(64) Tile {
-  float values[kTaskRows * kMaxPanelColumns];
+  float values[kAmxTaskRows * kMaxPanelColumns];
 };
 
 struct Tiles {
   Tile sums, gate, up;
 };
 
-void ForEachTask(int64_t rows, const MatrixLayout& layout,
+void ForEachTask(int64_t rows, const Matrix& matrix,
                  absl::FunctionRef<void(const Task&, Tiles&)> run) {
   constexpr int64_t kBlockRows = 6;
   if (rows == 0) return;
-  const int64_t chunks = hwy::DivCeil(rows, kTaskRows);
-  const int64_t chunk_rows = hwy::DivCeil(rows, chunks * kBlockRows) * kBlockRows;
-  const int64_t count = hwy::DivCeil(rows, chunk_rows) * layout.panels;
+  const MatrixLayout& layout = matrix.layout;
+  const int64_t chunks = hwy::DivCeil(rows, matrix.amx ? kAmxTaskRows : kTaskRows);
+  const int64_t blocks = hwy::DivCeil(rows, kBlockRows);
+  const auto start = [&](int64_t chunk) {
+    return std::min(rows, blocks * chunk / chunks * kBlockRows);
+  };
+  const int64_t count = chunks * layout.panels;
   // Waking the other threads takes as long as this many words take to multiply.
   constexpr int64_t kLeastShared = 1 << 18;
   const bool shared = (rows + kBlockRows) * layout.weight_words() > kLeastShared;
   ParallelFor(count, shared ? 1 : count, [&](int64_t task) {
     thread_local const auto kTiles = std::make_unique_for_overwrite<Tiles>();
-    const int64_t first = task / layout.panels * chunk_rows;
-    run({first, std::min(chunk_rows, rows - first), task % layout.panels,
+    const int64_t chunk = task / layout.panels;
+    run({start(chunk), start(chunk + 1) - start(chunk), task % layout.panels,
          (task + 1) % layout.panels},
         *kTiles);
   });
@@ -53,15 +57,17 @@ const Word* PanelOf(const Matrix& matrix, int64_t panel) {
   return matrix.words.get() + panel * matrix.layout.columns * matrix.layout.depth;
 }
 
-// Writes the whole width of the panel to `out`, whose rows lie `stride` apart.
+PanelResults ResultsIn(float* out, int64_t stride, bool add = false) {
+  return {
+      .out = out, .stride = stride, .add = add, .destination = {out}, .destination_stride = stride};
+}
+
+// Writes the whole width of the panel. `results` says where, and this fills in the rest of it.
 void RunTask(const InputRows& x, const Matrix& matrix, const Task& task, const Word* upcoming,
-             Tile& sums, float* out, int64_t stride, const PanelResults::Then* then = nullptr) {
+             Tile& sums, PanelResults results) {
   const MatrixLayout& layout = matrix.layout;
   const int64_t column = task.panel * layout.columns;
-  PanelResults results{.bias = matrix.bias.empty() ? nullptr : &matrix.bias[column],
-                       .out = out,
-                       .stride = stride,
-                       .then = then};
+  if (!matrix.bias.empty()) results.bias = &matrix.bias[column];
   if (IsInteger(layout.arithmetic)) {
     const Word* offsets = matrix.words.get() + layout.weight_words() + column;
     results.offsets = reinterpret_cast<const int32_t*>(offsets);
@@ -81,7 +87,7 @@ void RunTask(const InputRows& x, const Matrix& matrix, const Task& task, const W
     part.resume = true;
     left = 0;
   }
-  const int64_t parts = hwy::DivCeil(layout.depth * layout.columns, kPartWords);
+  const int64_t parts = hwy::DivCeil(layout.depth * layout.columns, kMaxPartWords);
   const int64_t most = hwy::DivCeil(layout.depth, parts * kShortSumWords) * kShortSumWords;
   while (part.results == nullptr) {
     part.depth = std::min(left, most);
@@ -97,17 +103,20 @@ void RunTask(const InputRows& x, const Matrix& matrix, const Task& task, const W
 
 }  // namespace
 
-void Multiply(const InputRows& x, const Matrix& matrix, float* y) {
+void Multiply(const InputRows& x, const Matrix& matrix, float* y, bool add) {
   const int64_t outputs = matrix.layout.outputs;
   const int64_t columns = matrix.layout.columns;
-  ForEachTask(x.count(), matrix.layout, [&](const Task& task, Tiles& tiles) {
+  ForEachTask(x.count(), matrix, [&](const Task& task, Tiles& tiles) {
     const Word* upcoming = PanelOf(matrix, task.next_panel);
     float* out = y + task.first_row * outputs + task.panel * columns;
     const int64_t width = std::min(columns, outputs - task.panel * columns);
-    if (width == columns) return RunTask(x, matrix, task, upcoming, tiles.sums, out, outputs);
-    RunTask(x, matrix, task, upcoming, tiles.sums, tiles.up.values, columns);
-    for (int64_t row = 0; row < task.rows; ++row)
-      std::copy_n(tiles.up.values + row * columns, width, out + row * outputs);
+    if (width == columns)
+      return RunTask(x, matrix, task, upcoming, tiles.sums, ResultsIn(out, outputs, add));
+    RunTask(x, matrix, task, upcoming, tiles.sums, ResultsIn(tiles.up.values, columns));
+    for (int64_t row = 0; row < task.rows; ++row, out += outputs) {
+      const float* results = tiles.up.values + row * columns;
+      for (int64_t i = 0; i < width; ++i) out[i] = add ? out[i] + results[i] : results[i];
+    }
   });
 }
 
@@ -115,20 +124,19 @@ void MultiplyGated(const InputRows& x, Activation activation, const Matrix& gate
                    Numbers y) {
   const int64_t outputs = gate.layout.outputs;
   const int64_t columns = gate.layout.columns;
-  ForEachTask(x.count(), gate.layout, [&](const Task& task, Tiles& tiles) {
-    RunTask(x, gate, task, PanelOf(up, task.panel), tiles.sums, tiles.gate.values, columns);
+  ForEachTask(x.count(), gate, [&](const Task& task, Tiles& tiles) {
+    RunTask(x, gate, task, PanelOf(up, task.panel), tiles.sums,
+            ResultsIn(tiles.gate.values, columns));
     const int64_t column = task.panel * columns;
     const int64_t width = std::min(columns, outputs - column);
     const Numbers out = y + (task.first_row * outputs + column);
-    const auto combine = [&](int64_t first, int64_t end) {
-      for (int64_t row = end; row < std::min(2 * end - first, task.rows); ++row)
-        Fetch(out + row * outputs, width);
-      GateRows(activation, tiles.gate.values + first * columns, tiles.up.values + first * columns,
-               end - first, width, columns, out + first * outputs, outputs);
-    };
-    const PanelResults::Then then = combine;
-    RunTask(x, up, task, PanelOf(gate, task.next_panel), tiles.sums, tiles.up.values, columns,
-            &then);
+    RunTask(x, up, task, PanelOf(gate, task.next_panel), tiles.sums,
+            {.out = tiles.up.values,
+             .stride = columns,
+             .destination = out,
+             .destination_stride = outputs});
+    GateRows(activation, tiles.gate.values, tiles.up.values, task.rows, width, columns, out,
+             outputs);
   });
 }
 

@@ -6,8 +6,8 @@
 
 namespace canvass::cpu {
 
-// y = x * transpose(matrix) + bias, [rows, outputs].
-void Multiply(const InputRows& x, const Matrix& matrix, float* y);
+// y = x * transpose(matrix) + bias, [rows, outputs]. With `add`, that is added to y.
+void Multiply(const InputRows& x, const Matrix& matrix, float* y, bool add);
 
 // y = activation(x times `gate`) * (x times `up`). The two matrices have the same layout.
 void MultiplyGated(const InputRows& x, Activation activation, const Matrix& gate, const Matrix& up,

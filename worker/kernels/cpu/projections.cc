@@ -36,8 +36,14 @@ class Projections::Packed final : public Linear {
 
   at::Tensor Apply(const at::Tensor& x) override {
     at::Tensor y = at::empty({x.size(0), matrix_.layout.outputs}, at::kFloat);
-    Multiply(Rows(x), matrix_, FloatsOf(y));
+    Multiply(Rows(x), matrix_, FloatsOf(y), /*add=*/false);
     return y;
+  }
+
+  bool TryAdd(const at::Tensor& x, const at::Tensor& sum) override {
+    TORCH_INTERNAL_ASSERT(sum.size(0) == x.size(0) && sum.size(1) == matrix_.layout.outputs);
+    Multiply(Rows(x), matrix_, FloatsOf(sum), /*add=*/true);
+    return true;
   }
 
   at::Tensor Gate(Activation activation, const Packed& up, const at::Tensor& x) {
@@ -112,7 +118,8 @@ std::unique_ptr<Linear> Projections::MakeLinear(const at::Tensor& weight, const 
   Matrix matrix{
       .layout = layout,
       .words = file_ && integers ? file_->Next(Describe(weight), layout.bytes(), pack) : pack(),
-      .amx = instructions_.amx && dtype_ == at::kBFloat16};
+      .amx = instructions_.amx &&
+             (layout.arithmetic == Arithmetic::kInt8 || layout.arithmetic == Arithmetic::kBf16)};
   if (bias.defined()) {
     matrix.bias.resize(layout.padded_outputs());
     at::from_blob(matrix.bias.data(), {layout.outputs}, at::kFloat).copy_(bias);

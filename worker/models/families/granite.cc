@@ -11,7 +11,9 @@ DecoderSpec Granite(const Config& config) {
   };
   spec.embedding_scale = multiplier("embedding_multiplier");
   spec.logit_divisor = multiplier("logits_scaling");
-  spec.wiring = BlockWiring{.residual_scale = multiplier("residual_multiplier")};
+  const float unit = multiplier("residual_multiplier");
+  spec.wiring = BlockWiring{.residual_unit = unit};
+  spec.norm_epsilon /= unit * unit;
   for (LayerSpec& layer : spec.layers)
     std::get<AttentionSpec>(layer.mixer).score_scale = multiplier("attention_multiplier");
   return spec;
