@@ -28,7 +28,7 @@ constexpr int kStepWords = kShortSumWords;
 struct Fetcher {
   // Narrower blocks write too few lines to gain.
   static constexpr bool kFetchesResults = kLanes == 16;
-  using Offsets = std::array<int64_t, kMaxPartWords / kMaxPanelColumns / kStepWords>;
+  using Offsets = std::array<int32_t, kMaxPartWords / kMaxPanelColumns / kStepWords + kLanes>;
 
   HWY_INLINE void Step() {
     // A fetch takes the place of a load, so there is only one where that covers the step.
@@ -41,20 +41,22 @@ struct Fetcher {
   const char* weights;
   int64_t step_bytes;
   const char* first_row;
-  const int64_t* offsets;  // For each step, the line to fetch, in bytes from `first_row`.
+  const int32_t* offsets;  // For each step, the line to fetch, in bytes from `first_row`.
 };
 
-// The offsets of `steps` steps, for `rows` rows of `to` that lie `stride` apart.
-Fetcher::Offsets SpreadLines(Numbers to, int64_t stride, int rows, int64_t steps) {
-  Fetcher::Offsets offsets{};
-  const int64_t row_lines = kColumns * to.number_bytes() / kLineBytes;
-  const int64_t repeats = std::max<int64_t>(1, steps / (rows * row_lines));
-  auto* next = offsets.data();
+// Fills in the offsets of `steps` steps, for `rows` rows of `to` that lie `stride` apart.
+void SpreadLines(Numbers to, int64_t stride, int rows, int64_t steps, Fetcher::Offsets& offsets) {
+  const int64_t row_bytes = kColumns * to.number_bytes();
+  const int64_t repeats = std::clamp<int64_t>(steps * kLineBytes / (rows * row_bytes), 1, kLanes);
+  int32_t* next = offsets.data();
+  int32_t line = 0;
   for (int row = 0; row < rows; ++row) {
-    for (int64_t line = 0; line < row_lines; ++line)
-      next = std::fill_n(next, repeats, row * stride * to.number_bytes() + line * kLineBytes);
+    for (int64_t byte = 0; byte < row_bytes; byte += kLineBytes, next += repeats) {
+      line = static_cast<int32_t>(row * stride * to.number_bytes() + byte);
+      hn::StoreU(hn::Set(Integers(), line), Integers(), next);
+    }
   }
-  return offsets;
+  for (; next < offsets.data() + steps; next += kLanes) hn::StoreU(hn::Set(Integers(), line), Integers(), next);
 }
 
 template <Arithmetic kArithmetic, typename Block>
@@ -92,9 +94,9 @@ HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word
 }
 
 template <Arithmetic kArithmetic, int kRows>
-HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, const Fetcher& start) {
+HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, int64_t rows, const Fetcher& start) {
   if constexpr (kRows > 1) {
-    if (p.rows - first < kRows) return MultiplyRows<kArithmetic, kRows - 1>(p, first, start);
+    if (rows < kRows) return MultiplyRows<kArithmetic, kRows - 1>(p, first, rows, start);
   }
   ProductBlock<kRows, kVectors, kArithmetic> block;
   if (p.resume) {
@@ -142,16 +144,19 @@ void MultiplyWith(const PanelProduct& product) {
       product.results == nullptr ? Numbers{product.sums} : product.results->destination;
   const int64_t stride =
       product.results == nullptr ? kColumns : product.results->destination_stride;
-  const Fetcher::Offsets offsets =
-      Fetcher::kFetchesResults ? SpreadLines(to, stride, kRows, steps) : Fetcher::Offsets{};
+  Fetcher::Offsets offsets;
+  if constexpr (Fetcher::kFetchesResults) SpreadLines(to, stride, kRows, steps, offsets);
   // The blocks of rows share out the fetching of as many weights as they read.
   const int64_t step_bytes =
       kStepWords * std::min<int64_t>(kLineBytes, hwy::DivCeil(kColumns * sizeof(Word),
                                                               hwy::DivCeil(product.rows, kRows)));
   const auto* weights = reinterpret_cast<const char*>(product.upcoming);
-  for (int64_t first = 0; first < product.rows; first += kRows, weights += steps * step_bytes) {
+  for (int64_t first = 0, rows = 0; first < product.rows; first += rows, weights += steps * step_bytes) {
+    // The last two blocks share their rows, since a very short one would wait for its weights.
+    const int64_t left = product.rows - first;
+    rows = left <= kRows ? left : std::min<int64_t>(kRows, (left + 1) / 2);
     MultiplyRows<kArithmetic, kRows>(
-        product, first,
+        product, first, rows,
         {weights, step_bytes, static_cast<const char*>((to + first * stride).data),
          offsets.data()});
   }

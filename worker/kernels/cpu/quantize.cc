@@ -151,14 +151,19 @@ float Round(const float* row, int64_t width, float unit, int offset, uint8_t* ou
   const float inverse = 1 / unit;
   // Adding this rounds a number, and leaves it in the lowest bits.
   const float rounder = 0x1.8p23F + static_cast<float>(offset);
-  ForEachVector(width, [=](auto tag, int64_t i) HWY_ATTR {
-    Fetch(out + i + kFetchAhead, 1);
+  const auto round = [=](auto tag, int64_t i) HWY_ATTR {
     const hn::RebindToUnsigned<decltype(tag)> words;
     const hn::Rebind<uint8_t, decltype(tag)> bytes;
     const auto rounded =
         hn::MulAdd(hn::LoadU(tag, row + i), hn::Set(tag, inverse), hn::Set(tag, rounder));
     hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(words, rounded)), bytes, out + i);
-  });
+  };
+  int64_t first = 0;
+  for (; first + 4 * kLanes <= width; first += 4 * kLanes) {
+    Fetch(out + first + kFetchAhead, 1);
+    ForBundle<4>([&](size_t v) HWY_ATTR { round(Floats(), first + v * kLanes); });
+  }
+  ForEachVector(width - first, [&](auto tag, int64_t i) HWY_ATTR { round(tag, first + i); });
   return std::isfinite(unit) ? unit : NAN;
 }
 
