@@ -58,6 +58,14 @@ class RandomModel {
         "model.safetensors", std::string(reinterpret_cast<const char*>(&size), 8) + header + data_);
   }
 
+  std::unique_ptr<Model> Load(std::shared_ptr<Kernels> kernels, int64_t cache_bytes,
+                              int pass_tokens = 1024) const {
+    return LoadDecoder(ReadArchitecture(config_path_).value().spec,
+                       MapSafetensors(std::vector{weights_path_}).value(), std::move(kernels),
+                       cache_bytes, pass_tokens)
+        .value();
+  }
+
   const std::string& config_path() const { return config_path_; }
   const std::string& weights_path() const { return weights_path_; }
 

@@ -10,13 +10,9 @@ namespace {
 constexpr int kDepthPercent = 25;
 
 std::unique_ptr<Model> TunedModel(const std::string& family, bool int8) {
-  const RandomModel files(family);
   const auto kernels = std::make_shared<cpu::TunedKernels>(int8 ? at::kBFloat16 : at::kFloat, int8,
                                                            cpu::Instructions::Detect());
-  return LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
-                     MapSafetensors(std::vector{files.weights_path()}).value(), kernels,
-                     /*cache_bytes=*/int8 ? 300'000 : 600'000)
-      .value();
+  return RandomModel(family).Load(kernels, /*cache_bytes=*/int8 ? 300'000 : 600'000);
 }
 
 // Reads the first `tokens` of each question for its hidden state.

@@ -8,11 +8,8 @@ namespace {
 
 Tally AskFamily(const std::string& family, const std::shared_ptr<Kernels>& kernels, int requests,
                 bool two_way = false) {
-  const RandomModel files(family);
-  const auto model = LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
-                                 MapSafetensors(std::vector{files.weights_path()}).value(), kernels,
-                                 /*cache_bytes=*/kernels->dtype() == at::kFloat ? 800'000 : 500'000)
-                         .value();
+  const auto model = RandomModel(family).Load(
+      kernels, /*cache_bytes=*/kernels->dtype() == at::kFloat ? 800'000 : 500'000);
   return AskAtRandom(*model, requests, 0, two_way);
 }
 

@@ -126,11 +126,8 @@ class LeakyKernels final : public Kernels {
 };
 
 double LeakyDrift(const std::string& family, int PackedPass::Run::* link) {
-  const RandomModel files(family);
-  const auto model = LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
-                                 MapSafetensors(std::vector{files.weights_path()}).value(),
-                                 std::make_shared<LeakyKernels>(link), kCacheBytes);
-  const double drift = Drift(*model.value());
+  const auto model = RandomModel(family).Load(std::make_shared<LeakyKernels>(link), kCacheBytes);
+  const double drift = Drift(*model);
   std::cout << "drift of " << family << " with a leak: " << drift << '\n';
   return drift;
 }

@@ -39,15 +39,12 @@ class CountingKernels final : public Kernels {
 
 // For a pass of 40 rows, of which 2 are read.
 std::map<int64_t, int> CountProducts(const std::string& family, int64_t outputs) {
-  const RandomModel files(family);
   const auto kernels = std::make_shared<CountingKernels>(outputs);
-  const auto model =
-      LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
-                  MapSafetensors(std::vector{files.weights_path()}).value(), kernels, 1 << 20);
+  const auto model = RandomModel(family).Load(kernels, 1 << 20);
   std::vector<Token> tokens(40);
   std::iota(tokens.begin(), tokens.end(), 0);
   const Pass pass{.segments = {{.tokens = tokens, .readouts = {{.offset = 20}, {.offset = 39}}}}};
-  EXPECT_TRUE(model.value()->Run(pass).ok());
+  EXPECT_TRUE(model->Run(pass).ok());
   return kernels->products;
 }
 

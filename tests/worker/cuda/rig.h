@@ -26,10 +26,7 @@ inline std::shared_ptr<cuda::Gpu> AnyGpu() {
 
 inline std::unique_ptr<Model> LoadTiny(const RandomModel& files, std::shared_ptr<Kernels> kernels,
                                        int64_t cache_bytes = 1 << 20) {
-  return LoadDecoder(ReadArchitecture(files.config_path()).value().spec,
-                     MapSafetensors(std::vector{files.weights_path()}).value(), std::move(kernels),
-                     cache_bytes, /*pass_tokens=*/16)
-      .value();
+  return files.Load(std::move(kernels), cache_bytes, /*pass_tokens=*/16);
 }
 
 inline std::unique_ptr<Model> LoadTiny(const std::string& family, std::shared_ptr<Kernels> kernels,
