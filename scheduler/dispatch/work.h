@@ -75,8 +75,8 @@ struct Work {
   Denoising denoising;
   std::optional<Generating> generating;  // If set, `tree` is just its prompt.
   int public_tokens = 0;                 // Those at the start of the tree that every prompt has.
-  std::string_view home;  // The worker that ran the request's stage before, if there was one.
-  bool stream = false;    // Whether output is wanted after each pass.
+  std::string home;     // The worker that ran the request's stage before, if there was one.
+  bool stream = false;  // Whether output is wanted after each pass.
   // It is given each part of the output, one at a time, on a thread that it must not block.
   std::function<void(const wire::RunResponse&, const Attempt&)> on_output;
 

@@ -52,7 +52,6 @@ int64_t Probing::Bytes(const TokenTree& full) const {
 
 absl::Status Probing::Advance(const Dispatcher::Outcome& outcome, v1::AnswerResponse& response) {
   outcomes_.push_back(outcome);
-  worker_ = outcome.worker;
   const Stage& stage = stages_.back();
   size_t wanted = 0;
   for (const TokenTree::Node& node : stage.work.tree.nodes) wanted += node.extras.size();
@@ -91,7 +90,7 @@ absl::Status Probing::AnswerFromState() {
 
 void Probing::Follow(TokenTree& tree, Work& work) const {
   tree.probe = stages_[0].work.tree.probe;
-  work.home = worker_;
+  work.home = outcomes_.back().worker;
 }
 
 void Probing::AnswerFromQuestions() {

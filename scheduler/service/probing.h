@@ -58,7 +58,6 @@ class Probing {
   std::vector<Dispatcher::Outcome> outcomes_;  // Of those that are done.
   std::vector<size_t> unsure_;                 // The questions of the second stage.
   int question_probes_ = 0;
-  std::string worker_;  // Of the latest stage that is done.
 };
 
 }  // namespace canvass

@@ -20,9 +20,7 @@ class NextTokenTask : public Task {
     };
     if (const int needed = layers(tree.LayersPercent()); needed < num_layers)
       layout_.depth.layers = needed;
-    if (const int probed = layers(tree.probe.depth_percent);
-        tree.probe.depth_percent > 0 && probed <= limits.resumable_layers)
-      layout_.depth.probed_layers = probed;
+    int shallowest_reading = num_layers;
     layout_.ticket = tree.probe.ticket;
     for (const TokenTree::Node& node : tree.nodes) {
       std::vector<Readout> readouts;
@@ -31,8 +29,7 @@ class NextTokenTask : public Task {
         readouts.push_back(
             {.kind = percent > 0 ? Readout::Kind::kHiddenState : Readout::Kind::kAllLogits,
              .layer = layers(percent)});
-        if (percent > 0 && layers(percent) < layout_.depth.probed_layers)
-          layout_.depth.probed_layers = 0;
+        if (percent > 0) shallowest_reading = std::min(shallowest_reading, layers(percent));
       }
       layout_.nodes.push_back({.parent = node.parent,
                                .tokens = node.tokens,
@@ -40,7 +37,11 @@ class NextTokenTask : public Task {
                                .lasting = node.lasting});
       if (tree.reading == TokenTree::Reading::kTwoWay) MakeBlock(layout_.nodes.back());
     }
-    if (tree.reading == TokenTree::Reading::kTwoWay) layout_.depth.probed_layers = 0;
+    // A pass that starts after the probed layers cannot read a hidden state from among them.
+    if (const int probed = layers(tree.probe.depth_percent);
+        tree.probe.depth_percent > 0 && tree.reading != TokenTree::Reading::kTwoWay &&
+        probed <= std::min(limits.resumable_layers, shallowest_reading))
+      layout_.depth.probed_layers = probed;
     layout_.nodes.back().pooled = tree.reading == TokenTree::Reading::kMean;
   }
 
