@@ -67,7 +67,7 @@ void InputRows::Assign(Numbers x, int64_t count, const MatrixLayout& layout) {
   if (!integers && !widened && row_bytes == 4 * stride_) return;
 
   const int64_t padding = 4 * stride_ - row_bytes;
-  // Rows a power of two apart would compete for a few sets of the cache.
+  // Rows lie an odd number of lines apart, or they would compete for a few sets of the cache.
   stride_ |= kLineWords;
   converted_.resize(std::max<size_t>(converted_.size(), count * stride_));
   scales_.resize(count);

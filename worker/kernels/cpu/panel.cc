@@ -56,7 +56,8 @@ void SpreadLines(Numbers to, int64_t stride, int rows, int64_t steps, Fetcher::O
       hn::StoreU(hn::Set(Integers(), line), Integers(), next);
     }
   }
-  for (; next < offsets.data() + steps; next += kLanes) hn::StoreU(hn::Set(Integers(), line), Integers(), next);
+  for (; next < offsets.data() + steps; next += kLanes)
+    hn::StoreU(hn::Set(Integers(), line), Integers(), next);
 }
 
 template <Arithmetic kArithmetic, typename Block>
@@ -94,7 +95,8 @@ HWY_INLINE void AddStep(Block& block, const Word*& x, int64_t stride, const Word
 }
 
 template <Arithmetic kArithmetic, int kRows>
-HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, int64_t rows, const Fetcher& start) {
+HWY_NOINLINE void MultiplyRows(const PanelProduct& p, int64_t first, int64_t rows,
+                               const Fetcher& start) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return MultiplyRows<kArithmetic, kRows - 1>(p, first, rows, start);
   }
@@ -151,7 +153,8 @@ void MultiplyWith(const PanelProduct& product) {
       kStepWords * std::min<int64_t>(kLineBytes, hwy::DivCeil(kColumns * sizeof(Word),
                                                               hwy::DivCeil(product.rows, kRows)));
   const auto* weights = reinterpret_cast<const char*>(product.upcoming);
-  for (int64_t first = 0, rows = 0; first < product.rows; first += rows, weights += steps * step_bytes) {
+  for (int64_t first = 0, rows = 0; first < product.rows;
+       first += rows, weights += steps * step_bytes) {
     // The last two blocks share their rows, since a very short one would wait for its weights.
     const int64_t left = product.rows - first;
     rows = left <= kRows ? left : std::min<int64_t>(kRows, (left + 1) / 2);

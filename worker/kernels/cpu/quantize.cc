@@ -102,9 +102,9 @@ void RotateBlock(const hwy::bfloat16_t* x, int64_t block, float* out) {
 void Rotate(Numbers x, int64_t width, float* out) {
   const int64_t block = RotatedBlock(width);
   if (block == 1) return CopyNumbers(x, width, {out});
-  for (int64_t first = 0; first < width; first += block) {
+  HWY_ASSERT(x.bf16);
+  for (int64_t first = 0; first < width; first += block)
     RotateBlock(static_cast<const hwy::bfloat16_t*>(x.data) + first, block, out + first);
-  }
 }
 
 constexpr int64_t kShortSumBytes = sizeof(Word) * kShortSumWords;

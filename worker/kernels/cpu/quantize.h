@@ -19,8 +19,8 @@ inline int64_t RotatedBlock(int64_t width) {
 // take them unsigned. Short sums give inputs and weights about equal errors with 79.
 inline int InputRange(Arithmetic arithmetic) { return arithmetic == Arithmetic::kInt8 ? 127 : 79; }
 
-// Both spread outliers by a Hadamard transform, and round. They return what one unit stands for:
-// NaN if a number is not finite.
+// Both take bf16, spread its outliers by a Hadamard transform, and round. They return what one unit
+// stands for: NaN if a number is not finite.
 float QuantizeInputs(Arithmetic arithmetic, Numbers x, int64_t width, uint8_t* out);
 float QuantizeWeights(Arithmetic arithmetic, Numbers x, int64_t width, int8_t* out);
 
