@@ -30,8 +30,8 @@ add_test_program(model_tests
   LIBRARIES canvass_engine canvass_tuning)
 if(CANVASS_TUNED_CPU)
   target_sources(model_tests PRIVATE
-    worker/escalation_test.cc worker/identical_bits_test.cc worker/products_test.cc
-    worker/tuned_kernels_test.cc)
+    worker/escalation_test.cc worker/identical_bits_test.cc worker/instructions_test.cc
+    worker/products_test.cc worker/tuned_kernels_test.cc)
 endif()
 
 add_subdirectory(worker/cuda)
