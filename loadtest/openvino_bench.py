@@ -27,10 +27,14 @@ from tests.support.processes import ROOT, run_worker
 
 QUESTION_TOKENS = 24
 CACHE_GIB = 1
+TRIALS = 3  # Of each setting, against each other one that it meets.
 # Of the probability of the peer's likeliest token, on average. Each rounds to int8 in its own way.
 MAX_DISAGREEMENT = 0.1
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
+    # The default precision is bf16 on a CPU that has it.
+    "groups of 128": {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 128},
+    "groups of 256": {"DYNAMIC_QUANTIZATION_GROUP_SIZE": 256},
     "f32, groups of 128": {
         "INFERENCE_PRECISION_HINT": "f32",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128,
@@ -114,15 +118,21 @@ def disagreement(canvass: Canvass, request: Request, theirs: list[tuple[int, flo
 
 
 def quickest_peer(options: argparse.Namespace, texts: Texts) -> tuple[str, OpenVino]:
-    folder, seconds = export(options.model), {}
-    for name, settings in SETTINGS.items():
-        peer = OpenVino(folder, options.threads, settings)
-        peer.run(texts.request(texts.take(32), 1, False))
-        seconds[name], _ = timed(partial(peer.run, texts.request(texts.take(256), 4, False)))
-        print(f"OpenVINO with {name}: {seconds[name]:.2f} s", file=sys.stderr)
-        del peer
-    best = min(seconds, key=seconds.__getitem__)
-    return best, OpenVino(folder, options.threads, SETTINGS[best])
+    """Each setting takes turns with the best so far, since a shared core's speed wanders."""
+    folder = export(options.model)
+    peers: dict[str, OpenVino] = {}
+    for setting, properties in SETTINGS.items():
+        peers[setting] = OpenVino(folder, options.threads, properties)
+        peers[setting].run(texts.request(texts.take(32), 1, False))
+        seconds = dict.fromkeys(peers, math.inf)
+        for name in TRIALS * list(peers):
+            took, _ = timed(partial(peers[name].run, texts.request(texts.take(256), 4, False)))
+            seconds[name] = min(seconds[name], took)
+        times = "; ".join(f"{name}: {took:.2f} s" for name, took in seconds.items())
+        print(f"OpenVINO with {times}", file=sys.stderr)
+        best = min(seconds, key=seconds.__getitem__)
+        peers = {best: peers[best]}
+    return peers.popitem()
 
 
 def main() -> None:
