@@ -46,6 +46,9 @@ struct Fetcher {
 
 // Fills in the offsets of `steps` steps, for `rows` rows of `to` that lie `stride` apart.
 void SpreadLines(Numbers to, int64_t stride, int rows, int64_t steps, Fetcher::Offsets& offsets) {
+  // A shallow product has fewer steps than its block has lines, and all the lines are written.
+  static_assert(RowsOf(Arithmetic::kF32) * kColumns * sizeof(float) / kLineBytes + kLanes <=
+                std::tuple_size_v<Fetcher::Offsets>);
   const int64_t row_bytes = kColumns * to.number_bytes();
   const int64_t repeats = std::clamp<int64_t>(steps * kLineBytes / (rows * row_bytes), 1, kLanes);
   int32_t* next = offsets.data();
