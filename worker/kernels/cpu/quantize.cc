@@ -64,7 +64,7 @@ void StartBlock(const hwy::bfloat16_t* x, int64_t block, float* out) {
     Fetch(x + first + kFetchAhead, kCount * kLanes);
     Bundle<Floats, kCount> values;
     ForBundle<kCount>([&](size_t i) HWY_ATTR {
-      const int64_t at = first + i * kLanes;
+      const size_t at = first + i * kLanes;
       values[i] = hn::Mul(hn::PromoteTo(Floats(), hn::LoadU(narrow, x + at)),
                           hn::Load(Floats(), &kSigns[at]));
     });
@@ -151,7 +151,7 @@ float Round(const float* row, int64_t width, float unit, int offset, uint8_t* ou
   const float inverse = 1 / unit;
   // Adding this rounds a number, and leaves it in the lowest bits.
   const float rounder = 0x1.8p23F + static_cast<float>(offset);
-  const auto round = [=](auto tag, int64_t i) HWY_ATTR {
+  const auto round = [=](auto tag, size_t i) HWY_ATTR {
     const hn::RebindToUnsigned<decltype(tag)> words;
     const hn::Rebind<uint8_t, decltype(tag)> bytes;
     const auto rounded =
